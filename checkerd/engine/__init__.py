@@ -1,0 +1,1 @@
+"""Runs one procedure: steps, attempts and handlers. It reaches the outside only through `World`."""

@@ -1,0 +1,76 @@
+"""What is done with a command's result: `expect` checks it and `parse` keeps it."""
+
+from collections.abc import Iterable, Mapping
+
+import msgspec
+
+from checkerd.engine.state import RunState
+from checkerd.language.comparison import holds
+from checkerd.language.failures import ErrorType, Failure
+from checkerd.language.model import Expect, Parse
+from checkerd.language.reader import BUILT_IN_VARIABLES
+from checkerd.language.scope import Scope
+from checkerd.language.template import unpackings_of
+from checkerd.language.values import ANY, Json, ValueType, brief
+from checkerd.language.variables import Variable
+
+_ARRAY = ValueType("array")
+
+
+class Result(msgspec.Struct):
+    value: Json
+    text_outputs: set[int]  # the ids of the strings in it that are a command's plain text
+
+
+def first_miss(expectations: Iterable[Expect], result: Result, scope: Scope) -> str | None:
+    """What does not hold, with the value seen and the value wanted."""
+    for expect in expectations:
+        for each in scope.unpack([*expect.filter.unpackings, *unpackings_of([expect.value])]):
+            seen = expect.filter.select(result.value, each, result.text_outputs, for_all=expect.op.startswith("*"))
+            wanted = expect.value.render(each)
+            if not holds(seen, expect.op, wanted):
+                subject = "the result" if expect.filter.source == "@" else expect.filter.source
+                miss = f"{subject} is {brief(seen)}, wanted {expect.op} {brief(wanted)}"
+                return f"{_message(expect, each)} ({miss})" if expect.message else miss
+    return None
+
+
+def _message(expect: Expect, scope: Scope) -> str:
+    assert expect.message
+    return "; ".join(expect.message.text(each) for each in scope.unpack(unpackings_of([expect.message])))
+
+
+def apply_parse(
+    entries: Iterable[Parse], result: Result, scope: Scope, declared: Mapping[str, Variable], state: RunState
+) -> None:
+    """Each entry sees the ones before it, and if one fails none takes effect."""
+    changes: list[tuple[Parse, Json]] = []
+    for entry in entries:
+        wanted = BUILT_IN_VARIABLES.get(entry.var) or declared[entry.var].type
+        for each in scope.unpack(entry.filter.unpackings):
+            selected = entry.filter.select(result.value, each, result.text_outputs)
+            current = scope.variables.get(entry.var, [])
+            try:
+                value = _convert(entry, selected, wanted, current)
+            except ValueError as error:
+                raise Failure(ErrorType.PARSE, str(error)) from None
+            changes.append((entry, value))
+            scope = scope.having({entry.var: value if entry.op == "store" else current + value})
+    for entry, value in changes:
+        (state.assign if entry.op == "store" else state.extend)(entry.var, value)
+
+
+def _convert(entry: Parse, selected: Json, wanted: ValueType, current: Json) -> Json:
+    """The value to store, or the items to append."""
+    if entry.op != "store" and not isinstance(current, list):
+        raise ValueError(f"'{entry.op}' needs an array, but variable '{entry.var}' holds {brief(current)}")
+    if entry.op == "extend" and wanted == ANY:
+        wanted = _ARRAY
+    try:
+        value = wanted.convert([selected] if entry.op == "push" else selected, entry.var)
+    except ValueError as error:
+        is_single = entry.op == "extend" and not isinstance(selected, list)
+        raise ValueError(f"{error}; use 'push' to add one value" if is_single else error) from None
+    if entry.var == "@deps" and not all(isinstance(item.get("task_uuid"), str) for item in value):
+        raise ValueError(f'@deps holds task ids, {{"task_uuid": "…"}}, and cannot hold {brief(selected)}')
+    return value

@@ -1,0 +1,156 @@
+"""A run's state as plain data, stored in small entries so that a change rewrites only itself.
+
+It is read for storing only while the engine awaits something, so the engine can go on from any `await`.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+import msgspec
+
+from checkerd.engine.world import Ticket
+from checkerd.language.failures import ErrorType
+from checkerd.language.values import Json, shorten
+
+MAX_MESSAGE_TEXT = 1 << 20
+Stage = Literal["start", "conditions", "action", "handler", "leave"]
+
+
+class Position(msgspec.Struct, omit_defaults=True):
+    """Where the run is in its current step."""
+
+    step: int = 0
+    stage: Stage = "start"
+    wake_at: float = 0
+    waiting_for: str | None = None
+    condition: int = 0
+    streak: int = 0
+    misses: dict[int, int] = {}
+    command_begun: bool = False
+    failed_call: tuple[ErrorType, str, ErrorType | None] | None = None
+    handler: str | None = None
+    flow: str = "continue"
+    error: str | None = None
+
+
+class CallState(msgspec.Struct, omit_defaults=True):
+    """How far one call of the current command has come. `ticket` is set while an attempt may be under way."""
+
+    ticket: Ticket | None = None
+    failures: int = 0
+    streak: int = 0
+    wake_at: float = 0
+    done: bool = False
+    result: Json = None
+
+
+class RunState:
+    __slots__ = (
+        "_changed",
+        "_first_message",
+        "_message_text",
+        "_parts",
+        "_stored",
+        "calls",
+        "messages",
+        "position",
+        "variables",
+    )
+
+    def __init__(self, variables: dict[str, Json]) -> None:
+        self.position = Position()
+        self.variables: dict[str, Json] = {
+            "@result": None,
+            "@deps": [],
+            "@deps_status": [],
+            "@error": None,
+            **variables,
+        }
+        self.calls: dict[int, CallState] = {}
+        self.messages: deque[str] | tuple[()] = ()
+        self._first_message = 0
+        self._message_text = 0
+        self._parts: dict[str, int] = {}
+        self._changed: dict[str, object] = {}
+        self._stored: set[str] = set()
+
+    @property
+    def tickets(self) -> list[Ticket]:
+        return [call.ticket for call in self.calls.values() if call.ticket]
+
+    @property
+    def stored_keys(self) -> Iterable[str]:
+        return self._stored
+
+    def assign(self, name: str, value: Json) -> None:
+        for part in range(1, self._parts.get(name, 0)):
+            self._remove(f"var/{name}/{part}")
+        self.variables[name] = self._changed[f"var/{name}/0"] = value
+        self._parts[name] = 1
+
+    def extend(self, name: str, items: list[Json]) -> None:
+        if name not in self._parts:
+            self.assign(name, self.variables.get(name, []) + items)
+            return
+        self.variables[name] = self.variables[name] + items
+        self._changed[f"var/{name}/{self._parts[name]}"] = items
+        self._parts[name] += 1
+
+    def note_call(self, index: int, call: CallState) -> None:
+        self.calls[index] = self._changed[f"call/{index}"] = call
+
+    def end_command(self) -> None:
+        for index in self.calls:
+            self._remove(f"call/{index}")
+        self.calls = {}
+        self.position.command_begun, self.position.failed_call = False, None
+
+    def add_message(self, message: str) -> None:
+        """Past MAX_MESSAGE_TEXT the oldest go, so that a wait which logs for days stays small."""
+        messages = self.messages = self.messages or deque()
+        message = shorten(message, MAX_MESSAGE_TEXT // 2)
+        self._changed[f"log/{self._first_message + len(messages)}"] = message
+        messages.append(message)
+        self._message_text += len(message) + 1
+        while self._message_text > MAX_MESSAGE_TEXT:
+            self._message_text -= len(messages.popleft()) + 1
+            self._remove(f"log/{self._first_message}")
+            self._first_message += 1
+
+    def take_changes(self) -> dict[str, bytes | None]:
+        """The entries to write, and None for those to delete, since the last time."""
+        changed, self._changed = self._changed, {}
+        changed["position"] = self.position
+        entries = {
+            key: None if value is msgspec.UNSET else msgspec.json.encode(value) for key, value in changed.items()
+        }
+        for key, entry in entries.items():
+            (self._stored.discard if entry is None else self._stored.add)(key)
+        return entries
+
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        for key in sorted(entries, key=_storing_order):
+            kind, _, name = key.partition("/")
+            if kind == "position":
+                self.position = msgspec.json.decode(entries[key], type=Position)
+            elif kind == "call":
+                self.calls[int(name)] = msgspec.json.decode(entries[key], type=CallState)
+            elif kind == "log":
+                self._first_message = self._first_message if self.messages else int(name)
+                self.add_message(msgspec.json.decode(entries[key]))
+            elif kind == "var":
+                variable, part = name.split("/")
+                (self.assign if part == "0" else self.extend)(variable, msgspec.json.decode(entries[key]))
+        self._changed, self._stored = {}, set(entries)
+
+    def _remove(self, key: str) -> None:
+        if key in self._stored:
+            self._changed[key] = msgspec.UNSET
+        else:
+            self._changed.pop(key, None)
+
+
+def _storing_order(key: str) -> tuple[str, int]:
+    prefix, _, number = key.rpartition("/")
+    return (prefix, int(number)) if prefix else (key, 0)

@@ -1,0 +1,53 @@
+"""What the engine needs from outside."""
+
+from typing import Protocol
+
+import msgspec
+
+from checkerd.language.values import Json
+
+
+class Call(msgspec.Struct, frozen=True):
+    """One element of a command, with every template filled in."""
+
+    kind: str
+    arguments: Json
+    env: dict[str, str] = {}
+    workdir: str | None = None
+    user: str | None = None
+    timeout: float | None = None
+    output: str | None = None
+    needs_result: bool = False
+
+
+class Ticket(msgspec.Struct, frozen=True):
+    """Names one attempt at a call. It is stored before the attempt starts."""
+
+    id: str
+    boot: str
+
+
+class World(Protocol):
+    def now(self) -> float:
+        """Seconds on a clock that means the same after a restart."""
+
+    async def sleep_until(self, moment: float) -> None: ...
+
+    def new_ticket(self) -> Ticket: ...
+
+    async def perform(self, call: Call, ticket: Ticket, *, resumed: bool) -> Json:
+        """The call's result, or a Failure. A ticket is acted on at most once, however often it is presented."""
+
+    async def wait_for_tasks(self, task_ids: list[str]) -> list[Json]:
+        """Their records, once all have ended."""
+
+    def task_record(self) -> Json: ...
+
+    async def save(self) -> None:
+        """Returns when the run's state is safely stored."""
+
+    def save_soon(self) -> None: ...
+
+    def report(self, event: str, **details: Json) -> None: ...
+
+    def show_waiting(self, reason: str | None) -> None: ...

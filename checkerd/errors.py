@@ -1,0 +1,25 @@
+"""Errors that end a request with a message for the user and no traceback."""
+
+from collections.abc import Iterable
+
+
+class Refused(Exception):
+    """The request was turned down before anything ran."""
+
+    exit_status = 2
+
+
+class Unreachable(Refused):
+    """No daemon answers on the control socket."""
+
+    exit_status = 69
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or a list of them."""
+    from difflib import get_close_matches
+
+    names = list(known)
+    if close := get_close_matches(word, names, n=1):
+        return f"; did you mean '{close[0]}'?"
+    return f"; choose from: {', '.join(names)}" if 0 < len(names) <= 30 else ""

@@ -1,0 +1,1 @@
+"""What a procedure is: its model, values and templates, and how a file becomes one."""

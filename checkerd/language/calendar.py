@@ -1,0 +1,120 @@
+"""When a schedule is due: cron text as Debian's cron reads it, or systemd's OnCalendar text."""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, tzinfo
+from functools import cache, lru_cache
+from itertools import takewhile
+from zoneinfo import ZoneInfo, available_timezones
+
+import msgspec
+from cronsim import CronSim, CronSimError
+from oncalendar import BaseIterator, OnCalendarError
+
+from checkerd.errors import suggestion
+
+REBOOT = "@reboot"
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+_EXAMPLES = "write cron text ('30 2 * * *', '@daily') or OnCalendar text ('Mon..Fri 02:30')"
+
+
+class Calendar(msgspec.Struct, frozen=True):
+    """`zone` is an IANA name, or None for the host's."""
+
+    text: str
+    zone: str | None = None
+
+    @classmethod
+    def of(cls, text: str, zone: str | None) -> "Calendar":
+        """OnCalendar text may end in a zone of its own, which then wins."""
+        head, _, last = text.rpartition(" ")
+        if head and last[0].isalpha() and not cls(text).cron:
+            with suppress(KeyError, ValueError, OSError):
+                return cls(head, ZoneInfo(last).key)
+        return cls(text, zone)
+
+    @property
+    def cron(self) -> str | None:
+        """The fields, if this is cron text."""
+        text = _NICKNAMES.get(self.text, self.text)
+        return text if text.count(" ") >= 4 and ":" not in text else None
+
+    @property
+    def timezone(self) -> tzinfo:
+        return ZoneInfo(self.zone) if self.zone else host_timezone()
+
+    def ticks_after(self, moment: float) -> Iterator[float]:
+        if self.text == REBOOT:
+            return
+        start = datetime.fromtimestamp(moment, self.timezone)
+        for tick in CronSim(self.cron, start) if self.cron else BaseIterator(self.text, start):
+            # From inside the repeated autumn hour, both libraries can step back into its first pass.
+            if tick.timestamp() > moment:
+                moment = tick.timestamp()
+                yield moment
+
+    def ticks_between(self, after: float, until: float) -> Iterator[float]:
+        return takewhile(lambda tick: tick <= until, self.ticks_after(after))
+
+    def next_after(self, moment: float) -> float | None:
+        return _next_after(self, int(moment), self.timezone)
+
+
+@lru_cache(maxsize=4096)
+def _next_after(calendar: Calendar, second: int, timezone: tzinfo) -> float | None:
+    return next(calendar.ticks_after(second), None)
+
+
+@lru_cache(maxsize=4096)
+def read_calendar_text(text: str) -> str:
+    """The text in its normal form. Raises ValueError with advice."""
+    text = " ".join(text.split())
+    if text.startswith("@"):
+        text = text.lower()
+        if text != REBOOT and text not in _NICKNAMES:
+            raise ValueError(f"unknown schedule '{text}'{suggestion(text, [*_NICKNAMES, REBOOT])}")
+        return text
+    calendar = Calendar.of(text, "UTC")
+    try:
+        # A date that has gone by still loads: the file was right when it was written.
+        fires = next(calendar.ticks_after(time.time() if calendar.cron else 0), None)
+    except (CronSimError, OnCalendarError, ValueError) as error:
+        if calendar.cron and str(error) == "Bad day-of-month":
+            raise ValueError(f"the schedule '{text}' can never fire; choose a day of the month that exists") from None
+        raise ValueError(f"bad schedule '{text}': {str(error).lower()}; {_EXAMPLES}") from None
+    if fires is None:
+        raise ValueError(f"the schedule '{text}' can never fire; choose a date that exists")
+    return text
+
+
+def read_timezone(text: str) -> str:
+    try:
+        return ZoneInfo(text).key
+    except (KeyError, ValueError, OSError):
+        known = {name.lower(): name for name in available_timezones()}
+    if text.lower() in known:
+        return known[text.lower()]
+    raise ValueError(f"unknown timezone '{text}'{suggestion(text, known.values()) or '; write one like Europe/Berlin'}")
+
+
+@cache
+def host_timezone() -> tzinfo:
+    name = os.environ.get("TZ", "").lstrip(":")
+    try:
+        if re.match(r"[A-Za-z]", name):
+            return ZoneInfo(name)
+        with open(name or "/etc/localtime", "rb") as rules:
+            return ZoneInfo.from_file(rules)
+    except (KeyError, ValueError, OSError):
+        return datetime.now().astimezone().tzinfo or UTC

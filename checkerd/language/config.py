@@ -1,0 +1,70 @@
+"""A procedure's `config` section, which is also the `defaults` of checkerd.yaml."""
+
+from typing import Annotated
+
+import msgspec
+from yaml import MappingNode, Node
+
+from checkerd.language import shapes
+from checkerd.language.calendar import read_calendar_text, read_timezone
+from checkerd.language.document import Document
+from checkerd.language.reader import Reader, environment, single_template, template
+from checkerd.language.scalars import read_boolean, read_duration_range
+from checkerd.language.shapes import Section
+from checkerd.language.template import DataTemplate, Template
+from checkerd.language.values import ANY, Json
+from checkerd.language.variables import read_typed
+
+_calendar_text = shapes.parsed(read_calendar_text)
+
+
+def _schedule_values(reader: Reader, node: Node) -> dict[str, Json]:
+    pairs = reader.pairs(node).items()
+    return {name: read_typed(reader, value, reader.variables.get(name, ANY), name) for name, (_, value) in pairs}
+
+
+class ScheduleEntry(Section, frozen=True, kw_only=True):
+    cron: Annotated[str, _calendar_text]
+    vars: Annotated[dict[str, Json], _schedule_values] = {}
+
+
+def _schedule_entry(document: Document, node: Node) -> ScheduleEntry:
+    if isinstance(node, MappingNode):
+        return ScheduleEntry.read(document, node)
+    return ScheduleEntry(cron=_calendar_text(document, node))
+
+
+def _lock(reader: Reader, node: Node) -> bool | Template:
+    switch = read_boolean(reader.text(node))
+    return single_template(reader, node) if switch is None else switch
+
+
+class Keep(Section, frozen=True, kw_only=True):
+    runs: Annotated[int, shapes.count] = 200
+    days: Annotated[int, shapes.count] = 30
+
+
+class Config(Section, frozen=True, kw_only=True):
+    description: Annotated[str | None, shapes.text] = None
+    tags: Annotated[tuple[str, ...], shapes.list_of(shapes.text)] = ()
+    timeout: Annotated[float | None, shapes.time_limit] = None
+    kill_after: Annotated[float, shapes.duration] = 60.0
+    start_delay: Annotated[tuple[float, float], shapes.parsed(read_duration_range)] = (0.0, 0.0)
+    lock: Annotated[bool | Template, _lock] = True
+    overlap: Annotated[str, shapes.one_of("overlap", ("skip", "queue", "replace"))] = "skip"
+    run_on_node: Annotated[str | None, shapes.text] = None
+    run_on_vip: Annotated[bool, shapes.boolean] = False
+    schedule: Annotated[tuple[ScheduleEntry, ...], shapes.list_of(_schedule_entry)] = ()
+    timezone: Annotated[str | None, shapes.parsed(read_timezone)] = None
+    catchup: Annotated[bool, shapes.boolean] = False
+    instance: Annotated[Template | None, single_template] = None
+    keep: Annotated[dict[str, int], Keep.read_keys] = {}
+    max_log_size: Annotated[int, shapes.size] = 1 << 30
+    env: Annotated[dict[str, Template | DataTemplate], environment] = {}
+    workdir: Annotated[Template | None, template] = None
+    user: Annotated[Template | None, template] = None
+
+    def overridden(self, keys: dict[str, Json]) -> "Config":
+        """These defaults under a procedure's own keys. `env` and `keep` are merged key by key."""
+        merged = {name: getattr(self, name) | keys[name] for name in ("env", "keep") if name in keys}
+        return msgspec.structs.replace(self, **keys | merged) if keys else self

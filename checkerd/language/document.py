@@ -1,0 +1,223 @@
+"""A YAML file as nodes that know their position and spelling, and the problems found in it."""
+
+import re
+from collections.abc import Collection
+from typing import Any, NoReturn
+
+import yaml
+from yaml import MappingNode, Node, ScalarNode, SequenceNode
+
+from checkerd.errors import Refused, suggestion
+from checkerd.language.scalars import read_number
+
+MAX_FILE_BYTES = 4 << 20
+_MAX_DEPTH = 100
+_MAX_NODES = 1_000_000
+_UNTAGGED = "?"
+_STANDARD_TAG = "tag:yaml.org,2002:"
+_CONSTANTS = {"": None, "~": None} | {
+    spelling: value
+    for word, value in (("null", None), ("true", True), ("false", False))
+    for spelling in (word, word.title(), word.upper())
+}
+_HEX_OR_OCTAL = re.compile(r"0x[0-9a-fA-F]{1,64}|0o[0-7]{1,64}")
+_NEEDS_QUOTES = re.compile(r"""([\w-]+): +((?:[>|*!&%@`]|\{\{|\[[]?*]).*|[^'"{[\s].*(?:: |\{\{).*)""")
+
+
+class LoadError(Refused):
+    """Everything wrong with a file, one `file:line:column: message` a line."""
+
+
+class Rejected(Exception):
+    """Leaves a part of the file whose problem has been noted."""
+
+
+class _Composer(yaml.CBaseLoader):
+    """Leaves scalars unresolved, and stops before deep nesting overflows the C stack."""
+
+    depth = 0
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        return _UNTAGGED
+
+    def descend_resolver(self, current_node: Any, current_index: Any) -> None:
+        self.depth += 1
+        if self.depth > _MAX_DEPTH:
+            problem = f"nested over {_MAX_DEPTH} deep"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=current_node.start_mark)
+
+    def ascend_resolver(self) -> None:
+        self.depth -= 1
+
+
+class Document:
+    """Raises LoadError at once for a syntax error. Other problems are noted, and raised together by `finish`."""
+
+    def __init__(self, path: str, source: bytes) -> None:
+        self.path = path
+        self._problems: set[tuple[int, int, str]] = set()
+        self._nodes_left = _MAX_NODES
+        if len(source) > MAX_FILE_BYTES:
+            raise LoadError(f"{path}:1:1: the file is over the limit of {MAX_FILE_BYTES >> 20} MiB; split it up")
+        try:
+            self.root: Node | None = yaml.compose(source, _Composer)
+        except yaml.reader.ReaderError as error:
+            before = source[: error.position]
+            line, column = before.count(b"\n") + 1, len(before) - before.rfind(b"\n")
+            raise LoadError(f"{path}:{line}:{column}: {error.reason}; save the file as UTF-8 text") from None
+        except yaml.MarkedYAMLError as error:
+            raise LoadError(f"{path}:{_explain(error, source)}") from None
+
+    def note(self, node: Node | None, message: str) -> None:
+        line, column = (node.start_mark.line, node.start_mark.column) if node else (0, 0)
+        self._problems.add((line + 1, column + 1, message.replace("\n", " ")))
+
+    def reject(self, node: Node | None, message: str) -> NoReturn:
+        self.note(node, message)
+        raise Rejected
+
+    def finish(self) -> None:
+        if self._problems:
+            lines = (f"{self.path}:{line}:{column}: {message}" for line, column, message in sorted(self._problems))
+            raise LoadError("\n".join(lines))
+
+    def text(self, node: Node) -> str:
+        """A scalar as it was spelt."""
+        if not isinstance(node, ScalarNode):
+            self.reject(node, _template_advice(node) or "text is expected here; put the value in quotes")
+        self._check_tag(node)
+        return str(node.value)
+
+    def items(self, node: Node) -> list[Node]:
+        """A list's items. A single item stands for a list of one."""
+        if not isinstance(node, SequenceNode):
+            return [node]
+        self._visit(node)
+        return list(node.value)
+
+    def pairs(self, node: Node, depth: int = 0) -> dict[str, tuple[Node, Node]]:
+        """A mapping's key and value nodes by key, with merge keys applied."""
+        if not isinstance(node, MappingNode):
+            self.reject(node, "a mapping is expected here; write 'key: value' lines")
+        if advice := _template_advice(node):
+            self.reject(node, advice)
+        self._visit(node, depth)
+        found: dict[str, tuple[Node, Node]] = {}
+        own: dict[str, Node] = {}
+        for key, value in node.value:
+            name = self.text(key)
+            if name == "<<" and not key.style:
+                for merged in self.items(value):
+                    for merged_name, pair in self.pairs(merged, depth + 1).items():
+                        found.setdefault(merged_name, pair)
+            elif name in own:
+                self.note(key, f"duplicate key '{name}', first on line {own[name].start_mark.line + 1}; keep one")
+            else:
+                own[name] = key
+                found[name] = key, value
+        return found
+
+    def keywords(self, node: Node, known: Collection[str] | None) -> dict[str, Node]:
+        """A mapping's values by keyword, leaving out those with no value. With `known`, others are problems."""
+        found: dict[str, Node] = {}
+        if is_null(node):
+            return found
+        seen: dict[str, str] = {}
+        for name, (key, value) in self.pairs(node).items():
+            word = keyword(name)
+            if word in seen:
+                self.note(key, f"duplicate key '{name}', the same as '{seen[word]}'; keep one")
+            elif known is None or word in known:
+                seen[word] = name
+                if not (value.value == "" and is_null(value)):
+                    found[word] = value
+            elif not (node is self.root and word.startswith("x-")):
+                self.note(key, f"unknown key '{name}'{suggestion(word, known)}")
+        return found
+
+    def data(self, node: Node, string: Any = None, depth: int = 0) -> Any:
+        """The JSON value by YAML 1.2's rules. Each string is made by `string(document, node)`, if that is given."""
+        if isinstance(node, SequenceNode):
+            self._visit(node, depth)
+            return [self.data(item, string, depth + 1) for item in node.value]
+        if isinstance(node, MappingNode):
+            pairs = self.pairs(node, depth).items()
+            return {
+                string(self, key) if string else name: self.data(value, string, depth + 1)
+                for name, (key, value) in pairs
+            }
+        text = self.text(node)
+        if _is_plain(node):
+            if text in _CONSTANTS:
+                return _CONSTANTS[text]
+            if (number := int(text, 0) if _HEX_OR_OCTAL.fullmatch(text) else read_number(text)) is not None:
+                return number
+        return string(self, node) if string else text
+
+    def _visit(self, node: Node, depth: int = 0) -> None:
+        self._check_tag(node)
+        self._nodes_left -= len(node.value) + 1
+        if self._nodes_left < 0:
+            self.note(node, f"aliases expand to over {_MAX_NODES} values; use fewer")
+            self.finish()
+        if depth > _MAX_DEPTH:
+            self.note(node, f"nested over {_MAX_DEPTH} deep; an alias may not contain itself")
+            self.finish()
+
+    def _check_tag(self, node: Node) -> None:
+        if node.tag != _UNTAGGED and not node.tag.startswith(_STANDARD_TAG):
+            spelling = f"{node.tag} {node.value}".strip() if isinstance(node, ScalarNode) else node.tag
+            self.reject(node, f'YAML reads {node.tag} as a tag; put the value in quotes: "{spelling}"')
+
+
+def read_source(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise LoadError(f"{path}: cannot read it: {error.strerror}") from None
+
+
+def keyword(text: str) -> str:
+    return text.lower().replace("_", "-")
+
+
+def is_null(node: Node) -> bool:
+    return _is_plain(node) and node.value in _CONSTANTS and _CONSTANTS[node.value] is None
+
+
+def _is_plain(node: Node) -> bool:
+    if not isinstance(node, ScalarNode):
+        return False
+    if node.tag == _UNTAGGED:
+        return not node.style
+    return node.tag.removeprefix(_STANDARD_TAG) in ("int", "float", "bool", "null")
+
+
+def _template_advice(node: Node) -> str | None:
+    """YAML reads a bare `{{ x }}` as a mapping whose key is a mapping."""
+    if isinstance(node, MappingNode) and node.value and isinstance(node.value[0][0], MappingNode):
+        return 'YAML reads a bare {{ … }} as a mapping; put it in quotes: "{{ … }}"'
+    return None
+
+
+def _explain(error: yaml.MarkedYAMLError, source: bytes) -> str:
+    lines = source.decode(errors="replace").split("\n")
+    problem = " ".join(filter(None, (error.problem, error.context)))
+    marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
+    for mark in marks:
+        line = "".join(lines[mark.line : mark.line + 1])
+        if "\t" in line[: len(line) - len(line.lstrip())]:
+            return f"{mark.line + 1}:{mark.column + 1}: {problem}; indent with spaces, not tabs"
+        if bare := _NEEDS_QUOTES.search(line):
+            value = bare[2].strip()
+            example = f': {bare[1]}: "{value}"' if "{" not in line[: bare.start()] and '"' not in value else ""
+            return f"{mark.line + 1}:{mark.column + 1}: {problem}; put the value in quotes{example}"
+    advice = "check the indentation, quotes and brackets"
+    if "single document" in problem:
+        problem, advice = "a second YAML document starts here", "keep one per file"
+    elif "escape" in problem:
+        advice = "use single quotes, or double the backslash"
+    elif len(marks) > 1 and marks[1].line != marks[0].line:
+        advice += f" from line {marks[1].line + 1} on"
+    return f"{marks[0].line + 1}:{marks[0].column + 1}: {problem}; {advice}"

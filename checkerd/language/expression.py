@@ -1,0 +1,125 @@
+"""A compiled JMESPath expression: the inside of a template, or a filter."""
+
+from collections.abc import Collection, Sequence
+
+import jmespath
+from jmespath import exceptions
+
+from checkerd.errors import suggestion
+from checkerd.language import marks
+from checkerd.language.failures import ErrorType, Failure
+from checkerd.language.functions import SIGNATURES
+from checkerd.language.interpreter import Interpreter, Node
+from checkerd.language.scope import Scope
+from checkerd.language.values import MAX_NESTING, Json, shorten
+
+# Their first child sees the current value; the others see what it yields.
+_CHAINS = {"subexpression", "index_expression", "pipe", "projection", "filter_projection", "value_projection"}
+_EVALUATION_ERRORS = (ValueError, TypeError, AttributeError, ArithmeticError, RecursionError)
+
+
+class Expression:
+    """`marked` is its JMESPath text, with marks where the `nested` templates stood. Raises ValueError."""
+
+    __slots__ = ("_nested", "_tree", "is_unpacked", "reads", "source", "unpackings")
+
+    def __init__(
+        self, source: str, marked: str, nested: Sequence["Expression"], *, is_filter: bool, is_unpacked: bool = False
+    ) -> None:
+        self.source = source
+        self.is_unpacked = is_unpacked
+        self._nested = nested
+        self.reads: set[str] = {name for template in nested for name in template.reads}
+        self.unpackings: tuple[Expression, ...] = tuple(each for template in nested for each in template.unpackings)
+        if is_unpacked:
+            if self.unpackings:
+                raise ValueError(f"{source} unpacks inside an unpacking; keep one of the stars")
+            self.unpackings = (self,)
+        self._tree = self._adapt(_parse(source, marked), sees_variables=not is_filter, depth=0)
+
+    def value(self, scope: Scope) -> Json:
+        """What it stands for as a template."""
+        return scope.elements[self] if self.is_unpacked else self.whole(scope)
+
+    def whole(self, scope: Scope) -> Json:
+        if self._tree["type"] == "variable":
+            return scope.read(self._tree["value"])
+        try:
+            return self._interpreter(scope).visit(self._tree, dict(scope.variables))
+        except _EVALUATION_ERRORS as error:
+            raise Failure(ErrorType.TEMPLATE, f"{self.source}: {shorten(str(error), 400)}") from None
+
+    def select(self, value: Json, scope: Scope, text_outputs: Collection[int], *, for_all: bool = False) -> Json:
+        """Applies it as a filter. `for_all` refuses an array that is empty only because of a misspelt field."""
+        if self._tree["type"] == "current":
+            return value
+        interpreter = self._interpreter(scope, text_outputs)
+        try:
+            selected = interpreter.visit(self._tree, value)
+            if for_all and selected == [] and interpreter.absent_field:
+                raise ValueError(f"no selected element has the field '{interpreter.absent_field}'")
+        except _EVALUATION_ERRORS as error:
+            raise Failure(ErrorType.PARSE, f"filter {self.source}: {shorten(str(error), 400)}") from None
+        return selected
+
+    def _interpreter(self, scope: Scope, text_outputs: Collection[int] = ()) -> Interpreter:
+        known: dict[int, Json] = {}
+
+        def nested(index: int) -> Json:
+            if index not in known:
+                known[index] = self._nested[index].value(scope)
+            return known[index]
+
+        return Interpreter(scope.read, nested, text_outputs)
+
+    def _adapt(self, node: Node, *, sees_variables: bool, depth: int) -> Node:
+        """A copy of the library's tree, which it caches, with nodes for variables and marks."""
+        kind, value = node["type"], node.get("value")
+        if depth > MAX_NESTING:
+            raise ValueError(f"{shorten(self.source)} is nested over {MAX_NESTING} deep; split it up")
+        if kind == "slice":
+            return node
+        if kind == "function_expression":
+            _check_call(node)
+        elif kind in ("field", "literal") and self._nested and marks.has_marks(value):
+            kind = "marked_literal" if kind == "literal" or marks.is_value_mark(node["value"]) else "marked_field"
+        elif kind == "index" and marks.marked_number(value) is not None:
+            kind = "marked_index"
+        elif kind == "field" and sees_variables:
+            kind = "variable"
+            self.reads.add(node["value"])
+        children = []
+        for position, child in enumerate(node["children"]):
+            sees = sees_variables and kind != "expref" and not (kind in _CHAINS and position)
+            children.append(self._adapt(child, sees_variables=sees, depth=depth + 1))
+            if children[-1]["type"] == "marked_index":
+                children[-1]["starts_expression"] = position == 1 and children[0]["type"] == "identity"
+        return {"type": kind, "value": value, "children": children}
+
+
+def _parse(source: str, marked: str) -> Node:
+    try:
+        return jmespath.compile(marked).parsed  # type: ignore[return-value]
+    except exceptions.EmptyExpressionError:
+        problem = "it is empty"
+    except exceptions.IncompleteExpressionError:
+        problem = "it ends too early"
+    except exceptions.LexerError as error:
+        problem = f"{error.message}; put a name that has such characters in double quotes"
+    except exceptions.ParseError as error:
+        problem = f"unexpected '{error.token_value}'" if error.token_value else "it ends too early"
+        if error.token_type == "NUMBER":
+            problem += f"; write a number in backticks: `{error.token_value}`"
+    except (RecursionError, ValueError):
+        problem = "it is too large; split it up"
+    raise ValueError(f"bad JMESPath in {shorten(source)}: {problem}")
+
+
+def _check_call(node: Node) -> None:
+    name, given = node["value"], len(node["children"])
+    if name not in SIGNATURES:
+        raise ValueError(f"unknown function '{name}'{suggestion(name, SIGNATURES)}")
+    wanted = len(SIGNATURES[name])
+    takes_more = wanted > 0 and SIGNATURES[name][-1].get("variadic")
+    if given < wanted or (given > wanted and not takes_more):
+        raise ValueError(f"{name}() takes {'at least ' if takes_more else ''}{wanted} argument(s), not {given}")

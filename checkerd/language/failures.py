@@ -1,0 +1,23 @@
+"""The errors that a procedure can handle."""
+
+from enum import StrEnum
+
+
+class ErrorType(StrEnum):
+    ATTEMPTS = "AttemptsLimitReached"
+    CONDITION = "ConditionFailed"
+    COMMAND = "CommandError"
+    TIMEOUT = "CommandTimeout"
+    PARSE = "ParseError"
+    TEMPLATE = "TemplateError"
+    INTERRUPTED = "Interrupted"
+
+
+class Failure(Exception):
+    """An error in a step. A handler for the type `also` matches it too."""
+
+    def __init__(self, type: ErrorType, message: str, also: ErrorType | None = None) -> None:
+        super().__init__(f"{type}: {message}")
+        self.type = type
+        self.message = message
+        self.also = also

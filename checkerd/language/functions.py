@@ -1,0 +1,55 @@
+"""The functions that checkerd adds to JMESPath."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, cast
+
+from jmespath import functions
+
+from checkerd.language.values import Json, brief, identity, kind_of
+
+
+def _takes(*types: str, more: bool = False) -> Callable[[Any], Any]:
+    arguments = [{"types": name.split(), "variadic": more} for name in types]
+    return cast(Any, functions.signature)(*arguments)  # type: ignore[no-any-return]
+
+
+def _distinct(values: Iterable[Json]) -> list[Json]:
+    first_seen: dict[object, Json] = {}
+    for value in values:
+        first_seen.setdefault(identity(value), value)
+    return list(first_seen.values())
+
+
+class Functions(functions.Functions):
+    @_takes("array", "array")
+    def _func_union(self, left: list[Json], right: list[Json]) -> list[Json]:
+        return _distinct(left + right)
+
+    @_takes("array", "array")
+    def _func_intersection(self, left: list[Json], right: list[Json]) -> list[Json]:
+        kept = set(map(identity, right))
+        return _distinct(value for value in left if identity(value) in kept)
+
+    @_takes("array", "array")
+    def _func_difference(self, left: list[Json], right: list[Json]) -> list[Json]:
+        dropped = set(map(identity, right))
+        return _distinct(value for value in left if identity(value) not in dropped)
+
+    @_takes("array", more=True)
+    def _func_sum_by(self, items: list[Json], key: Any = None) -> Json:
+        numbers = items if key is None else [key.visit(key.expression, item) for item in items]
+        for number in numbers:
+            if kind_of(number) != "number":
+                raise ValueError(f"sum_by() adds numbers, but got {brief(number)}")
+        return sum(numbers)
+
+    @_takes("")
+    def _func_to_number(self, value: Json) -> Json:
+        # The library lets "nan" and "inf" through, which JSON cannot hold.
+        number = cast(Any, super())._func_to_number(value)
+        return None if isinstance(number, float) and not math.isfinite(number) else number
+
+
+FUNCTIONS = Functions()
+SIGNATURES: dict[str, Any] = {name: entry["signature"] for name, entry in cast(Any, Functions).FUNCTION_TABLE.items()}

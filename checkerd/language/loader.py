@@ -1,0 +1,92 @@
+"""Turns a file into a procedure, or into the list of what is wrong with it."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Annotated, Any
+
+import msgspec
+from yaml import MappingNode, Node
+
+from checkerd.errors import Refused
+from checkerd.language.config import Config
+from checkerd.language.document import Rejected
+from checkerd.language.model import BUILT_IN_HANDLERS, Handler, Procedure, Step
+from checkerd.language.reader import Reader
+from checkerd.language.shapes import Section, map_of
+from checkerd.language.variables import Variable, declare_variables, public_values
+
+SUFFIXES = (".yaml", ".yml")
+
+
+class Defaults(msgspec.Struct, frozen=True):
+    """What checkerd.yaml gives every procedure."""
+
+    config: Config = Config()
+    variables: dict[str, Variable] = {}
+
+
+class _File(Section, frozen=True, kw_only=True):
+    vars: Annotated[dict[str, Variable], declare_variables] = {}
+    steps: Annotated[dict[str, Step], map_of(Step.read)] = {}
+    error_handlers: Annotated[dict[str, Handler], map_of(Handler.read)] = {}
+    config: Annotated[dict[str, Any], Config.read_keys] = {}
+
+
+def procedure_name(file_name: str) -> str | None:
+    """The procedure that a folder entry holds, or None for hidden files, leftovers and tests."""
+    stem, suffix = os.path.splitext(file_name)
+    if suffix.lower() not in SUFFIXES or stem.startswith((".", "#", "~")) or stem.endswith(".test"):
+        return None
+    return stem if stem.isprintable() else None
+
+
+def load_procedure(path: str, source: bytes, defaults: Defaults) -> Procedure:
+    """Raises LoadError."""
+    reader = Reader(path, source)
+    reader.variables.update({name: variable.type for name, variable in defaults.variables.items()})
+    procedure = None
+    with suppress(Rejected):
+        procedure = _read_procedure(reader, source, defaults)
+    reader.finish()
+    assert procedure is not None
+    return procedure
+
+
+def _read_procedure(reader: Reader, source: bytes, defaults: Defaults) -> Procedure:
+    if reader.root is None:
+        reader.reject(None, "the file is empty; a procedure needs 'steps'")
+    given = _File.nodes(reader, reader.root)
+    # Names first, wherever their sections stand, since the rest refers to them.
+    variables = dict(defaults.variables)
+    if "vars" in given:
+        with suppress(Rejected):
+            variables |= declare_variables(reader, given.pop("vars"))
+    handlers = given.get("error-handlers")
+    reader.handlers = [*(reader.pairs(handlers) if isinstance(handlers, MappingNode) else ()), *BUILT_IN_HANDLERS]
+    if not (steps := given.get("steps")) or not steps.value:
+        reader.note(steps or reader.root, "there are no steps; add one under 'steps'")
+    elif not isinstance(steps, MappingNode):
+        reader.note(given.pop("steps"), "steps are a mapping of names, not a list; write 'name:' above each one")
+    file = _File(**_File.read_nodes(reader, reader.root, given))
+    config = defaults.config.overridden(file.config)
+    _check_schedules(reader, given.get("config"), config, variables)
+    return Procedure(
+        name=os.path.splitext(os.path.basename(reader.path))[0],
+        path=reader.path,
+        source=source,
+        variables=variables,
+        steps=tuple(file.steps.values()),
+        step_names=tuple(file.steps),
+        handlers=BUILT_IN_HANDLERS | file.error_handlers if file.error_handlers else BUILT_IN_HANDLERS,
+        config=config,
+    )
+
+
+def _check_schedules(reader: Reader, node: Node | None, config: Config, variables: Mapping[str, Variable]) -> None:
+    for entry in config.schedule:
+        try:
+            public_values(variables, entry.vars, advice="give it a default, or write {cron: …, vars: {NAME: VALUE}}")
+        except Refused as problem:
+            schedule = reader.keywords(node, None).get("schedule") if node else None
+            reader.note(schedule, f"the schedule '{entry.cron}' cannot start a run: {problem}")

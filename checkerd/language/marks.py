@@ -1,0 +1,59 @@
+"""Stand-ins for templates, so that the text around them can be parsed once, before any value is known.
+
+A value is put in only after parsing, which is why it can never be read as code.
+"""
+
+import re
+from collections.abc import Callable
+
+from checkerd.language.values import Json, to_text
+
+# Unicode reserves these noncharacters for a program's own use.
+_TEXT, _VALUE, _END = "\ufdd0", "\ufdd1", "\ufdd2"
+_TEXT_MARK = re.compile(f"{_TEXT}([0-9]+){_END}")
+_ANY_MARK = re.compile(f"[{_TEXT}{_VALUE}]")
+_FIRST_NUMBER_MARK = 10**30
+
+
+def text_mark(index: int) -> str:
+    """Stands for a template's text, inside a string."""
+    return f"{_TEXT}{index}{_END}"
+
+
+def value_mark(index: int) -> str:
+    """A whole string that stands for a template's value, with its type."""
+    return f"{_VALUE}{index}"
+
+
+def number_mark(index: int) -> int:
+    """Stands for a template where JMESPath allows only an integer."""
+    return _FIRST_NUMBER_MARK + index
+
+
+def marked_number(number: int | None) -> int | None:
+    return number - _FIRST_NUMBER_MARK if number is not None and number >= _FIRST_NUMBER_MARK else None
+
+
+def is_value_mark(text: str) -> bool:
+    return text.startswith(_VALUE)
+
+
+def has_marks(value: Json) -> bool:
+    return _ANY_MARK.search(to_text(value)) is not None
+
+
+def split_marks(text: str) -> list[str | int]:
+    """Plain pieces and the indexes of the templates between them."""
+    return [int(piece) if odd % 2 else piece for odd, piece in enumerate(_TEXT_MARK.split(text)) if piece]
+
+
+def fill(value: Json, lookup: Callable[[int], Json]) -> Json:
+    if isinstance(value, list):
+        return [fill(item, lookup) for item in value]
+    if isinstance(value, dict):
+        return {to_text(fill(key, lookup)): fill(item, lookup) for key, item in value.items()}
+    if not isinstance(value, str):
+        return value
+    if is_value_mark(value):
+        return lookup(int(value[1:]))
+    return _TEXT_MARK.sub(lambda mark: to_text(lookup(int(mark[1]))), value)

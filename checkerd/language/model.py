@@ -1,0 +1,192 @@
+"""The parts of a procedure. Each field that is a key of the file carries the shape that reads it."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Self
+
+import msgspec
+from yaml import MappingNode, Node, SequenceNode
+
+from checkerd.errors import suggestion
+from checkerd.language import shapes
+from checkerd.language.comparison import OPERATORS
+from checkerd.language.config import Config
+from checkerd.language.expression import Expression
+from checkerd.language.failures import ErrorType
+from checkerd.language.reader import Reader, data_template, environment, jmespath_filter, script, template, words
+from checkerd.language.scanner import scan_filter
+from checkerd.language.shapes import NULL_IS_A_VALUE, Section, list_of, one_of
+from checkerd.language.template import DataTemplate, Renderable, Template
+from checkerd.language.variables import Variable
+
+COMMAND_KINDS = ("apicall", "shell", "const")
+CONTROL_FLOWS = ("terminate", "exit", "continue", "repeat")
+_WHOLE_RESULT = scan_filter("@", ())
+_error_types = list_of(one_of("error type", (*ErrorType, "*")))
+
+
+class Attempts(Section, frozen=True, kw_only=True):
+    max: Annotated[int | None, shapes.count] = None
+    min: Annotated[int | None, shapes.count] = None
+    interval: Annotated[float, shapes.duration] = 1.0
+
+
+def _operator(reader: Reader, node: Node) -> str:
+    op = reader.text(node).replace(" ", "")
+    if getattr(node, "style", None) == ">":
+        reader.reject(node, 'YAML reads a bare > as the start of folded text; put it in quotes: op: ">"')
+    if op not in OPERATORS:
+        reader.reject(node, f"unknown operator '{op}'; write one of these, in quotes: {' '.join(OPERATORS)}")
+    return op
+
+
+class Expect(Section, frozen=True, kw_only=True):
+    filter: Annotated[Expression, jmespath_filter] = _WHOLE_RESULT
+    op: Annotated[str, _operator] = "=="
+    value: Annotated[DataTemplate, data_template, NULL_IS_A_VALUE]
+    message: Annotated[Template | None, template] = None
+
+
+def _parse_target(reader: Reader, node: Node) -> str:
+    name = reader.text(node)
+    if name not in reader.variables:
+        reader.reject(node, reader.undeclared(name))
+    if name.startswith("@") and name != "@deps":
+        reader.reject(node, f"'{name}' is set by checkerd; store into '@deps' or a variable of your own")
+    return name
+
+
+class Parse(Section, frozen=True, kw_only=True):
+    filter: Annotated[Expression, jmespath_filter] = _WHOLE_RESULT
+    op: Annotated[str, one_of("op", ("store", "push", "extend"))] = "store"
+    var: Annotated[str, _parse_target]
+
+    @classmethod
+    def read(cls, document: Reader, node: Node) -> Self:
+        entry = cls(**cls.read_keys(document, node))
+        declared = document.variables[entry.var]
+        if entry.op != "store" and declared.kind not in ("array", "any"):
+            problem = f"'{entry.op}' needs an array, but '{entry.var}' is of type {declared}"
+            document.reject(node, f"{problem}; use 'store', or declare it as an array")
+        return entry
+
+
+class Log(Section, frozen=True, kw_only=True):
+    before: Annotated[Template | None, template] = None
+    after: Annotated[Template | None, template] = None
+
+
+def _log(reader: Reader, node: Node) -> Log:
+    return Log.read(reader, node) if isinstance(node, MappingNode) else Log(after=template(reader, node))
+
+
+def _handler_name(reader: Reader, node: Node) -> str:
+    name = reader.text(node)
+    if name not in reader.handlers:
+        reader.reject(node, f"unknown handler '{name}'{suggestion(name, reader.handlers)}")
+    return name
+
+
+class OnError(Section, frozen=True, kw_only=True):
+    error_type: Annotated[tuple[str, ...], _error_types] = ("*",)
+    handler: Annotated[str, _handler_name]
+
+
+class Entries(msgspec.Struct, frozen=True):
+    """The value of `apicall`, `shell` or `const`: one entry, or a list whose results make a list."""
+
+    items: tuple[Renderable, ...]
+    is_list: bool
+
+
+def _entries(shape: Callable[[Reader, Node], Renderable]) -> shapes.Shape[Entries]:
+    read_items = list_of(shape)
+    return lambda reader, node: Entries(read_items(reader, node), isinstance(node, SequenceNode))
+
+
+class Command(Section, frozen=True, kw_only=True):
+    apicall: Annotated[Entries | None, _entries(words)] = None
+    shell: Annotated[Entries | None, _entries(script)] = None
+    const: Annotated[Entries | None, _entries(data_template), NULL_IS_A_VALUE] = None
+    output: Annotated[str | None, one_of("output", ("json", "jsonl", "yaml", "lines", "text"))] = None
+    parallel: Annotated[int, shapes.count] = 1
+    timeout: Annotated[float | None, shapes.time_limit] = None
+    env: Annotated[dict[str, Template | DataTemplate], environment] = {}
+    workdir: Annotated[Template | None, template] = None
+    user: Annotated[Template | None, template] = None
+    log: Annotated[Log, _log] = Log()
+    attempts: Annotated[dict[str, Any], Attempts.read_keys] = {}
+    # Which of COMMAND_KINDS it holds. Only a handler may hold none.
+    kind: str = ""
+    reads_result: bool = False
+
+    @property
+    def entries(self) -> Entries:
+        entries: Entries = getattr(self, self.kind)
+        return entries
+
+    @classmethod
+    def read(cls, document: Reader, node: Node) -> Self:
+        given = cls.nodes(document, node)
+        kinds = [kind for kind in COMMAND_KINDS if kind in given]
+        if len(kinds) > 1:
+            document.note(given[kinds[1]], f"'{kinds[0]}' and '{kinds[1]}' cannot go together; keep one")
+        elif not kinds and cls is not Handler:
+            document.note(node, f"a command is missing; add one of: {', '.join(COMMAND_KINDS)}")
+        elif not kinds and "parse" in given:
+            document.note(given["parse"], f"there is no command to parse; add one of: {', '.join(COMMAND_KINDS)}")
+        reads_before = document.result_reads
+        keys = cls.read_nodes(document, node, given)
+        return cls(**keys, kind=kinds[0] if kinds else "", reads_result=document.result_reads > reads_before)
+
+
+_on_error = list_of(OnError.read)
+_parse = list_of(Parse.read)
+
+
+class Condition(Command, frozen=True, kw_only=True):
+    expect: Annotated[tuple[Expect, ...], list_of(Expect.read)] = ()
+    on_error: Annotated[tuple[OnError, ...], _on_error] = ()
+
+
+class Action(Command, frozen=True, kw_only=True):
+    parse: Annotated[tuple[Parse, ...], _parse] = ()
+    on_error: Annotated[tuple[OnError, ...], _on_error] = ()
+
+
+class Handler(Command, frozen=True, kw_only=True):
+    parse: Annotated[tuple[Parse, ...], _parse] = ()
+    error_type_default: Annotated[tuple[str, ...], _error_types] = ()
+    control_flow: Annotated[str, one_of("control-flow", CONTROL_FLOWS)] = "terminate"
+
+
+BUILT_IN_HANDLERS = {f"_{flow}": Handler(control_flow=flow) for flow in CONTROL_FLOWS}
+
+
+class Step(Section, frozen=True, kw_only=True):
+    conditions: Annotated[tuple[Condition, ...], list_of(Condition.read)] = ()
+    action: Annotated[Action | None, Action.read] = None
+    attempts: Annotated[dict[str, Any], Attempts.read_keys] = {}
+    on_error: Annotated[tuple[OnError, ...], _on_error] = ()
+
+    @classmethod
+    def read(cls, document: Reader, node: Node) -> Self:
+        step = cls(**cls.read_keys(document, node))
+        if not step.conditions and not step.action:
+            document.reject(node, "the step does nothing; add 'conditions' or an 'action'")
+        return step
+
+    def attempts_of(self, command: Command) -> Attempts:
+        """The step's keys under the command's own. The step's `min` is for conditions only."""
+        inherited = self.attempts if isinstance(command, Condition) else self.attempts | {"min": None}
+        return Attempts(**inherited | command.attempts)
+
+
+class Procedure(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    path: str
+    source: bytes
+    variables: dict[str, Variable]
+    steps: tuple[Step, ...]
+    step_names: tuple[str, ...]
+    handlers: dict[str, Handler]
+    config: Config = Config()

@@ -1,0 +1,97 @@
+"""A document that knows the declared names, and the shapes that hold templates."""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+from typing import TypeVar
+
+from yaml import Node
+
+from checkerd.errors import suggestion
+from checkerd.language.document import Document
+from checkerd.language.expression import Expression
+from checkerd.language.scanner import AS_TEXT_ADVICE, scan_filter, scan_text
+from checkerd.language.script import Script
+from checkerd.language.shapes import map_of
+from checkerd.language.template import DataTemplate, Template
+from checkerd.language.values import ANY, ValueType
+from checkerd.language.words import Words
+
+T = TypeVar("T")
+
+_OBJECTS = ValueType("array", ValueType("object"))
+BUILT_IN_VARIABLES = {"@result": ANY, "@deps": _OBJECTS, "@deps_status": _OBJECTS, "@error": ANY, "@run": ANY}
+
+
+class Reader(Document):
+    def __init__(self, path: str, source: bytes) -> None:
+        super().__init__(path, source)
+        self.variables: dict[str, ValueType] = dict(BUILT_IN_VARIABLES)
+        self.handlers: Collection[str] = ()
+        self.result_reads = 0
+
+    def compile(self, node: Node, compiler: Callable[[str, Collection[str]], T]) -> T:
+        try:
+            return compiler(self.text(node), self.variables)
+        except ValueError as error:
+            self.reject(node, str(error))
+
+    def check_names(self, node: Node, expressions: Iterable[Expression]) -> None:
+        for expression in expressions:
+            self.result_reads += "@result" in expression.reads
+            for name in expression.reads - self.variables.keys():
+                self.note(node, self.undeclared(name))
+
+    def undeclared(self, name: str) -> str:
+        hint = suggestion(name, self.variables)
+        advice = hint if hint.endswith("?") else f"; declare it under 'vars' or, {AS_TEXT_ADVICE}"
+        return f"undeclared variable '{name}'{advice}"
+
+
+def template(reader: Reader, node: Node) -> Template:
+    compiled = Template(reader.compile(node, scan_text))
+    reader.check_names(node, compiled.expressions)
+    return compiled
+
+
+def single_template(reader: Reader, node: Node) -> Template:
+    """For a key that has nothing to repeat."""
+    compiled = template(reader, node)
+    if any(expression.unpackings for expression in compiled.expressions):
+        reader.reject(node, "this key takes one value, so nothing can be unpacked here; remove the star")
+    return compiled
+
+
+def data_template(reader: Reader, node: Node) -> DataTemplate:
+    return DataTemplate(reader.data(node, _string))
+
+
+def _string(reader: Reader, node: Node) -> str | Template:
+    compiled = template(reader, node)
+    return compiled if compiled.expressions else reader.text(node)
+
+
+def words(reader: Reader, node: Node) -> Words:
+    compiled = reader.compile(node, Words)
+    reader.check_names(node, compiled.expressions)
+    return compiled
+
+
+def script(reader: Reader, node: Node) -> Script:
+    return reader.compile(node, Script)
+
+
+def jmespath_filter(reader: Reader, node: Node) -> Expression:
+    compiled = reader.compile(node, scan_filter)
+    reader.check_names(node, [compiled])
+    return compiled
+
+
+def environment(reader: Reader, node: Node) -> dict[str, Template | DataTemplate]:
+    for name, (key, _) in reader.pairs(node).items():
+        if not re.fullmatch(r"[^=\0]+", name):
+            reader.note(key, f"'{name}' cannot name an environment variable; write NAME: value")
+    return map_of(_environment_value)(reader, node)
+
+
+def _environment_value(reader: Reader, node: Node) -> Template | DataTemplate:
+    return template(reader, node) if isinstance(node.value, str) else data_template(reader, node)

@@ -1,0 +1,60 @@
+"""What templates are evaluated against."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
+
+from checkerd.language.failures import ErrorType, Failure
+from checkerd.language.values import Json, brief
+
+MAX_UNPACKED = 100_000
+
+
+class Unpacking(Protocol):
+    """A `{{* … }}`."""
+
+    source: str
+
+    def whole(self, scope: "Scope") -> Json: ...
+
+
+class Scope:
+    """A run's variables, and the element that each unpacking stands for at the moment."""
+
+    __slots__ = ("elements", "task_record", "variables")
+
+    def __init__(
+        self,
+        variables: Mapping[str, Json],
+        task_record: Callable[[], Json],
+        elements: Mapping[Unpacking, Json] | None = None,
+    ) -> None:
+        self.variables = variables
+        self.task_record = task_record
+        self.elements = elements or {}
+
+    def read(self, name: str) -> Json:
+        if name == "@run":
+            return self.task_record()
+        if name not in self.variables:
+            raise Failure(ErrorType.TEMPLATE, f"variable '{name}' has no value yet; give it a default or store one")
+        return self.variables[name]
+
+    def having(self, values: Mapping[str, Json]) -> "Scope":
+        return Scope({**self.variables, **values}, self.task_record, self.elements)
+
+    def unpack(self, unpackings: Sequence[Unpacking]) -> list["Scope"]:
+        """One scope per element, with all the arrays advancing together; just this one if nothing is unpacked."""
+        if not unpackings:
+            return [self]
+        arrays = {unpacking: unpacking.whole(self) for unpacking in unpackings}
+        for unpacking, array in arrays.items():
+            if not isinstance(array, list):
+                raise Failure(ErrorType.TEMPLATE, f"{unpacking.source} needs an array, but got {brief(array)}")
+            if len(array) > MAX_UNPACKED:
+                message = f"{unpacking.source} has {len(array)} elements, over the limit of {MAX_UNPACKED}"
+                raise Failure(ErrorType.TEMPLATE, message)
+        if len(set(map(len, arrays.values()))) > 1:
+            lengths = ", ".join(f"{unpacking.source} has {len(array)}" for unpacking, array in arrays.items())
+            raise Failure(ErrorType.TEMPLATE, f"arrays unpacked together must be equally long, but {lengths}")
+        rows = zip(*arrays.values(), strict=True)
+        return [Scope(self.variables, self.task_record, dict(zip(arrays, row, strict=True))) for row in rows]

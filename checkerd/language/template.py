@@ -1,0 +1,73 @@
+"""Text and data with templates in them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol
+
+from checkerd.language.expression import Expression
+from checkerd.language.scope import Scope
+from checkerd.language.values import Json, to_text
+
+
+class Renderable(Protocol):
+    @property
+    def expressions(self) -> Sequence[Expression]: ...
+
+    def render(self, scope: Scope) -> Json: ...
+
+
+class Template:
+    """A string of plain pieces and `{{ … }}`."""
+
+    __slots__ = ("_parts", "expressions")
+
+    def __init__(self, parts: Sequence[str | Expression]) -> None:
+        self._parts = tuple(parts)
+        self.expressions = tuple([part for part in parts if not isinstance(part, str)])
+
+    def render(self, scope: Scope) -> Json:
+        """The value with its type if the string is exactly one template, else text."""
+        if len(self._parts) == 1 and self.expressions:
+            return self.expressions[0].value(scope)
+        return self.text(scope)
+
+    def text(self, scope: Scope) -> str:
+        return "".join([part if isinstance(part, str) else to_text(part.value(scope)) for part in self._parts])
+
+
+class DataTemplate:
+    """A JSON value whose strings, at any depth, may be templates."""
+
+    __slots__ = ("_data", "expressions")
+
+    def __init__(self, data: Json) -> None:
+        self._data = data
+        self.expressions = tuple(_expressions_in(data))
+
+    def render(self, scope: Scope) -> Json:
+        return _render(self._data, scope) if self.expressions else self._data
+
+
+def unpackings_of(templates: Iterable[Renderable | None]) -> list[Expression]:
+    return [each for template in templates if template for part in template.expressions for each in part.unpackings]
+
+
+def variables_read(templates: Iterable[Renderable | None]) -> set[str]:
+    return {name for template in templates if template for part in template.expressions for name in part.reads}
+
+
+def _expressions_in(data: Json) -> Iterator[Expression]:
+    if isinstance(data, Template):
+        yield from data.expressions
+    elif isinstance(data, list | dict):
+        for item in [*data, *data.values()] if isinstance(data, dict) else data:
+            yield from _expressions_in(item)
+
+
+def _render(data: Json, scope: Scope) -> Json:
+    if isinstance(data, Template):
+        return data.render(scope)
+    if isinstance(data, list):
+        return [_render(item, scope) for item in data]
+    if isinstance(data, dict):
+        return {to_text(_render(key, scope)): _render(item, scope) for key, item in data.items()}
+    return data

@@ -1,0 +1,110 @@
+"""JSON values: their types, equality, text form and conversion. A value is never changed in place."""
+
+from collections.abc import Hashable
+from typing import Any, TypeAlias
+
+import msgspec
+
+from checkerd.language.scalars import read_boolean, read_number
+
+Json: TypeAlias = Any
+
+MAX_NESTING = 100
+_KINDS = {
+    str: "string",
+    int: "number",
+    float: "number",
+    bool: "boolean",
+    list: "array",
+    dict: "object",
+    type(None): "null",
+}
+TYPE_NAMES = ("string", "number", "boolean", "array", "object", "null", "any")
+
+
+def kind_of(value: Json) -> str:
+    return _KINDS[type(value)]
+
+
+def to_json(value: Json) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def from_json(text: str) -> Json:
+    """Raises ValueError."""
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from None
+
+
+def to_text(value: Json) -> str:
+    return value if isinstance(value, str) else to_json(value)
+
+
+def shorten(text: str, limit: int = 200) -> str:
+    return text if len(text) <= limit else text[:limit] + "…"
+
+
+def brief(value: Json) -> str:
+    """A value as an error message quotes it."""
+    return shorten(to_json(value))
+
+
+def identity(value: Json) -> Hashable:
+    """A key that is equal for equal JSON values: 1 is 1.0, and true is not 1."""
+    if isinstance(value, list):
+        return tuple(map(identity, value))
+    if isinstance(value, dict):
+        return frozenset((key, identity(item)) for key, item in value.items())
+    return (bool, value) if isinstance(value, bool) else value
+
+
+class ValueType(msgspec.Struct, frozen=True):
+    """A variable's declared type."""
+
+    kind: str
+    element: "ValueType | None" = None
+
+    @classmethod
+    def parse(cls, text: str) -> "ValueType":
+        name = text.replace(" ", "").lower()
+        if name.startswith("array[") and name.endswith("]") and name.count("[") < MAX_NESTING:
+            return cls("array", cls.parse(name[6:-1]))
+        if name not in TYPE_NAMES:
+            raise ValueError(f"unknown type '{text}'; write {', '.join(TYPE_NAMES)} or array[TYPE]")
+        return cls(name)
+
+    def __str__(self) -> str:
+        return f"array[{self.element}]" if self.element else self.kind
+
+    def convert(self, value: Json, variable: str) -> Json:
+        """The value as this type. Raises ValueError, naming the variable."""
+        try:
+            return self._convert(value)
+        except ValueError:
+            raise ValueError(f"variable '{variable}' is of type {self} and cannot hold {brief(value)}") from None
+
+    def _convert(self, value: Json) -> Json:
+        if self.kind == "any":
+            return value
+        if isinstance(value, str):
+            value = self._from_text(value)
+        elif self.kind == "string" and isinstance(value, int | float):
+            value = to_json(value)
+        if kind_of(value) != self.kind:
+            raise ValueError
+        return [self.element._convert(item) for item in value] if self.element else value
+
+    def _from_text(self, text: str) -> Json:
+        match self.kind:
+            case "number":
+                return read_number(text)
+            case "boolean":
+                return read_boolean(text)
+            case "array" | "object":
+                return from_json(text)
+        return text
+
+
+ANY = ValueType("any")

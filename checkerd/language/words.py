@@ -1,0 +1,71 @@
+"""Splits the text of an `apicall` into words, before any value is put in."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from checkerd.language import marks
+from checkerd.language.expression import Expression
+from checkerd.language.scanner import scan_text
+from checkerd.language.scope import Scope
+from checkerd.language.template import Template
+
+# shlex forgets which words were quoted, and a quoted `|` or `;` is an ordinary argument.
+_PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|([^ \t\r\n'"\\]+)""", re.DOTALL)
+_GAP = re.compile(r"(?:[ \t\r\n]|\\\n)*")
+_ESCAPE_IN_QUOTES = re.compile(r'\\(?:\n|([$`"\\]))')
+_SHELL_OPERATOR = re.compile(r"(?:\|\|?|&&?|;)\Z|[2&]?>")
+
+
+class Words:
+    """A command line. Raises ValueError if it cannot be split."""
+
+    __slots__ = ("_words", "expressions")
+
+    def __init__(self, text: str, variables: Collection[str]) -> None:
+        expressions: list[Expression] = []
+        marked = ""
+        for part in scan_text(text, variables):
+            if isinstance(part, str):
+                marked += part
+            else:
+                marked += marks.text_mark(len(expressions))
+                expressions.append(part)
+        self.expressions = tuple(expressions)
+        self._words = tuple(self._compile(word) if expressions else word for word in split_words(marked))
+        if not self._words:
+            raise ValueError("the command is empty; name a program")
+
+    def render(self, scope: Scope) -> list[str]:
+        return [word if isinstance(word, str) else word.text(scope) for word in self._words]
+
+    def _compile(self, word: str) -> str | Template:
+        parts = [self.expressions[part] if isinstance(part, int) else part for part in marks.split_marks(word)]
+        return Template(parts) if any(isinstance(part, Expression) for part in parts) else word
+
+
+def split_words(text: str) -> Iterator[str]:
+    position = _skip_gap(text, 0)
+    while position < len(text):
+        start, word = position, ""
+        while piece := _PIECE.match(text, position):
+            word += _unquote(piece)
+            position = piece.end()
+        if text[position : position + 1] in ("'", '"', "\\"):
+            raise ValueError(f"the command has an unmatched {text[position]}; close it, or put a backslash before it")
+        if operator := _SHELL_OPERATOR.match(text[start:position]):
+            raise ValueError(
+                f"'{operator[0]}' needs a shell, and apicall runs without one; use the key 'shell', or quote the word"
+            )
+        yield word
+        position = _skip_gap(text, position)
+
+
+def _skip_gap(text: str, position: int) -> int:
+    gap = _GAP.match(text, position)
+    return gap.end() if gap else position
+
+
+def _unquote(piece: re.Match[str]) -> str:
+    if piece[2] is not None:
+        return _ESCAPE_IN_QUOTES.sub(lambda escape: escape[1] or "", piece[2])
+    return "" if piece[3] == "\n" else piece[1] or piece[3] or piece[4] or ""
