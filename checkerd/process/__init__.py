@@ -1,0 +1,1 @@
+"""Starting, capturing, limiting and ending processes; locks; run folders. Standard library only."""

@@ -1,0 +1,135 @@
+"""One command from start to outcome, in a process that is its subreaper."""
+
+import math
+import os
+import signal
+import time
+
+from checkerd.process import tree
+from checkerd.process.logfile import LogFile
+from checkerd.process.order import Order, Outcome, StopReason
+from checkerd.process.receipt import Receipt, Traces
+from checkerd.process.runfolder import STREAMS
+from checkerd.process.spawn import spawn
+from checkerd.process.stream import Stream
+from checkerd.process.watch import Watch
+
+# Time for a `| tee` left behind to finish. A daemon never closes the pipe, so this is all it gets.
+_LAST_OUTPUT_WAIT = 0.25
+# Children of sudo, and processes stuck in the kernel, outlive SIGKILL.
+_SIGKILL_WAIT = 5.0
+_STOP_POLL = 0.1
+
+
+class Execution:
+    """Raises NotStarted. The owner of `watch` calls `reap` on SIGCHLD."""
+
+    def __init__(self, order: Order, watch: Watch, receipt: Receipt) -> None:
+        self._order = order
+        self._watch = watch
+        self._outcome: Outcome = {"cpu_seconds": 0.0, "max_rss_bytes": 0}
+        self._terminated: set[int] = set()
+        self.has_children = True
+        stdout, stderr = (LogFile(f"{order['log_dir']}/{name}", order["max_log_size"]) for name in STREAMS)
+        self._streams = Stream(watch, stdout, receipt.capture if order["capture"] else None), Stream(watch, stderr)
+        self._began = time.monotonic()
+        before = time.clock_gettime(time.CLOCK_BOOTTIME)
+        try:
+            self._pid = spawn(order, self._streams[0].inlet, self._streams[1].inlet)
+        except BaseException:
+            for stream in self._streams:
+                stream.close()
+            raise
+        finally:
+            for stream in self._streams:
+                os.close(stream.inlet)
+        started = before, time.clock_gettime(time.CLOCK_BOOTTIME)
+        self.traces = Traces(pid=self._pid, started=started, pipes=[stream.inode for stream in self._streams])
+
+    @property
+    def has_open_output(self) -> bool:
+        return self._streams[0].is_open or self._streams[1].is_open
+
+    def stop(self, reason: StopReason) -> None:
+        """Has the whole tree ended, unless the command has already exited."""
+        if "status" not in self._outcome:
+            self._outcome.setdefault("stopped", reason)
+
+    def reap(self) -> None:
+        try:
+            while (ended := os.wait4(-1, os.WNOHANG))[0]:
+                pid, status, usage = ended
+                self._outcome["cpu_seconds"] += usage.ru_utime + usage.ru_stime
+                self._outcome["max_rss_bytes"] = max(self._outcome["max_rss_bytes"], usage.ru_maxrss * 1024)
+                if pid == self._pid:
+                    self._outcome.setdefault("status", os.waitstatus_to_exitcode(status))
+        except ChildProcessError:
+            self.has_children = False
+
+    def finish(self) -> Outcome:
+        """Returns when the command has exited, not when its output ends: it may have started a daemon."""
+        self._wait_for_exit()
+        if "stopped" in self._outcome:
+            self._end_tree()
+        self._outcome["seconds"] = time.monotonic() - self._began
+        self._take_last_output()
+        self._streams[0].capture = None
+        for name, stream in zip(STREAMS, self._streams, strict=True):
+            stream.log.trim()
+            if stream.log.size:
+                self._outcome.setdefault("log_sizes", {})[name] = stream.log.size
+            if stream.log.error:
+                self._outcome["log_error"] = stream.log.error
+        if self._outcome.get("status") != 0 or "stopped" in self._outcome:
+            self._outcome["stderr_tail"] = self._streams[1].tail.decode(errors="replace").strip()
+        return self._outcome
+
+    def _wait_for_exit(self) -> None:
+        own_limit = self._began + (self._order["timeout"] or math.inf)
+        limit = min(own_limit, self._order["deadline"] or math.inf)
+        while "status" not in self._outcome and "stopped" not in self._outcome:
+            left = limit - time.monotonic()
+            self._watch.wait(left)
+            if left <= 0:
+                self.stop("timeout" if limit == own_limit else "deadline")
+
+    def _end_tree(self) -> None:
+        kill_at = time.monotonic() + self._order["kill_after"]
+        self._terminate_all()
+        while self.has_children and (left := kill_at - time.monotonic()) > 0:
+            self._wait_for_children(min(left, _STOP_POLL))
+            # One forked just as the signal went out has missed it, and shows up as an orphan.
+            for process in self._descendants():
+                if process.parent == os.getpid() and process.pid not in self._terminated:
+                    self._terminated.add(process.pid)
+                    tree.send(process.pid, signal.SIGTERM, signal.SIGCONT)
+        while self.has_children and time.monotonic() < kill_at + _SIGKILL_WAIT:
+            for group in {process.group for process in self._descendants()}:
+                tree.send(-group, signal.SIGKILL)
+            self._wait_for_children(_STOP_POLL)
+        if self.has_children:
+            self._outcome["survivors"] = len(self._descendants())
+
+    def _terminate_all(self) -> None:
+        processes = self._descendants()
+        self._terminated = {process.pid for process in processes}
+        # By group, which a fork cannot outrun. They are all the command's own, since it leads a new session.
+        for group in {self._pid} | {process.group for process in processes}:
+            tree.send(-group, signal.SIGTERM, signal.SIGCONT)
+
+    def _wait_for_children(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while self.has_children and (left := until - time.monotonic()) > 0:
+            self._watch.wait(left)
+
+    def _take_last_output(self) -> None:
+        until = time.monotonic() + _LAST_OUTPUT_WAIT
+        # A read empties the pipe, so what the command itself wrote is taken in the first round.
+        while self.has_open_output:
+            left = until - time.monotonic()
+            self._watch.wait(left)
+            if left <= 0:
+                break
+
+    def _descendants(self) -> list[tree.Process]:
+        return tree.descendants([os.getpid()], tree.living_processes()) if self.has_children else []

@@ -1,0 +1,45 @@
+"""Locks that the daemon, `checker run` and supervisors share through `flock`."""
+
+import fcntl
+import os
+import re
+from contextlib import suppress
+from hashlib import blake2b
+
+
+class FileLock:
+    """Held as long as any process has `descriptor` open, or until `release`."""
+
+    __slots__ = ("descriptor",)
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+
+    @classmethod
+    def take(cls, path: str, holder: str) -> "FileLock | None":
+        """None if it is held. The file is never removed: two holders could then lock two files of one name."""
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return None
+        with suppress(OSError):
+            os.pwrite(descriptor, holder.encode() + b"\n", 0)
+        return cls(descriptor)
+
+    def release(self) -> None:
+        fcntl.flock(self.descriptor, fcntl.LOCK_UN)
+        os.close(self.descriptor)
+
+
+def holder_of(path: str) -> str:
+    with suppress(OSError), open(path, errors="replace") as file:
+        return file.readline().strip() or "another process"
+    return "another process"
+
+
+def lock_path(folder: str, key: str) -> str:
+    """Any text makes a safe file name, with enough of it left to recognise."""
+    readable = re.sub(r"[^A-Za-z0-9_-]+", "_", key[:48])
+    return f"{folder}/{readable}-{blake2b(key.encode(), digest_size=12).hexdigest()}"

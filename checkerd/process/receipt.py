@@ -1,0 +1,75 @@
+"""A call's receipt: the file that outlives the daemon and says whether the command started, and how it ended.
+
+A supervisor makes it, exclusively, before it starts the command. So within one boot a call with no receipt
+never started, and no call starts twice. It holds a JSON header, then the captured stdout.
+"""
+
+import json
+import os
+from typing import TypedDict
+
+from checkerd.process.order import Outcome
+
+MAX_CAPTURE = 128 << 20
+_HEADER_SIZE = 16 << 10
+
+
+class Traces(TypedDict):
+    """How to recognise the command's processes if its supervisor is killed."""
+
+    pid: int
+    started: tuple[float, float]  # CLOCK_BOOTTIME just before and after
+    pipes: list[int]
+
+
+class Header(TypedDict, total=False):
+    traces: Traces
+    outcome: Outcome
+
+
+class Receipt:
+    def __init__(self, path: str) -> None:
+        self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        self.captured = 0
+        self.capture_error: str | None = None
+
+    def capture(self, data: bytes) -> None:
+        if self.captured + len(data) > MAX_CAPTURE:
+            self.capture_error = f"it is over the limit of {MAX_CAPTURE >> 20} MiB; have the command print less"
+        try:
+            while data and not self.capture_error:
+                written = os.pwrite(self._file, data, _HEADER_SIZE + self.captured)
+                self.captured, data = self.captured + written, data[written:]
+        except OSError as error:
+            self.capture_error = f"it could not be stored: {error.strerror}"
+
+    def write(self, header: Header) -> None:
+        os.pwrite(self._file, json.dumps(header).encode() + b"\n", 0)
+
+    def close(self, *, sync: bool) -> None:
+        try:
+            if sync:
+                os.fsync(self._file)
+        finally:
+            os.close(self._file)
+
+
+def read_header(path: str) -> Header | None:
+    """None if the command never started. A header torn by a power cut reads as empty."""
+    try:
+        with open(path, "rb") as file:
+            header: Header = json.loads(file.readline(_HEADER_SIZE))
+            captured = header.get("outcome", {}).get("captured")
+            return {} if captured and file.seek(0, os.SEEK_END) < _HEADER_SIZE + captured else header
+    except FileNotFoundError:
+        return None
+    except ValueError:
+        return {}
+
+
+def read_captured(path: str, size: int) -> bytes:
+    file = os.open(path, os.O_RDONLY)
+    try:
+        return os.pread(file, size, _HEADER_SIZE)
+    finally:
+        os.close(file)

@@ -1,0 +1,66 @@
+"""Unix sockets that carry JSON lines and descriptors."""
+
+import json
+import os
+import socket
+from collections.abc import Callable, Sequence
+from typing import Any
+
+
+def listen(path: str, mode: int = 0o600) -> socket.socket:
+    def bind(listener: socket.socket, address: str) -> None:
+        listener.bind(address)
+        os.chmod(address, mode)  # before it listens, so nobody gets in under the umask's mode
+        listener.listen(socket.SOMAXCONN)
+
+    return _open(path, bind)
+
+
+def connect(path: str) -> socket.socket:
+    return _open(path, socket.socket.connect)
+
+
+def _open(path: str, attach: Callable[[socket.socket, str], None]) -> socket.socket:
+    # A socket's address holds 107 bytes; going through its folder's descriptor lifts that limit.
+    folder = os.open(os.path.dirname(path), os.O_PATH)
+    opened = socket.socket(socket.AF_UNIX)
+    try:
+        attach(opened, f"/proc/self/fd/{folder}/{os.path.basename(path)}")
+    except OSError:
+        opened.close()
+        raise
+    finally:
+        os.close(folder)
+    return opened
+
+
+class Channel:
+    """Messages over a blocking socket. Descriptors that come with them collect in `descriptors`."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.socket = connection
+        self.descriptors: list[int] = []
+        self._partial = b""
+
+    def send(self, message: Any, descriptors: Sequence[int] = ()) -> None:
+        line = json.dumps(message).encode() + b"\n"
+        sent = socket.send_fds(self.socket, [line], descriptors) if descriptors else 0
+        if sent < len(line):
+            self.socket.sendall(line[sent:])
+
+    def receive(self) -> list[Any]:
+        """The messages that one read completes. Raises EOFError when the other end has gone."""
+        try:
+            data, descriptors, _, _ = socket.recv_fds(self.socket, 1 << 16, 1)
+        except ConnectionError:
+            raise EOFError from None
+        if not data:
+            raise EOFError
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        self.descriptors += descriptors
+        *lines, self._partial = (self._partial + data).split(b"\n")
+        return [json.loads(line.decode()) for line in lines]
+
+    def take_descriptor(self) -> int | None:
+        return self.descriptors.pop() if self.descriptors else None

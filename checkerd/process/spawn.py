@@ -1,0 +1,75 @@
+"""Starts an order's command in a session of its own."""
+
+import errno
+import os
+import pwd
+import subprocess
+from functools import cache
+from typing import Any
+
+from checkerd.process.order import Order
+from checkerd.process.tree import CALL_VARIABLE
+
+_KEPT_FOR_OTHER_USERS = (b"PATH", b"LANG", b"LC_ALL", b"LC_CTYPE", b"TZ")
+
+
+class NotStarted(Exception):
+    """Says why the command could not start."""
+
+
+def spawn(order: Order, stdout: int, stderr: int) -> int:
+    """The pid. The caller reaps it."""
+    argv = order["argv"]
+    options: dict[str, Any] = {"cwd": order["workdir"], "env": _own_environment()}
+    try:
+        if order["user"]:
+            options |= _as_user(order["user"], order["workdir"], (stdout, stderr))
+        added = {**order["env"], CALL_VARIABLE: order["id"]}
+        options["env"] = options["env"] | {os.fsencode(name): os.fsencode(value) for name, value in added.items()}
+        child = subprocess.Popen(argv, stdout=stdout, stderr=stderr, start_new_session=True, **options)
+    except OSError as error:
+        raise NotStarted(_explain(error, order)) from None
+    except ValueError:
+        raise NotStarted("an argument or variable holds a NUL byte, which no program can be given") from None
+    child.returncode = 0  # or Popen would reap it first
+    return child.pid
+
+
+@cache
+def _own_environment() -> dict[bytes, bytes]:
+    return dict(os.environb)
+
+
+def _as_user(user: str, workdir: str | None, pipes: tuple[int, int]) -> dict[str, Any]:
+    try:
+        account = pwd.getpwuid(int(user)) if user.isdecimal() else pwd.getpwnam(user)
+    except (KeyError, OverflowError):
+        raise NotStarted(f"there is no user '{user}'") from None
+    if account.pw_uid == os.geteuid():
+        return {}
+    if os.geteuid() != 0:
+        raise NotStarted(f"only root can run a command as '{user}'; run checkerd as root, or remove 'user'")
+    for pipe in pipes:
+        os.fchown(pipe, account.pw_uid, account.pw_gid)  # or `echo >/dev/stderr` is denied
+    own = {"HOME": account.pw_dir, "USER": account.pw_name, "LOGNAME": account.pw_name, "SHELL": account.pw_shell}
+    return {
+        "user": account.pw_uid,
+        "group": account.pw_gid,
+        "extra_groups": os.getgrouplist(account.pw_name, account.pw_gid),
+        "cwd": workdir or (account.pw_dir if os.path.isdir(account.pw_dir) else "/"),
+        "env": {name: os.environb[name] for name in _KEPT_FOR_OTHER_USERS if name in os.environb}
+        | {name.encode(): os.fsencode(value) for name, value in own.items()},
+    }
+
+
+def _explain(error: OSError, order: Order) -> str:
+    program = order["argv"][0]
+    if order["workdir"] and error.filename == order["workdir"]:
+        return f"the workdir {order['workdir']}: {error.strerror}"
+    if error.errno == errno.ENOEXEC:
+        return "it is not a program; give a script a #! line"
+    if error.errno == errno.ENOENT and "/" not in program:
+        return "not found on PATH; install it, give its full path, or name it under 'plugins' in checkerd.yaml"
+    if error.errno == errno.ENOENT and os.path.exists(program):
+        return "the interpreter in its #! line was not found; check that line, and its line ending"
+    return str(error.strerror)

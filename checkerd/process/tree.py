@@ -1,0 +1,91 @@
+"""Finds and signals the processes that a command started."""
+
+import os
+import signal
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from checkerd.process.receipt import Traces
+
+CALL_VARIABLE = "CHECKERD_CALL"
+# Neither has "checkerd" in it, so that `pkill checkerd` leaves running commands alone.
+SUPERVISOR_NAME = b"ckd-supervisor"
+LINGERING_NAME = b"ckd-output"
+_TICK = 1 / os.sysconf("SC_CLK_TCK")
+
+
+class Process(NamedTuple):
+    pid: int
+    parent: int
+    group: int
+    session: int
+    started: float
+    name: bytes
+
+
+def living_processes() -> list[Process]:
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            head, _, rest = file.read(2048).rpartition(b")")
+            fields = rest.split()
+            # A process whose first thread has exited shows as a zombie while its others run on.
+            if fields[0] != b"Z" or int(fields[17]) > 1:
+                parent, group, session = map(int, fields[1:4])
+                found.append(
+                    Process(int(pid), parent, group, session, int(fields[19]) * _TICK, head.partition(b"(")[2])
+                )
+    return found
+
+
+def descendants(ancestors: Iterable[int], processes: list[Process]) -> list[Process]:
+    children: dict[int, list[Process]] = {}
+    for process in processes:
+        children.setdefault(process.parent, []).append(process)
+    found = [child for pid in ancestors for child in children.pop(pid, ())]
+    for process in found:
+        found.extend(children.pop(process.pid, ()))
+    return found
+
+
+def send(pid: int, *signals: int) -> None:
+    """A negative `pid` is a process group. One that has gone, or that `sudo` put out of reach, is passed over."""
+    with suppress(ProcessLookupError, PermissionError):
+        for number in signals:
+            os.kill(pid, number)
+
+
+def kill_leftovers(call_id: str, traces: Traces | None) -> None:
+    """Kills what is left of a command whose supervisor died, so that its processes have no common parent."""
+    deadline = time.monotonic() + 5
+    while (leftovers := _leftovers(call_id, traces)) and time.monotonic() < deadline:
+        for pid in leftovers:
+            send(pid, signal.SIGKILL)
+        time.sleep(0.02)
+
+
+def _leftovers(call_id: str, traces: Traces | None) -> set[int]:
+    own_session = os.getsid(0)
+    processes = [process for process in living_processes() if process.session not in (0, own_session)]
+    # A pid alone proves nothing, since it may have been given out again.
+    sessions = {process.session for process in processes if _belongs(process, call_id, traces)}
+    members = {process.pid for process in processes if process.session in sessions}
+    return members | {process.pid for process in descendants(members, processes)}
+
+
+def _belongs(process: Process, call_id: str, traces: Traces | None) -> bool:
+    if traces:
+        earliest, latest = traces["started"]
+        if process.started < earliest - 2 * _TICK:
+            return False
+        if process.pid == traces["pid"] and process.started <= latest:
+            return True
+        for stream in (1, 2):
+            with suppress(OSError):
+                if os.readlink(f"/proc/{process.pid}/fd/{stream}") in [f"pipe:[{pipe}]" for pipe in traces["pipes"]]:
+                    return True
+    with suppress(OSError), open(f"/proc/{process.pid}/environ", "rb") as environment:
+        return f"{CALL_VARIABLE}={call_id}".encode() in environment.read().split(b"\0")
+    return False

@@ -1,0 +1,1 @@
+"""The database: tasks, checkpoints, schedules and figures."""

@@ -1,0 +1,74 @@
+"""Stored tasks and their checkpoints."""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+
+import msgspec
+
+from checkerd.store.database import Row
+from checkerd.store.store import Store
+from checkerd.store.task import UNFINISHED, Task
+
+_decode = msgspec.json.Decoder(Task).decode
+
+
+class History:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._last_seq: int = store.read_now("SELECT COALESCE(MAX(seq), 0) FROM tasks")[0][0]
+
+    def next_seq(self) -> int:
+        self._last_seq = max(self._last_seq + 1, time.time_ns() // 1000)
+        return self._last_seq
+
+    def put(self, task: Task) -> None:
+        self._store.put("tasks", task.seq, task.uuid, task.name, task.status, msgspec.json.encode(task))
+
+    def get(self, uuid: str) -> Task | None:
+        return next(iter(_tasks(self._store.read_now("SELECT data FROM tasks WHERE uuid = ?", [uuid]))), None)
+
+    def latest_of(self, name: str) -> Task | None:
+        """The latest that ran or is to run, and failing that the latest skipped or missed."""
+        for condition in ("AND status NOT IN ('SKIPPED', 'MISSED')", ""):
+            sql = f"SELECT data FROM tasks WHERE name = ? {condition} ORDER BY seq DESC LIMIT 1"
+            if rows := self._store.read_now(sql, [name]):
+                return _decode(rows[0][0])
+        return None
+
+    def starting_with(self, prefix: str) -> list[Task]:
+        sql = "SELECT data FROM tasks WHERE uuid >= ? AND uuid < ? LIMIT 5"
+        return _tasks(self._store.read_now(sql, [prefix, prefix + "~"]))
+
+    def unfinished(self) -> list[Task]:
+        return _tasks(self._store.read_now("SELECT data FROM tasks WHERE status IN (?, ?) ORDER BY seq", UNFINISHED))
+
+    async def newest(self, name: str | None, statuses: Sequence[str], since: float | None, limit: int) -> list[Task]:
+        conditions: list[str] = ["seq >= ?"]
+        parameters: list[object] = [int((since or 0) * 1e6)]
+        if name is not None:
+            conditions.append("name = ?")
+            parameters.append(name)
+        if statuses:
+            conditions.append(f"status IN ({','.join('?' * len(statuses))})")
+            parameters += statuses
+        sql = f"SELECT data FROM tasks WHERE {' AND '.join(conditions)} ORDER BY seq DESC LIMIT ?"
+        return [
+            task for task in _tasks(await self._store.read(sql, [*parameters, limit])) if task.created >= (since or 0)
+        ]
+
+    def checkpoint(self, seq: int) -> dict[str, bytes]:
+        rows = self._store.read_now(
+            "SELECT key, data FROM checkpoints WHERE key > ? AND key < ?", [f"{seq}/", f"{seq}0"]
+        )
+        return {key.partition("/")[2]: data for key, data in rows}
+
+    def change_checkpoint(self, seq: int, entries: Mapping[str, bytes | None]) -> None:
+        for key, data in entries.items():
+            if data is None:
+                self._store.delete("checkpoints", f"{seq}/{key}")
+            else:
+                self._store.put("checkpoints", f"{seq}/{key}", data)
+
+
+def _tasks(rows: Iterable[Row]) -> list[Task]:
+    return [_decode(data) for (data,) in rows]

@@ -1,0 +1,140 @@
+"""Gathers the changes of many runs and commits them together, off the event loop."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Sequence
+from queue import SimpleQueue
+from typing import Any
+
+import anyio
+
+from checkerd.store.database import Changes, Database, Row, StoreError
+
+_UNHURRIED_DELAY = 0.2
+_RETRY_DELAY = 1.0
+
+
+class _Batch:
+    __slots__ = ("afterwards", "changes", "waiters")
+
+    def __init__(self) -> None:
+        self.changes: Changes = {}
+        self.waiters: list[tuple[asyncio.Future[None], bool]] = []
+        self.afterwards: list[Callable[[], None]] = []
+
+
+class Store:
+    """Changes made with no `await` between them land in one transaction. A failed commit is kept and tried again."""
+
+    def __init__(self, path: str, *, durable: bool, on_fault: Callable[[str | None], None]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._writer = Database(path, durable=durable)
+        self._near_reader = Database(path, durable=durable)
+        self._far_reader = Database(path, durable=durable)
+        self._far_reader_turn = anyio.CapacityLimiter(1)
+        self._on_fault = on_fault
+        self._next = _Batch()
+        self._collectors: dict[Callable[[], None], None] = {}
+        self._is_busy = self._has_timer = False
+        self._batches: SimpleQueue[_Batch] = SimpleQueue()
+        self.fault: str | None = None
+        threading.Thread(target=self._write_batches, name="store", daemon=True).start()
+
+    def put(self, table: str, *row: Any) -> None:
+        self._next.changes.setdefault(table, {})[row[0]] = row
+        self._commit_soon()
+
+    def delete(self, table: str, key: Any) -> None:
+        self._next.changes.setdefault(table, {})[key] = None
+        self._commit_soon()
+
+    def before_commit(self, collector: Callable[[], None]) -> None:
+        """Has `collector` put its rows at the last moment, once however often it asks."""
+        self._collectors[collector] = None
+        self._commit_soon()
+
+    def after_commit(self, action: Callable[[], None]) -> None:
+        self._next.afterwards.append(action)
+
+    def commit(self, *, patient: bool = True) -> asyncio.Future[None]:
+        """Done when every change so far is on disk. Unless `patient`, it fails if the first try does."""
+        done = self._loop.create_future()
+        self._next.waiters.append((done, patient))
+        if not self._is_busy:
+            self._is_busy = True
+            self._loop.call_soon(self._begin)
+        return done
+
+    def read_now(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        """For start-up, and for look-ups by key that must not let anything else happen meanwhile."""
+        return self._near_reader.read(sql, parameters)
+
+    def read_all(self, table: str) -> dict[str, bytes]:
+        return dict(self.read_now(f"SELECT key, data FROM {table}"))
+
+    def read_one(self, table: str, key: str) -> bytes | None:
+        rows = self.read_now(f"SELECT data FROM {table} WHERE key = ?", [key])
+        return rows[0][0] if rows else None
+
+    async def read(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        return await anyio.to_thread.run_sync(self._far_reader.read, sql, parameters, limiter=self._far_reader_turn)
+
+    def _commit_soon(self) -> None:
+        if not self._has_timer:
+            self._has_timer = True
+            self._loop.call_later(_UNHURRIED_DELAY, self._on_timer)
+
+    def _on_timer(self) -> None:
+        self._has_timer = False
+        if self._collectors or self._next.changes:
+            self.commit()
+
+    def _begin(self) -> None:
+        collectors, self._collectors = self._collectors, {}
+        for collect in collectors:
+            collect()
+        batch, self._next = self._next, _Batch()
+        self._batches.put(batch)
+
+    def _write_batches(self) -> None:
+        while True:
+            batch, fault = self._batches.get(), None
+            try:
+                self._writer.write(batch.changes)
+            except Exception as error:  # whatever it is, somebody is waiting to hear
+                fault = str(error)
+            self._loop.call_soon_threadsafe(self._end, batch, fault)
+
+    def _end(self, batch: _Batch, fault: str | None) -> None:
+        if fault != self.fault:
+            self.fault = fault
+            self._on_fault(fault)
+        if fault:
+            self._keep_for_retry(batch, fault)
+            self._loop.call_later(_RETRY_DELAY, self._begin)
+            return
+        for done, _ in batch.waiters:
+            if not done.done():
+                done.set_result(None)
+        # Behind the runs just woken: they start commands first, and what they store next joins this commit.
+        self._loop.call_soon(self._go_on, batch)
+
+    def _go_on(self, batch: _Batch) -> None:
+        if self._next.waiters:
+            self._begin()
+        else:
+            self._is_busy = False
+        for action in batch.afterwards:
+            action()
+
+    def _keep_for_retry(self, failed: _Batch, fault: str) -> None:
+        newer, self._next = self._next, failed
+        for table, rows in newer.changes.items():
+            failed.changes.setdefault(table, {}).update(rows)
+        failed.afterwards += newer.afterwards
+        waiters, failed.waiters = failed.waiters + newer.waiters, []
+        for done, patient in waiters:
+            if patient:
+                failed.waiters.append((done, patient))
+            elif not done.done():
+                done.set_exception(StoreError(fault))
