@@ -1,0 +1,44 @@
+VENV := .venv
+BIN := $(VENV)/bin
+export PYTHON PREFIX
+
+.PHONY: demo test lint bench install uninstall wheelhouse
+
+demo: $(VENV)/.product
+	@PATH="$(CURDIR)/$(BIN):$$PATH" sh etc/demo.sh
+
+test: $(VENV)/.tools
+	$(BIN)/pytest -n 4 $(ARGS)
+
+lint: $(VENV)/.tools
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: $(VENV)/.product .venv-peer/.done
+	$(BIN)/python -m tests.bench $(ARGS)
+
+install uninstall:
+	@sh systemd/install.sh $@
+
+# Everything that `make install` needs, for a host with no network and the same Python.
+wheelhouse: $(VENV)/.product
+	$(BIN)/pip wheel --quiet --wheel-dir wheelhouse . setuptools wheel
+
+$(BIN)/python:
+	@$(or $(PYTHON),python3) -c 'import sys; sys.exit("Python 3.11 or later is needed; name one with PYTHON=" * (sys.version_info < (3, 11)) or 0)'
+	$(or $(PYTHON),python3) -m venv $(VENV) || { rm -rf $(VENV); exit 1; }
+
+$(VENV)/.product: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(VENV)/.tools: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ $(VENV)/.product
+
+.venv-peer/.done: | $(BIN)/python
+	$(BIN)/python -m venv .venv-peer
+	.venv-peer/bin/pip install --quiet --disable-pip-version-check 'cronstable[speedups]==1.2.72'
+	@touch $@

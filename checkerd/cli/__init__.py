@@ -1,0 +1,1 @@
+"""The `checker` program: carries out a parsed request and presents the answer."""

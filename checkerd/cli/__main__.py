@@ -1,0 +1,3 @@
+from checkerd.cli.main import main
+
+main()

@@ -1,0 +1,135 @@
+"""Requests that the daemon answers."""
+
+import os
+import re
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from checkerd.cli.terminal import complain, exit_status, print_json
+from checkerd.cli.views import VIEWS, Record, show_outcome
+from checkerd.config.places import control_sockets
+from checkerd.control.client import Client
+from checkerd.control.options import Request
+from checkerd.errors import Refused
+
+if TYPE_CHECKING:
+    from checkerd.cli.follower import Follower
+
+
+def ask_daemon(request: Request) -> int:
+    paths = control_sockets(request.config)
+    client = Client(paths)
+    if request.makes_id:
+        return _start(request, client, paths)
+    if request.operation == "task.wait":
+        return _wait(request, client)
+    if request.operation == "task.logs":
+        return _logs(request, client, paths)
+    answer = client.ask(request.operation, request.arguments)
+    (print_json if request.as_json else VIEWS[request.operation])(answer)
+    return 0
+
+
+def _start(request: Request, client: Client, paths: Sequence[str]) -> int:
+    task_id = _new_id()
+    arguments = request.arguments | {"task_id": task_id}
+    is_unit = arguments.get("trigger") == "systemd"
+    if is_unit:
+        arguments["name"] = _unescape_unit_name(arguments["name"])
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    if warning := client.ask(request.operation, arguments).get("warning"):
+        complain(warning, "warning")
+    if not request.wait:
+        print_json({"task_uuid": task_id})
+        return 0
+    if is_unit:
+        signal.signal(signal.SIGTERM, lambda *_: _cancel_for_systemd(paths, task_id))
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+    try:
+        if request.follow or sys.stderr.isatty():
+            from checkerd.cli.follower import follower_for
+
+            record = _follow(task_id, follower_for(as_json=request.as_json, with_output=request.follow), client, paths)
+        else:
+            (record,) = client.ask("task.wait", {"tasks": [task_id]})
+    except KeyboardInterrupt:
+        complain(f"\nthe run goes on; to end it: checker task cancel {task_id}")
+        raise
+    (print_json if request.as_json else show_outcome)(record)
+    return exit_status(record)
+
+
+def _new_id() -> str:
+    # The uuid module takes longer to import than the daemon takes to answer.
+    digits = os.urandom(16).hex()
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
+
+
+def _unescape_unit_name(name: str) -> str:
+    """As systemd's %I does, except that `-` stays `-`."""
+    unescaped = re.sub(rb"\\x([0-9a-fA-F]{2})", lambda escape: bytes.fromhex(escape[1].decode()), name.encode())
+    return unescaped.decode(errors="replace")
+
+
+def _cancel_for_systemd(paths: Sequence[str], task_id: str) -> None:
+    try:
+        Client(paths, patient=True).ask("task.cancel", {"task": task_id, "by": "a stop of its systemd unit"})
+    except Refused as error:
+        complain(str(error))
+
+
+def _wait(request: Request, client: Client) -> int:
+    # By id, so that asking again after a restart does not pick a newer run of a named procedure.
+    ids = [client.ask("task.show", {"task": task})["task_uuid"] for task in request.arguments["tasks"]]
+    records = client.ask("task.wait", {"tasks": ids})
+    if request.as_json:
+        print_json(records)
+    else:
+        for record in records:
+            show_outcome(record)
+    return next(filter(None, map(exit_status, records)), 0)
+
+
+def _logs(request: Request, client: Client, paths: Sequence[str]) -> int:
+    from checkerd.cli.follower import Follower, follower_for
+
+    record = client.ask("task.show", {"task": request.arguments["task"]})
+    stream = request.arguments["stream"]
+    if request.as_json:
+        follower = Follower(None, {})
+        if request.follow:
+            (record,) = client.ask("task.wait", {"tasks": [record["task_uuid"]]})
+    else:
+        follower = Follower(None, {stream: sys.stdout}) if stream else follower_for(as_json=False, with_output=True)
+        if request.follow:
+            record = _follow(record["task_uuid"], follower, client, paths)
+    if not record["log_dir"]:
+        reason = record["run_error"] or "it has not started"
+        complain(f"task {record['task_uuid']} is {record['task_status']} and has no logs: {reason}")
+    elif not follower.is_attached:
+        follower.attach(record["log_dir"])
+    if request.as_json:
+        print_json(follower.new_events() if follower.is_attached else [])
+    else:
+        follower.catch_up(is_over=True)
+    return 0
+
+
+def _follow(task_id: str, follower: "Follower", client: Client, paths: Sequence[str]) -> Record:
+    def look(record: Record | None = None) -> None:
+        if not follower.is_attached:
+            # Not being able to show the run must not be taken for its outcome.
+            with suppress(Refused):
+                record = record or Client(paths).ask("task.show", {"task": task_id})
+                if record["log_dir"]:
+                    follower.attach(record["log_dir"])
+                follower.show_waiting(None if record["log_dir"] else record["waiting_for"])
+        follower.catch_up()
+
+    record: Record = client.ask("task.wait", {"tasks": [task_id]}, meanwhile=look)[0]
+    look(record)
+    follower.catch_up(is_over=True)
+    return record

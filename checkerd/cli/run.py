@@ -1,0 +1,123 @@
+"""`checker run`: the daemon's own runner, in the foreground, with a store that lasts as long as the run."""
+
+import os
+import signal
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from functools import partial
+
+import anyio
+
+from checkerd.cli.follower import Follower, follower_for
+from checkerd.cli.terminal import complain, exit_status, print_json
+from checkerd.cli.views import show_outcome
+from checkerd.config.settings import Settings, load_settings
+from checkerd.control.options import Request
+from checkerd.errors import Refused
+from checkerd.language.document import read_source
+from checkerd.language.loader import SUFFIXES, load_procedure
+from checkerd.language.model import Procedure
+from checkerd.runner.catalog import Entry
+from checkerd.runner.context import Context
+from checkerd.runner.keeper import Keeper, raise_file_limit
+from checkerd.runner.operations import TaskOperations
+from checkerd.runner.run import Run
+from checkerd.runner.runner import Runner
+from checkerd.store.store import Store
+from checkerd.store.task import Task
+
+_SHOW_INTERVAL = 0.05
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class _FilesCatalog:
+    """Looks beside the file being run, then in the procedures folder."""
+
+    def __init__(self, main: Procedure, settings: Settings) -> None:
+        self._folders = (os.path.dirname(os.path.abspath(main.path)), settings.places.procedures_dir)
+        self._settings = settings
+        self._entries = {main.name: Entry(main.name, main.path, main, None)}
+
+    def find(self, name: str) -> Entry:
+        if name not in self._entries:
+            paths = [f"{folder}/{name}{suffix}" for folder in self._folders for suffix in SUFFIXES]
+            if "/" in name or not (path := next(filter(os.path.isfile, paths), None)):
+                raise Refused(f"unknown procedure '{name}'; it is in neither {' nor '.join(self._folders)}")
+            self._entries[name] = Entry(
+                name, path, load_procedure(path, read_source(path), self._settings.defaults), None
+            )
+        return self._entries[name]
+
+    def has(self, name: str) -> bool:
+        return name in self._entries
+
+    def warning(self, name: str) -> None:
+        return None
+
+
+class _Observer:
+    def task_started(self, task: Task) -> None:
+        pass
+
+    def task_ended(self, task: Task) -> None:
+        pass
+
+    def trouble(self, task: Task, problem: str) -> None:
+        complain(problem, "warning")
+
+
+def run_file(request: Request) -> int:
+    settings, path = load_settings(request.config), request.arguments["file"]
+    procedure = load_procedure(path, read_source(path), settings.defaults)
+    raise_file_limit()
+    with tempfile.TemporaryDirectory(prefix="checker-run-", ignore_cleanup_errors=True) as state_dir:
+        run = anyio.run(_run, procedure, request, settings, state_dir)
+    record = run.record()
+    (print_json if request.as_json else show_outcome)(record)
+    return exit_status(record)
+
+
+async def _run(procedure: Procedure, request: Request, settings: Settings, state_dir: str) -> Run:
+    store = Store(f"{state_dir}/checkerd.db", durable=False, on_fault=lambda fault: complain(fault or "", "warning"))
+    make_keeper = partial(Keeper, outlives_owner=False, config=request.config)
+    context = Context(settings, state_dir, store, _FilesCatalog(procedure, settings), _Observer(), make_keeper)
+    group = anyio.create_task_group()
+    runner = Runner(context, group)
+    runner.operations |= TaskOperations(runner).by_name()
+    run = runner.prepare(procedure, request.arguments["values"], "run", delay=0 if request.arguments["now"] else None)
+    context.processes.pool.warm_up()
+    with anyio.open_signal_receiver(*_STOP_SIGNALS) as signals:
+        async with group:
+            group.start_soon(_cancel_on_signal, signals, runner)
+            runner.submit(run)
+            await _show(run, follower_for(as_json=request.as_json, with_output=True))
+            # Nothing else would finish what it started and did not wait for.
+            while runner.live:
+                await next(iter(runner.live.values())).ended.wait()
+            group.cancel_scope.cancel()
+    return run
+
+
+async def _cancel_on_signal(signals: AsyncIterator[signal.Signals], runner: Runner) -> None:
+    async for number in signals:
+        for run in runner.live.values():
+            run.cut_short(f"Cancelled: by {number.name}")
+
+
+async def _show(run: Run, follower: Follower) -> None:
+    def look(waiting_for: str | None, is_over: bool) -> None:
+        # Trouble with the display, such as a reader that has left, is no reason to stop the run.
+        with suppress(Refused, OSError):
+            if not follower.is_attached and run.task.log_dir:
+                follower.attach(run.task.log_dir)
+            follower.show_waiting(waiting_for)
+            follower.catch_up(is_over=is_over)
+
+    is_over = False
+    while not is_over:
+        with anyio.move_on_after(_SHOW_INTERVAL):
+            await run.ended.wait()
+        is_over = run.ended.is_set()
+        # In a thread, since a slow reader must not hold up the run.
+        await anyio.to_thread.run_sync(look, None if run.task.log_dir else run.record()["waiting_for"], is_over)

@@ -1,0 +1,169 @@
+"""How each of the daemon's answers is shown to a person."""
+
+from collections.abc import Callable
+from typing import Any
+
+from checkerd.cli.terminal import compact, complain, harmless, local_time, print_fields, print_table, status_text
+from checkerd.language.scalars import show_duration
+
+Record = dict[str, Any]
+
+
+def show_status(status: Record) -> None:
+    broken = f", {len(status['broken'])} broken: {', '.join(status['broken'])}" if status["broken"] else ""
+    print_fields(
+        {
+            "daemon": f"checkerd {status['version']}, pid {status['pid']}, up since {local_time(status['started_at'])}",
+            "node": f"{status['node']} ({status['node_uuid']})",
+            "config": status["config"],
+            "procedures": f"{status['procedures']} in {status['procedures_dir']}{broken}",
+            "schedules": f"{status['schedules']}, on the {status['scheduler']} scheduler",
+            "tasks": f"{status['running']} running, {status['pending']} pending",
+            "faults": "\n".join(status["faults"]),
+        }
+    )
+
+
+def show_reload(status: Record) -> None:
+    print(f"reloaded {status['procedures']} procedures")
+    if status["broken"]:
+        complain(f"broken: {', '.join(status['broken'])}; see 'checker procedure list --failed'", "warning")
+
+
+def show_procedures(rows: list[Record]) -> None:
+    print_table(
+        ("NAME", "STATUS", "LAST RUN", "NEXT RUN", "DESCRIPTION"),
+        (
+            (row["name"], _state(row), local_time(row["last_run_at"]), _next_run(row), row["description"] or "")
+            for row in rows
+        ),
+    )
+    for row in rows:
+        if row["error"]:
+            print(f"\n{harmless(_breakage(row))}")
+
+
+def _state(row: Record) -> str:
+    return "BROKEN" if row["error"] else "RUNNING" if row["running"] else row["last_status"] or ""
+
+
+def _next_run(row: Record) -> str:
+    return "PAUSED" if row["paused"] else local_time(row["next_run_at"])
+
+
+def _breakage(row: Record) -> str:
+    fate = "its last good version stays in force" if row["in_force"] else "it cannot run"
+    return f"{row['name']} is broken, and {fate}:\n{row['error']}"
+
+
+def show_procedure(row: Record) -> None:
+    until = f"until {local_time(row['paused_until'])}" if row["paused_until"] else "until resumed"
+    print_fields(
+        {
+            "procedure": row["name"],
+            "description": row["description"],
+            "file": row["path"],
+            "error": row["error"] and _breakage(row),
+            "tags": ", ".join(row["tags"]),
+            "steps": ", ".join(row["steps"]),
+            "vars": "\n".join(_variable(name, each) for name, each in row["vars"].items()),
+            "timeout": row["timeout"] and show_duration(row["timeout"]),
+            "schedules": "\n".join(map(_schedule, row["schedules"])),
+            "paused": row["paused"] and ": ".join(filter(None, (until, row["pause_reason"]))),
+            "running": str(row["running"] or ""),
+            "last run": row["last_status"] and f"{row['last_status']} at {local_time(row['last_run_at'])}",
+        }
+    )
+
+
+def _variable(name: str, variable: Record) -> str:
+    required = " (required)" if variable["visibility"] == "public" else ""
+    default = f" = {compact(variable['default'])}" if "default" in variable else required
+    description = f"  # {variable['description']}" if variable["description"] else ""
+    return f"{name}: {variable['visibility']} {variable['type']}{default}{description}"
+
+
+def _schedule(schedule: Record) -> str:
+    parts = (
+        schedule["cron"] or f"once at {local_time(schedule['at'])}",
+        schedule["timezone"],
+        schedule["vars"] and f"with {compact(schedule['vars'])}",
+        schedule["cron"] and schedule["next_run_at"] and f"next at {local_time(schedule['next_run_at'])}",
+        schedule["timer"],
+        schedule["stored"] and f"stored as {schedule['id']}",
+    )
+    return ", ".join(filter(None, parts))
+
+
+def show_tasks(records: list[Record]) -> None:
+    print_table(
+        ("ID", "PROCEDURE", "STATUS", "CREATED", "TOOK", "STEP", "DETAIL"),
+        (
+            (
+                record["task_uuid"][:8],
+                record["task_name"],
+                record["task_status"],
+                local_time(record["created_at"]),
+                _took(record),
+                record["step"] or "",
+                record["run_error"] or (f"waiting for {record['waiting_for']}" if record["waiting_for"] else ""),
+            )
+            for record in records
+        ),
+    )
+
+
+def show_task(record: Record) -> None:
+    print_fields(
+        {
+            "task": record["task_uuid"],
+            "procedure": record["task_name"],
+            "instance": record["instance"],
+            "status": record["task_status"],
+            "step": record["step"],
+            "waiting for": record["waiting_for"],
+            "error": record["run_error"],
+            "trigger": record["trigger"],
+            "parent": record["parent_uuid"],
+            "node": record["worker_node"],
+            "created": local_time(record["created_at"]),
+            "started": local_time(record["started_at"]),
+            "finished": local_time(record["finished_at"]),
+            "took": _took(record),
+            "vars": "\n".join(f"{name} = {compact(value)}" for name, value in record["vars"].items()),
+            "log": record["task_message"],
+            "log folder": record["log_dir"],
+        }
+    )
+
+
+def show_outcome(record: Record) -> None:
+    """One line, and the error."""
+    took = f" in {_took(record)}" if _took(record) else ""
+    where = f" at step {record['step']}" if record["run_error"] and record["step"] else ""
+    name = harmless(record["task_name"])
+    print(
+        f"{name}: {status_text(record['task_status'])}{harmless(where)}{took} (task {record['task_uuid']})", flush=True
+    )
+    if record["run_error"]:
+        complain(record["run_error"], name)
+
+
+def _took(record: Record) -> str:
+    return "" if record["duration_seconds"] is None else show_duration(record["duration_seconds"])
+
+
+def show_cancel(record: Record) -> None:
+    state = status_text(record["task_status"]) if record["finished_at"] else "being cancelled"
+    print(f"task {record['task_uuid']}: {state}")
+
+
+VIEWS: dict[str, Callable[[Any], None]] = {
+    "status": show_status,
+    "reload": show_reload,
+    "procedure.list": show_procedures,
+    "procedure.show": show_procedure,
+    "task.list": show_tasks,
+    "task.show": show_task,
+    "task.cancel": show_cancel,
+}

@@ -1,0 +1,1 @@
+"""checkerd.yaml."""

@@ -1,0 +1,107 @@
+"""All of checkerd.yaml."""
+
+import ipaddress
+from contextlib import suppress
+from typing import Annotated, Any
+
+import msgspec
+from yaml import Node, SequenceNode
+
+from checkerd.config.places import ConfigDocument, Places, config_path, config_source, default_places
+from checkerd.language import shapes
+from checkerd.language.config import Config
+from checkerd.language.document import Rejected
+from checkerd.language.loader import Defaults
+from checkerd.language.reader import Reader
+from checkerd.language.shapes import Section
+from checkerd.language.variables import Variable, declare_variables
+from checkerd.language.words import split_words
+
+
+class _SettingsReader(ConfigDocument, Reader):
+    pass
+
+
+def _program(document: ConfigDocument, node: Node) -> tuple[str, ...]:
+    """A list of words, or one text to split."""
+    is_list = isinstance(node, SequenceNode)
+    shape = shapes.list_of(shapes.text) if is_list else shapes.parsed(lambda text: tuple(split_words(text)))
+    words = shape(document, node)
+    if not words:
+        document.reject(node, "the program is missing; write [program, argument, …]")
+    return (document.beside(words[0]) if "/" in words[0] else words[0], *words[1:])
+
+
+def _address(text: str) -> str:
+    try:
+        return str(ipaddress.ip_interface(text).ip)
+    except ValueError:
+        raise ValueError(f"'{text}' is not an IP address; write one like 192.0.2.10") from None
+
+
+class NodeSection(Section, frozen=True, kw_only=True):
+    name: Annotated[str | None, shapes.text] = None
+    uuid: Annotated[str | None, shapes.text] = None
+
+
+class ClusterSection(Section, frozen=True, kw_only=True):
+    vip: Annotated[str | None, shapes.parsed(_address)] = None
+
+
+class _File(Section, frozen=True, kw_only=True):
+    procedures_dir: Annotated[str | None, shapes.text] = None
+    state_dir: Annotated[str | None, shapes.text] = None
+    log_dir: Annotated[str | None, shapes.text] = None
+    runtime_dir: Annotated[str | None, shapes.text] = None
+    textfile_dir: Annotated[str | None, shapes.text] = None
+    scheduler: Annotated[str, shapes.one_of("scheduler", ("auto", "systemd", "internal"))] = "auto"
+    max_commands: Annotated[int, shapes.count] = 256
+    vars: Annotated[dict[str, Variable], declare_variables] = {}
+    defaults: Annotated[dict[str, Any], Config.read_keys] = {}
+    plugins: Annotated[dict[str, tuple[str, ...]], shapes.map_of(_program)] = {}
+    default_plugin: Annotated[tuple[str, ...], _program] = ()
+    node: Annotated[NodeSection, NodeSection.read] = NodeSection()
+    cluster: Annotated[ClusterSection, ClusterSection.read] = ClusterSection()
+
+
+SETTINGS_KEYS = frozenset(name.replace("_", "-") for name in _File.__struct_fields__)
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    path: str
+    source: bytes
+    places: Places
+    scheduler: str
+    max_commands: int
+    defaults: Defaults
+    plugins: dict[str, tuple[str, ...]]
+    default_plugin: tuple[str, ...]
+    node: NodeSection
+    cluster: ClusterSection
+
+
+def load_settings(option: str | None) -> Settings:
+    """From `--config`, the environment or the usual place. Raises LoadError."""
+    path, required = config_path(option)
+    source = config_source(path, required)
+    reader = _SettingsReader(path, source)
+    file, places = _File(), default_places()
+    with suppress(Rejected):
+        if reader.root:
+            # Variables first, since the defaults' templates may use them.
+            given = dict(sorted(_File.nodes(reader, reader.root).items(), key=lambda pair: pair[0] != "vars"))
+            file = _File(**_File.read_nodes(reader, reader.root, given))
+            places = reader.places(places)
+    reader.finish()
+    return Settings(
+        path=path,
+        source=source,
+        places=places,
+        scheduler=file.scheduler,
+        max_commands=file.max_commands,
+        defaults=Defaults(Config(**file.defaults), file.vars),
+        plugins=file.plugins,
+        default_plugin=file.default_plugin,
+        node=file.node,
+        cluster=file.cluster,
+    )

@@ -1,0 +1,1 @@
+"""What can be asked of a daemon, and how: the command grammar and the socket client."""

@@ -1,0 +1,68 @@
+"""The client side of the control socket: one JSON line each way."""
+
+import select
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from checkerd.errors import Refused, Unreachable
+from checkerd.process import sockets
+
+_RESTART_PATIENCE = 30.0
+_ANSWER_PATIENCE = 60.0
+_MEANWHILE_INTERVAL = 0.05
+
+
+class Client:
+    def __init__(self, paths: Sequence[str], *, patient: bool = False) -> None:
+        """`patient` waits for a daemon that is restarting."""
+        self._paths = paths
+        self._channel = self._await_daemon() if patient else self._connect()
+
+    def ask(self, operation: str, arguments: dict[str, Any], meanwhile: Callable[[], None] | None = None) -> Any:
+        """Asks again if the daemon restarts: every operation is safe to repeat."""
+        while True:
+            try:
+                self._channel.send({"op": operation, "args": arguments})
+                answer = self._receive(meanwhile, endless=operation == "task.wait")
+                break
+            except (EOFError, ConnectionError):
+                self._channel.socket.close()
+                self._channel = self._await_daemon()
+        if "error" in answer:
+            refusal = Refused(answer["error"])
+            refusal.exit_status = answer["exit_status"]
+            raise refusal
+        return answer["result"]
+
+    def _receive(self, meanwhile: Callable[[], None] | None, *, endless: bool) -> Any:
+        give_up = time.monotonic() + _ANSWER_PATIENCE
+        while endless or time.monotonic() < give_up:
+            if select.select([self._channel.socket], [], [], _MEANWHILE_INTERVAL if meanwhile else _ANSWER_PATIENCE)[0]:
+                if answers := self._channel.receive():
+                    return answers[0]
+            elif meanwhile:
+                meanwhile()
+        raise Unreachable(f"the daemon did not answer in {_ANSWER_PATIENCE:.0f} s; it may still do what was asked")
+
+    def _connect(self) -> sockets.Channel:
+        for path in self._paths:
+            try:
+                channel = sockets.Channel(sockets.connect(path))
+            except PermissionError:
+                raise Unreachable(f"no permission to use {path}; run as root, or join the group 'checkerd'") from None
+            except OSError:
+                continue
+            self._paths = [path]
+            return channel
+        where = " or ".join(self._paths)
+        raise Unreachable(f"the daemon is not running: nothing answers at {where}; try 'systemctl start checkerd'")
+
+    def _await_daemon(self) -> sockets.Channel:
+        give_up = time.monotonic() + _RESTART_PATIENCE
+        while time.monotonic() < give_up:
+            try:
+                return self._connect()
+            except Unreachable:
+                time.sleep(0.1)
+        raise Unreachable("the daemon went away and has not come back; tasks that it stored go on when it does")

@@ -1,0 +1,195 @@
+"""The `checker` command line. A command only parses: it returns the Request, for the caller to carry out."""
+
+from typing import Any
+
+import click
+
+from checkerd import __version__
+from checkerd.control.options import (
+    DURATION,
+    PAST_TIME,
+    Group,
+    Request,
+    config_option,
+    name_argument,
+    values_of,
+    variable_options,
+)
+from checkerd.errors import Refused
+
+STATUSES = ("PENDING", "RUNNING", "SUCCESS", "ERROR", "TIMEOUT", "CANCELLED", "SKIPPED", "MISSED")
+_now = click.option("--now", is_flag=True, help="Skip the start delay.")
+_wait = click.option("--wait", is_flag=True, help="Wait for the run to end, and exit as it did.")
+_follow = click.option("--follow", "-f", is_flag=True, help="Like --wait, and show its steps and output.")
+_task_id = click.argument("task", metavar="ID")
+
+
+@click.group(
+    cls=Group,
+    params=[config_option()],
+    example="checker run backup.yaml --var database=shop\nchecker task list --status error",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, prog_name="checker")
+def checker(config: str | None) -> None:
+    """Run procedures, and ask the checkerd daemon about them.
+
+    Exit status: 0 success, 1 error or cancelled, 2 refused, 124 timeout, 75 skipped, 69 no daemon.
+    """
+
+
+@checker.command(example="checker run backup.yaml --var database=shop")
+@click.argument("file")
+@variable_options
+@_now
+def run(file: str, each: Any, many: Any, now: bool) -> Request:
+    """Run one procedure in the foreground, with no daemon."""
+    return Request("run", {"file": file, "values": values_of(each, many), "now": now})
+
+
+@checker.command(example="checker lint /etc/checkerd/procedures /etc/checkerd/checkerd.yaml")
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+def lint(paths: tuple[str, ...]) -> Request:
+    """Check procedures, folders of them, or checkerd.yaml."""
+    return Request("lint", {"paths": paths})
+
+
+@checker.command(example="checker status --json")
+def status() -> Request:
+    """Show how the daemon is doing."""
+    return Request("status", {})
+
+
+@checker.command(example="checker reload")
+def reload() -> Request:
+    """Have the daemon read checkerd.yaml and every procedure again."""
+    return Request("reload", {})
+
+
+@checker.group(example="checker procedure execute backup --wait")
+def procedure() -> None:
+    """List, show and start the daemon's procedures."""
+
+
+@procedure.command("list", example="checker procedure list --failed")
+@click.option("--failed", is_flag=True, help="Only those that are broken or whose last run failed.")
+@click.option("--tag", "tags", multiple=True, help="Only those with this tag.")
+def list_procedures(failed: bool, tags: tuple[str, ...]) -> Request:
+    """List procedures, with their last and next runs."""
+    return Request("procedure.list", {"failed": failed, "tags": list(tags)})
+
+
+@procedure.command("show", example="checker procedure show backup")
+@name_argument
+def show_procedure(name: str) -> Request:
+    """Show a procedure's variables, steps and schedules."""
+    return Request("procedure.show", {"name": name})
+
+
+@procedure.command(example="checker procedure execute backup --var database=shop --follow")
+@name_argument
+@variable_options
+@_now
+@_wait
+@_follow
+@click.option("--as-unit", is_flag=True, hidden=True)
+def execute(name: str, each: Any, many: Any, now: bool, wait: bool, follow: bool, as_unit: bool) -> Request:
+    """Start a procedure, and print its task id once that is stored."""
+    arguments = {
+        "name": name,
+        "values": values_of(each, many),
+        "now": now,
+        "trigger": "systemd" if as_unit else "manual",
+    }
+    return Request("procedure.execute", arguments, makes_id=True, wait=wait or follow or as_unit, follow=follow)
+
+
+@checker.group(example="checker task logs backup --follow")
+def task() -> None:
+    """Look at runs, wait for them and cancel them.
+
+    An ID is a task's id, the start of one, or a procedure's name for its latest run.
+    """
+
+
+@task.command("list", example="checker task list --procedure backup --status error --since 2d")
+@click.option("--procedure", "--name", "name", metavar="NAME", help="Only this procedure's.")
+@click.option(
+    "--status",
+    "statuses",
+    type=click.Choice(STATUSES, case_sensitive=False),
+    multiple=True,
+    metavar="STATUS",
+    help=f"Only those in one of: {', '.join(STATUSES).lower()}.",
+)
+@click.option("--since", type=PAST_TIME, help="Only those made since a time, or within a duration.")
+@click.option("--limit", type=click.IntRange(1, 1_000_000), default=50, show_default=True, metavar="N")
+def list_tasks(name: str | None, statuses: tuple[str, ...], since: float | None, limit: int) -> Request:
+    """List tasks, newest first."""
+    return Request("task.list", {"name": name, "statuses": list(statuses), "since": since, "limit": limit})
+
+
+@task.command("show", example="checker task show backup")
+@_task_id
+def show_task(task: str) -> Request:
+    """Show a task, and what it is waiting for."""
+    return Request("task.show", {"task": task})
+
+
+@task.command("wait", example="checker task wait 3f2a 9c1d")
+@click.argument("tasks", nargs=-1, required=True, metavar="ID...")
+def wait_for_tasks(tasks: tuple[str, ...]) -> Request:
+    """Wait for tasks to end, and exit as the first that did not succeed."""
+    return Request("task.wait", {"tasks": list(tasks)})
+
+
+@task.command(example="checker task logs backup --stderr")
+@_task_id
+@click.option("--follow", "-f", is_flag=True, help="Keep printing until the run ends.")
+@click.option("--stdout", is_flag=True, help="Only the bytes of stdout.")
+@click.option("--stderr", is_flag=True, help="Only the bytes of stderr.")
+def logs(task: str, follow: bool, stdout: bool, stderr: bool) -> Request:
+    """Print a run's steps and output. With --json, its events."""
+    if stdout and stderr:
+        raise click.UsageError("give --stdout or --stderr; with neither, both are shown")
+    stream = "stdout" if stdout else "stderr" if stderr else None
+    return Request("task.logs", {"task": task, "stream": stream}, follow=follow)
+
+
+@task.command(example="checker task cancel backup")
+@_task_id
+def cancel(task: str) -> Request:
+    """Cancel a task, ending all of its processes."""
+    return Request("task.cancel", {"task": task})
+
+
+@checker.group(example="checker scheduler request reschedule --task backup --delay 10m")
+def scheduler() -> None:
+    """Ask for a task to be run again."""
+
+
+@scheduler.group(example="checker scheduler request reschedule --task backup --delay 10m")
+def request() -> None:
+    """Make a request of the scheduler."""
+
+
+@request.command(example="checker scheduler request reschedule --task backup --delay 10m")
+@click.option("--task", required=True, metavar="ID", help="The task to repeat.")
+@click.option("--delay", type=DURATION, help="Wait this long, in place of the start delay.")
+@click.option("--node", metavar="NAME", help="The node to run it on.")
+@_wait
+def reschedule(task: str, delay: float | None, node: str | None, wait: bool) -> Request:
+    """Start the same procedure with the same values again, and print the new task id."""
+    return Request("task.reschedule", {"task": task, "delay": delay, "node": node}, makes_id=True, wait=wait)
+
+
+def parse_quietly(words: list[str]) -> Request:
+    """For a procedure's built-in `checker`: prints nothing, and reads no file."""
+    try:
+        if not words or words[0] == "--version":
+            raise click.UsageError("a command is missing")
+        with checker.make_context("checker", list(words), obj="built-in", help_option_names=[]) as context:
+            parsed: Request = checker.invoke(context)
+    except click.ClickException as error:
+        raise Refused(error.format_message()) from None
+    return parsed

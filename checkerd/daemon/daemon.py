@@ -1,0 +1,220 @@
+"""Puts the daemon's parts together, and starts, reloads and stops them."""
+
+import gc
+import os
+import signal
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+import anyio
+from anyio.abc import TaskGroup
+
+from checkerd import __version__
+from checkerd.config.settings import Settings
+from checkerd.daemon.faults import Faults
+from checkerd.daemon.folder import ProcedureFolder
+from checkerd.daemon.log import log
+from checkerd.daemon.notify import ServiceNotifier
+from checkerd.daemon.observer import DaemonObserver
+from checkerd.daemon.overview import Overview
+from checkerd.daemon.premises import load_trusted_settings
+from checkerd.daemon.server import serve
+from checkerd.daemon.watcher import Watcher
+from checkerd.errors import Refused
+from checkerd.language.values import Json
+from checkerd.metrics.ledger import Ledger
+from checkerd.metrics.textfiles import Textfiles
+from checkerd.runner.context import Context
+from checkerd.runner.keeper import Keeper
+from checkerd.runner.node import Node
+from checkerd.runner.operations import TaskOperations
+from checkerd.runner.resume import resume_runs
+from checkerd.runner.runner import Runner
+from checkerd.schedule.internal import InternalScheduler
+from checkerd.schedule.scheduler import Scheduler
+from checkerd.schedule.systemd import Manager
+from checkerd.schedule.timers import Timers
+from checkerd.store.store import Store
+from checkerd.store.task import iso_time
+
+_STOP_LIMIT = 10.0
+# The default of 700 has a burst of runs spend a tenth of its time looking for garbage.
+_YOUNG_OBJECTS = 20_000
+
+
+class Daemon:
+    def __init__(self, settings: Settings, config_option: str | None, group: TaskGroup) -> None:
+        places = settings.places
+        self._config_option = config_option
+        self._group = group
+        self._started_at = time.time()
+        self._manager = Manager.find()
+        self._notifier = ServiceNotifier()
+        self._faults = faults = Faults()
+        self._reload_turn = anyio.Lock()
+        store = Store(f"{places.state_dir}/checkerd.db", durable=True, on_fault=faults.reporter("database"))
+        self._folder = ProcedureFolder(places.procedures_dir, settings.defaults, store, faults.reporter("procedures"))
+        self._watcher = Watcher(self._folder)
+        self._textfiles = Textfiles(
+            lambda: self._context.settings.places.textfile_dir,
+            lambda name: self._overview.figures(name),
+            lambda: len(faults.current),
+            faults.reporter("metrics"),
+        )
+        ledger = Ledger(store, self._textfiles.touch)
+        observer = DaemonObserver(ledger)
+        self._context: Context = Context(settings, places.state_dir, store, self._folder, observer, self._make_keeper)
+        self._runner = Runner(self._context, group)
+        self._scheduler = Scheduler(self._runner, self._folder.in_force, self._textfiles.touch)
+        self._timers = None
+        if settings.scheduler == "systemd" or (settings.scheduler == "auto" and self._manager.service):
+            self._timers = Timers(self._scheduler, self._manager, places, faults.reporter("timers"))
+        self._waker = self._timers or InternalScheduler(self._scheduler)
+        timer_name = self._timers.name_of if self._timers else lambda _: None
+        self._overview: Overview = Overview(self._folder, ledger, self._scheduler, timer_name)
+        self._folder.listeners.append(self._scheduler.follow_file)
+        self._scheduler.listeners += [self._textfiles.touch, self._waker.follow]
+        self._runner.operations |= TaskOperations(self._runner).by_name() | {
+            "status": self.status,
+            "reload": self.reload,
+            "procedure.list": self._overview.list_procedures,
+            "procedure.show": self._overview.show,
+            "schedule.tick": self._tick,
+        }
+
+    async def run(self) -> NoReturn:
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+            await self._start()
+            async for number in signals:
+                if number != signal.SIGHUP:
+                    break
+                self._group.start_soon(self._reload_on_signal)
+            await self._stop()
+
+    async def status(self) -> Json:
+        entries, places = self._folder.entries, self._context.settings.places
+        running = sum(run.task.status == "RUNNING" for run in self._runner.live.values())
+        return {
+            "version": __version__,
+            "pid": os.getpid(),
+            "node": self._context.node.name,
+            "node_uuid": self._context.node.uuid,
+            "started_at": iso_time(self._started_at),
+            "scheduler": "systemd" if self._timers else "internal",
+            "config": self._context.settings.path,
+            "procedures_dir": places.procedures_dir,
+            "procedures": len(entries),
+            "broken": sorted(self._folder.broken),
+            "schedules": len(self._scheduler.book.by_id),
+            "running": running,
+            "pending": len(self._runner.live) - running,
+            "commands": self._context.processes.pool.running,
+            "faults": list(self._faults.current.values()),
+        }
+
+    async def reload(self) -> Json:
+        """With a bad config the old one stays in force, and the procedures are read again all the same."""
+        async with self._reload_turn:
+            self._notifier.reloading()
+            try:
+                with anyio.CancelScope(shield=True):
+                    await self._reload()
+            finally:
+                self._notifier.ready()
+        if fault := self._faults.current.get("config"):
+            raise Refused(fault)
+        return await self.status()
+
+    async def _start(self) -> None:
+        await self._watcher.scan()
+        for name in self._scheduler.book.procedures:
+            if not self._folder.has(name):
+                self._scheduler.follow_file(name)
+        await resume_runs(self._runner)
+        self._scheduler.run_boot_schedules()
+        self._server = await serve(
+            self._context.settings.places.control_socket, self._context.operators, self._runner.operations
+        )
+        self._folder.listeners.append(self._log_file_change)
+        gc.freeze()
+        gc.set_threshold(_YOUNG_OBJECTS)
+        gc.enable()
+        self._notifier.ready()
+        log.info(
+            "ready", version=__version__, procedures=len(self._folder.entries), resumed=len(self._runner.live) or None
+        )
+        # Only after READY: asking systemd for units while it waits for this one can deadlock.
+        self._context.processes.pool.warm_up()
+        for loop in (self._textfiles.keep_current, self._watcher.run, self._waker.run, self._show_life):
+            self._group.start_soon(loop)
+
+    async def _stop(self) -> NoReturn:
+        """Runs are left as a crash would leave them, for the next daemon: there is one way to resume, not two."""
+        self._notifier.stopping()
+        self._server.close()
+        with anyio.move_on_after(_STOP_LIMIT):
+            if self._timers:
+                await self._timers.note_stopped()
+            await self._context.store.commit()
+            await self._textfiles.write()
+        log.info("stopped", left_to_resume=len(self._runner.live) or None)
+        os._exit(0)
+
+    async def _reload(self) -> None:
+        try:
+            self._use(load_trusted_settings(self._config_option))
+        except Refused as error:
+            self._faults.report("config", f"{error}\nthe previous config stays in force")
+        else:
+            self._faults.report("config", None)
+        self._folder.use_defaults(self._context.settings.defaults)
+        await self._watcher.scan()
+        if self._timers:
+            await self._timers.bring_in_step()
+        log.info("reloaded", procedures=len(self._folder.entries))
+
+    def _use(self, settings: Settings) -> None:
+        old = self._context.settings
+        fixed = {
+            key: (getattr(old.places, key), getattr(settings.places, key))
+            for key in ("procedures_dir", "state_dir", "runtime_dir", "textfile_dir")
+        }
+        for key, (before, after) in (fixed | {"scheduler": (old.scheduler, settings.scheduler)}).items():
+            if before != after:
+                raise Refused(f"{settings.path}: '{key.replace('_', '-')}' changes only on a restart; restart checkerd")
+        self._context.settings, self._context.node = settings, Node(settings)
+
+    async def _reload_on_signal(self) -> None:
+        with suppress(Refused):  # it is logged as a fault
+            await self.reload()
+
+    async def _tick(self, schedule: str) -> None:
+        self._scheduler.wake(schedule)
+        await self._context.store.commit(patient=False)
+
+    async def _show_life(self) -> NoReturn:
+        interval = min(self._notifier.watchdog_interval or 1, 1)
+        while True:
+            if self._notifier.watchdog_interval:
+                self._notifier.alive()
+            procedures, broken, tasks = map(len, (self._folder.entries, self._folder.broken, self._runner.live))
+            summary = f"{procedures} procedures, {broken} broken, {tasks} tasks under way"
+            self._notifier.status("; ".join([summary, *self._faults.current.values()]))
+            await anyio.sleep(interval)
+
+    def _log_file_change(self, name: str) -> None:
+        if not (entry := self._folder.entries.get(name)):
+            log.info("procedure removed", procedure=name)
+        elif entry.procedure and not entry.error:
+            log.info("procedure loaded", procedure=name)
+
+    def _make_keeper(self, receipts: str) -> Keeper:
+        problem = "systemd-run failed, so commands stay in the service and get no SIGTERM at shutdown"
+        return Keeper(
+            receipts,
+            outlives_owner=True,
+            config=self._config_option,
+            launcher=self._manager.scope_launcher,
+            on_launcher_failure=lambda: log.warning(problem),
+        )

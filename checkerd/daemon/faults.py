@@ -1,0 +1,24 @@
+"""What is wrong with the daemon itself at the moment."""
+
+from collections.abc import Callable
+from functools import partial
+
+from checkerd.daemon.log import log
+
+
+class Faults:
+    """Each is logged when it appears and when it clears, not every time it is met."""
+
+    def __init__(self) -> None:
+        self.current: dict[str, str] = {}
+
+    def reporter(self, part: str) -> Callable[[str | None], None]:
+        return partial(self.report, part)
+
+    def report(self, part: str, fault: str | None) -> None:
+        if fault and fault != self.current.get(part):
+            self.current[part] = fault
+            log.error("fault", part=part, problem=fault)
+        elif not fault and part in self.current:
+            del self.current[part]
+            log.info("fault cleared", part=part)

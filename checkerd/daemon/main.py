@@ -1,0 +1,57 @@
+"""The `checkerd` program."""
+
+import gc
+import os
+import sys
+
+import click
+
+from checkerd import __version__
+from checkerd.control.options import config_option, examples
+from checkerd.errors import Refused
+
+
+@click.command(
+    params=[config_option()],
+    epilog=examples("checkerd --config ./checkerd.yaml"),
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="checkerd")
+def main(config: str | None) -> None:
+    """Watch a folder of procedures and run them, in the foreground.
+
+    SIGHUP reloads. SIGTERM stops the daemon: running commands go on, and the next daemon continues their runs.
+    """
+    if os.getpid() == 1:
+        from checkerd.daemon.init import split_off_init
+
+        split_off_init()
+    try:
+        _serve(config and os.path.abspath(config))
+    except* Refused as refusals:
+        refusal = refusals.exceptions[0]
+        assert isinstance(refusal, Refused)
+        print(f"checkerd: {refusal}", file=sys.stderr)
+        os._exit(refusal.exit_status)
+
+
+def _serve(config: str | None) -> None:
+    # Nothing made while starting is garbage, and looking for some doubles the time with thousands of procedures.
+    gc.disable()
+    import anyio
+
+    from checkerd.daemon.daemon import Daemon
+    from checkerd.daemon.log import set_up_logging
+    from checkerd.daemon.premises import claim_folders, load_trusted_settings
+    from checkerd.runner.keeper import raise_file_limit
+
+    settings = load_trusted_settings(config)
+    claim_folders(settings)
+    set_up_logging()
+    raise_file_limit()
+
+    async def run() -> None:
+        async with anyio.create_task_group() as group:
+            await Daemon(settings, config, group).run()
+
+    anyio.run(run)

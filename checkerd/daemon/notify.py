@@ -1,0 +1,34 @@
+"""Tells systemd how the daemon is doing."""
+
+import os
+import time
+
+import sdnotify
+
+
+class ServiceNotifier:
+    def __init__(self) -> None:
+        self._notifier = sdnotify.SystemdNotifier()
+        if self._notifier.socket:
+            self._notifier.socket.settimeout(1)
+        self._status = ""
+        watchdog = os.environ.get("WATCHDOG_USEC", "")
+        self.watchdog_interval = int(watchdog) / 1e6 / 3 if watchdog.isdecimal() and int(watchdog) else None
+
+    def ready(self) -> None:
+        self._notifier.notify("READY=1")
+
+    def reloading(self) -> None:
+        self._notifier.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+
+    def stopping(self) -> None:
+        self._notifier.notify("STOPPING=1")
+
+    def alive(self) -> None:
+        self._notifier.notify("WATCHDOG=1")
+
+    def status(self, text: str) -> None:
+        if text != self._status:
+            self._status = text
+            # The library silently drops a message that is not Latin-1.
+            self._notifier.notify(f"STATUS={text.encode('unicode_escape').decode()}")

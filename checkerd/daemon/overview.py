@@ -1,0 +1,103 @@
+"""What the daemon says about its procedures: to the command line, and to Prometheus."""
+
+import time
+from collections.abc import Callable
+
+from msgspec import UNSET
+
+from checkerd.daemon.folder import ProcedureFolder
+from checkerd.language.values import Json
+from checkerd.metrics.exposition import ProcedureFigures
+from checkerd.metrics.ledger import Ledger, Series
+from checkerd.runner.catalog import Entry
+from checkerd.schedule.scheduler import Scheduler
+from checkerd.store.task import FAILED, iso_time
+
+
+class Overview:
+    def __init__(
+        self, folder: ProcedureFolder, ledger: Ledger, scheduler: Scheduler, timer_name: Callable[[str], str | None]
+    ) -> None:
+        self._folder = folder
+        self._ledger = ledger
+        self._scheduler = scheduler
+        self._timer_name = timer_name
+
+    def figures(self, name: str) -> ProcedureFigures | None:
+        if not (entry := self._folder.entries.get(name)):
+            return None
+        paused = self._scheduler.pauses.get(name) is not None
+        running, next_runs = self._ledger.running(name), self._scheduler.next_runs(name)
+        return ProcedureFigures(name, entry.error is None, paused, self.series_in_use(name), running, next_runs)
+
+    def series_in_use(self, name: str) -> dict[str, Series]:
+        """Without those of schedules that are gone, whose last failure nothing could ever clear."""
+        series, procedure = self._ledger.series_of(name), self._folder.in_force(name)
+        if series.keys() <= {""} or not procedure or procedure.config.instance:
+            return series
+        schedules = self._scheduler.book.of(name).values()
+        instances = {"", *(self._scheduler.instance_of(schedule, procedure) for schedule in schedules)}
+        return {instance: each for instance, each in series.items() if instance in instances}
+
+    async def list_procedures(self, failed: bool = False, tags: list[str] | None = None) -> Json:
+        rows = (self._row(self._folder.entries[name]) for name in sorted(self._folder.entries))
+        return [
+            row
+            for row in rows
+            if (not failed or row["failing"] or row["error"]) and set(tags or ()) <= set(row["tags"])
+        ]
+
+    async def show(self, name: str) -> Json:
+        entry = self._folder.find(name)
+        procedure = entry.procedure
+        variables = {
+            variable: {"type": str(each.type), "visibility": each.visibility, "description": each.description}
+            | ({} if each.default is UNSET else {"default": each.default})
+            for variable, each in (procedure.variables if procedure else {}).items()
+        }
+        return self._row(entry) | {
+            "vars": variables,
+            "steps": procedure.step_names if procedure else [],
+            "timeout": procedure.config.timeout if procedure else None,
+            "schedules": [self.describe_schedule(key) for key in self._scheduler.book.of(name)],
+        }
+
+    def describe_schedule(self, schedule_id: str) -> dict[str, Json]:
+        schedule = self._scheduler.book.by_id[schedule_id]
+        return {
+            "id": schedule_id,
+            "procedure": schedule.procedure,
+            "cron": schedule.calendar.text if schedule.calendar else None,
+            "at": iso_time(schedule.at),
+            "timezone": schedule.calendar.zone if schedule.calendar else None,
+            "vars": schedule.values,
+            "stored": schedule.is_stored,
+            "timer": self._timer_name(schedule_id),
+            "next_run_at": iso_time(self._scheduler.next_due(schedule, time.time())),
+        }
+
+    def _row(self, entry: Entry) -> dict[str, Json]:
+        name, procedure = entry.name, entry.procedure
+        runs = [series.last_run for series in self.series_in_use(name).values() if series.last_run]
+        last = max(runs, key=lambda run: run.finished, default=None)
+        pause = self._scheduler.pauses.get(name)
+        return {
+            "name": name,
+            "path": entry.path,
+            "error": entry.error,
+            "in_force": procedure is not None,
+            "description": procedure.config.description if procedure else None,
+            "tags": procedure.config.tags if procedure else (),
+            "schedule": [
+                each.calendar.text if each.calendar else "once" for each in self._scheduler.book.of(name).values()
+            ],
+            "paused": pause is not None,
+            "paused_until": iso_time(pause.until) if pause else None,
+            "pause_reason": pause.reason if pause else None,
+            "running": len(self._ledger.running(name)),
+            "failing": any(run.status in FAILED for run in runs),
+            "last_status": last.status if last else None,
+            "last_task_uuid": last.task if last else None,
+            "last_run_at": iso_time(last.finished) if last else None,
+            "next_run_at": iso_time(min(self._scheduler.next_runs(name).values(), default=None)),
+        }

@@ -1,0 +1,105 @@
+"""The control socket.
+
+A request is a line `{"op": …, "args": {…}}`. Its answer is a line with `result`, or with `error` and `exit_status`.
+"""
+
+import asyncio
+import os
+import traceback
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from inspect import signature
+from typing import Any
+
+import msgspec
+
+from checkerd.daemon.log import log
+from checkerd.errors import Refused
+from checkerd.process import sockets
+from checkerd.runner.runner import Operation
+
+MAX_REQUEST_BYTES = 16 << 20
+
+
+class _Request(msgspec.Struct):
+    op: str
+    args: msgspec.Raw = msgspec.Raw(b"{}")
+    id: Any = None  # given back, for a client that has several requests under way
+
+
+async def serve(path: str, operators: int | None, operations: Mapping[str, Operation]) -> asyncio.Server:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+    listener = sockets.listen(path)
+    if operators is not None and os.geteuid() == 0:
+        os.chown(path, -1, operators)
+    # An ordinary user's group may be shared with strangers.
+    os.chmod(path, 0o660 if os.geteuid() == 0 else 0o600)
+    loop = asyncio.get_running_loop()
+    return await loop.create_unix_server(lambda: _Connection(operations), sock=listener, backlog=4096)
+
+
+class _Connection(asyncio.Protocol):
+    def __init__(self, operations: Mapping[str, Operation]) -> None:
+        self._operations = operations
+        self._buffer = bytearray()
+        self._under_way: set[asyncio.Task[None]] = set()
+
+    def connection_made(self, transport: Any) -> None:
+        self._transport: asyncio.Transport = transport
+
+    def data_received(self, data: bytes) -> None:
+        self._buffer += data
+        if b"\n" in data:
+            *lines, self._buffer = self._buffer.split(b"\n")
+            for line in lines:
+                task = asyncio.create_task(self._answer(line))
+                self._under_way.add(task)
+                task.add_done_callback(self._under_way.discard)
+        if len(self._buffer) > MAX_REQUEST_BYTES:
+            self._send({"error": f"the request is over the limit of {MAX_REQUEST_BYTES >> 20} MiB", "exit_status": 2})
+            self._transport.close()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        for task in self._under_way:
+            task.cancel()
+
+    def pause_writing(self) -> None:
+        self._transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        self._transport.resume_reading()
+
+    async def _answer(self, line: bytearray) -> None:
+        answer: dict[str, Any] = {}
+        try:
+            request = msgspec.json.decode(line, type=_Request)
+            if request.id is not None:
+                answer["id"] = request.id
+            if not (operation := self._operations.get(request.op)):
+                raise Refused(f"the daemon does not know '{request.op}'; restart it if checkerd was upgraded")
+            arguments = _argument_decoder(operation).decode(request.args)
+            answer["result"] = await operation(**msgspec.structs.asdict(arguments))
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            answer |= {"error": f"bad request: {error}", "exit_status": 2}
+        except Refused as error:
+            answer |= {"error": str(error), "exit_status": error.exit_status}
+        except Exception as error:
+            log.error("a request failed", problem=traceback.format_exc())
+            answer |= {"error": f"the daemon failed: {error!r}; its log has more", "exit_status": 1}
+        self._send(answer)
+
+    def _send(self, answer: dict[str, Any]) -> None:
+        if not self._transport.is_closing():
+            self._transport.write(msgspec.json.encode(answer) + b"\n")
+
+
+@cache
+def _argument_decoder(operation: Operation) -> msgspec.json.Decoder[Any]:
+    """An operation's signature is the schema of its arguments."""
+    fields: list[Any] = [
+        (name, each.annotation) if each.default is each.empty else (name, each.annotation, each.default)
+        for name, each in signature(operation).parameters.items()
+    ]
+    return msgspec.json.Decoder(msgspec.defstruct("Arguments", fields, forbid_unknown_fields=True))

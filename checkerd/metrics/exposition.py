@@ -1,0 +1,103 @@
+"""The text of the metrics."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
+from checkerd import __version__
+from checkerd.metrics.ledger import Series
+from checkerd.store.task import Task
+
+_PROCEDURE_FAMILIES = {
+    "last_run_success": "1 if the last run succeeded, else 0.",
+    "last_success_timestamp_seconds": "When the last successful run ended.",
+    "last_run_timestamp_seconds": "When the last run ended.",
+    "last_run_duration_seconds": "How long the last run took, without its start delay and queueing.",
+    "last_run_cpu_seconds": "CPU time of the last run's commands.",
+    "last_run_max_rss_bytes": "Peak memory of the last run's largest process.",
+    "runs_total": "Tasks that have ended, by status.",
+    "running": "Runs under way.",
+    "running_since_timestamp_seconds": "When the oldest run under way started.",
+    "consecutive_failures": "Errors and timeouts since the last success.",
+    "valid": "1 if the file loads, 0 if it is broken.",
+    "paused": "1 if the schedules are paused.",
+    "next_run_timestamp_seconds": "When the next run is due. It stays in the past if that run never starts.",
+}
+# Present from the start, so that increase() sees the first of each.
+_USUAL_STATUSES = {"SUCCESS": 0, "ERROR": 0, "TIMEOUT": 0}
+_LABEL_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
+
+
+class ProcedureFigures(NamedTuple):
+    name: str
+    valid: bool
+    paused: bool
+    series: dict[str, Series]  # by instance
+    running: list[Task]
+    next_runs: dict[str, float]  # by instance
+
+
+def procedures_text(procedures: Iterable[ProcedureFigures]) -> bytes:
+    # By hand: the client library needs ten times as long per sample, and these are rewritten all day.
+    lines: dict[str, list[str]] = {family: [] for family in _PROCEDURE_FAMILIES}
+    for procedure in procedures:
+        for family, labels, value in _samples(procedure):
+            lines[family].append(f"checkerd_procedure_{family}{{{labels}}} {value}\n")
+    return "".join(_header(family) + "".join(samples) for family, samples in lines.items() if samples).encode()
+
+
+def _header(family: str) -> str:
+    name, kind = f"checkerd_procedure_{family}", "counter" if family.endswith("_total") else "gauge"
+    return f"# HELP {name} {_PROCEDURE_FAMILIES[family]}\n# TYPE {name} {kind}\n"
+
+
+def _samples(procedure: ProcedureFigures) -> Iterator[tuple[str, str, float]]:
+    labels = f'procedure="{procedure.name.translate(_LABEL_ESCAPES)}",runner="daemon"'
+    yield "valid", labels, int(procedure.valid)
+    yield "paused", labels, int(procedure.paused)
+    starts: dict[str, list[float]] = {}
+    for task in procedure.running:
+        starts.setdefault(task.instance, []).append(task.started or 0)
+    for instance in {**procedure.series, **procedure.next_runs, **starts} or [""]:
+        own = f'{labels},procedure_instance="{instance.translate(_LABEL_ESCAPES)}"' if instance else labels
+        yield from _series_samples(procedure.series.get(instance) or Series(), own)
+        yield "running", own, len(starts.get(instance, ()))
+        if instance in starts:
+            yield "running_since_timestamp_seconds", own, round(min(starts[instance]), 3)
+        if instance in procedure.next_runs:
+            yield "next_run_timestamp_seconds", own, procedure.next_runs[instance]
+
+
+def _series_samples(series: Series, labels: str) -> Iterator[tuple[str, str, float]]:
+    for status, count in (_USUAL_STATUSES | series.totals).items():
+        yield "runs_total", f'{labels},status="{status.lower()}"', count
+    yield "consecutive_failures", labels, series.consecutive_failures
+    if series.last_success:
+        yield "last_success_timestamp_seconds", labels, series.last_success
+    if run := series.last_run:
+        yield "last_run_success", labels, int(run.status == "SUCCESS")
+        yield "last_run_timestamp_seconds", labels, run.finished
+        yield "last_run_duration_seconds", labels, run.duration
+        yield "last_run_cpu_seconds", labels, round(run.cpu_seconds, 6)
+        yield "last_run_max_rss_bytes", labels, run.max_rss_bytes
+
+
+class DaemonMetrics:
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+        Gauge("checkerd_build_info", "The version of checkerd.", ["version"], registry=registry).labels(
+            __version__
+        ).set(1)
+        Gauge("checkerd_notifications_pending", "Notifications not yet delivered.", registry=registry)
+        self._heartbeat = Gauge(
+            "checkerd_heartbeat_timestamp_seconds", "When the daemon last wrote this.", registry=registry
+        )
+        self._faults = Gauge(
+            "checkerd_faults", "Faults of the daemon itself; checker status lists them.", registry=registry
+        )
+
+    def text(self, faults: int) -> bytes:
+        self._heartbeat.set_to_current_time()
+        self._faults.set(faults)
+        return generate_latest(self._registry)

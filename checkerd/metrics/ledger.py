@@ -1,0 +1,75 @@
+"""Running totals per procedure and instance. They are stored with each outcome, so pruning tasks leaves them alone."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from checkerd.store.store import Store
+from checkerd.store.task import FAILED, Task
+
+
+class LastRun(msgspec.Struct):
+    task: str
+    status: str
+    finished: float
+    duration: float
+    cpu_seconds: float
+    max_rss_bytes: int
+
+
+class Series(msgspec.Struct, omit_defaults=True):
+    totals: dict[str, int] = {}
+    last_run: LastRun | None = None
+    last_success: float | None = None
+    consecutive_failures: int = 0
+    updated: float = 0
+
+
+class Ledger:
+    def __init__(self, store: Store, on_change: Callable[[str], None]) -> None:
+        self._store = store
+        self._on_change = on_change
+        self._series: dict[str, dict[str, Series]] = {}
+        self._running: dict[str, dict[str, Task]] = {}
+        for key, data in store.read_all("series").items():
+            name, _, instance = key.partition("/")
+            self._series.setdefault(name, {})[instance] = msgspec.json.decode(data, type=Series)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._series)
+
+    def series_of(self, name: str) -> dict[str, Series]:
+        return self._series.get(name, {})
+
+    def running(self, name: str) -> list[Task]:
+        return list(self._running.get(name, {}).values())
+
+    def task_started(self, task: Task) -> None:
+        self._running.setdefault(task.name, {})[task.uuid] = task
+        self._on_change(task.name)
+
+    def task_ended(self, task: Task) -> None:
+        running = self._running.get(task.name, {})
+        if running.pop(task.uuid, None) and not running:
+            del self._running[task.name]
+        series = self._series.setdefault(task.name, {}).setdefault(task.instance, Series())
+        series.totals[task.status] = series.totals.get(task.status, 0) + 1
+        series.updated = task.updated
+        if task.started is not None or task.status in FAILED:
+            series.last_run = LastRun(
+                task.uuid, task.status, task.updated, task.duration or 0, task.cpu_seconds, task.max_rss_bytes
+            )
+        if task.status == "SUCCESS":
+            series.last_success, series.consecutive_failures = task.updated, 0
+        elif task.status in FAILED:
+            series.consecutive_failures += 1
+        self._store.put("series", f"{task.name}/{task.instance}", msgspec.json.encode(series))
+        self._on_change(task.name)
+
+    def forget(self, name: str, instance: str) -> None:
+        del self._series[name][instance]
+        if not self._series[name]:
+            del self._series[name]
+        self._store.delete("series", f"{name}/{instance}")
+        self._on_change(name)

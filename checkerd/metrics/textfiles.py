@@ -1,0 +1,102 @@
+"""Keeps the textfile collector's files current. Procedures are spread over pages, so a run rewrites only its own."""
+
+import os
+import re
+import time
+from collections.abc import Callable
+from typing import NoReturn
+
+import anyio
+
+from checkerd.metrics.exposition import DaemonMetrics, ProcedureFigures, procedures_text
+
+_PAGE_SIZE = 200
+_PAGE_NAME = re.compile(r"checkerd-procedures-[0-9]+\.prom")
+_WRITE_INTERVAL = 0.5
+_HEARTBEAT_INTERVAL = 1.4
+
+
+class Textfiles:
+    """`figures` gives None for a procedure that is gone."""
+
+    def __init__(
+        self,
+        folder: Callable[[], str],
+        figures: Callable[[str], ProcedureFigures | None],
+        fault_count: Callable[[], int],
+        on_fault: Callable[[str | None], None],
+    ) -> None:
+        self._folder = folder
+        self._figures = figures
+        self._fault_count = fault_count
+        self._on_fault = on_fault
+        self._daemon = DaemonMetrics()
+        self._pages: list[dict[str, None]] = []
+        self._page_of: dict[str, int] = {}
+        self._stale: set[int] = set()
+        self._written_to: tuple[str, int] | None = None
+        self._written_at = 0.0
+        self._turn = anyio.Lock()
+
+    def touch(self, name: str) -> None:
+        if name not in self._page_of:
+            if not self._pages or len(self._pages[-1]) >= _PAGE_SIZE:
+                self._pages.append({})
+            self._pages[-1][name] = None
+            self._page_of[name] = len(self._pages) - 1
+        self._stale.add(self._page_of[name])
+
+    async def keep_current(self) -> NoReturn:
+        while True:
+            if self._stale or time.monotonic() - self._written_at >= _HEARTBEAT_INTERVAL:
+                await self.write()
+            await anyio.sleep(_WRITE_INTERVAL)
+
+    async def write(self) -> None:
+        async with self._turn:
+            self._written_at = time.monotonic()
+            try:
+                await self._write_stale(self._folder())
+            except OSError as error:
+                self._written_to = None
+                self._on_fault(f"cannot write the metrics in {self._folder()}: {error.strerror}")
+            else:
+                self._on_fault(None)
+
+    async def _write_stale(self, folder: str) -> None:
+        os.makedirs(folder, 0o755, exist_ok=True)
+        place = folder, os.stat(folder).st_ino
+        is_whole = place != self._written_to
+        stale, self._stale = range(len(self._pages)) if is_whole else sorted(self._stale), set()
+        files = {"checkerd.prom": self._daemon.text(self._fault_count())}
+        for page in stale:
+            files[f"checkerd-procedures-{page + 1}.prom"] = self._render(page)
+            await anyio.lowlevel.checkpoint()
+        await anyio.to_thread.run_sync(_replace_files, folder, files, is_whole)
+        self._written_to = place
+
+    def _render(self, page: int) -> bytes:
+        figures = {name: self._figures(name) for name in self._pages[page]}
+        for name in [name for name, found in figures.items() if found is None]:
+            del self._pages[page][name], self._page_of[name]
+        return procedures_text(filter(None, figures.values()))
+
+
+def _replace_files(folder: str, files: dict[str, bytes], is_whole: bool) -> None:
+    for name, text in files.items():
+        with open(f"{folder}/.{name}.new", "wb", opener=_open_fresh) as file:
+            os.fchmod(file.fileno(), 0o644)
+            file.write(text)
+    # All at once, since after a restart a series may move from one page to another.
+    for name in files:
+        os.rename(f"{folder}/.{name}.new", f"{folder}/{name}")
+    for name in os.listdir(folder) if is_whole else ():
+        if _PAGE_NAME.fullmatch(name) and name not in files:
+            os.unlink(f"{folder}/{name}")
+
+
+def _open_fresh(path: str, flags: int) -> int:
+    """The collector's user may own the folder, and root must not write through a link planted there."""
+    if os.path.lexists(path):
+        os.unlink(path)
+    return os.open(path, flags | os.O_EXCL, 0o644)

@@ -1,0 +1,61 @@
+"""The built-in `checker` of an `apicall`: the command line's own syntax, served without starting a process."""
+
+import anyio
+
+from checkerd.control.grammar import parse_quietly
+from checkerd.engine.world import Ticket
+from checkerd.errors import Refused
+from checkerd.language.failures import ErrorType, Failure
+from checkerd.language.scalars import show_duration
+from checkerd.language.values import Json
+from checkerd.runner.run import Run
+
+
+class BuiltIn:
+    def __init__(self, run: Run, words: list[str]) -> None:
+        self._run = run
+        self._runner = run.runner
+        try:
+            self._request = parse_quietly(words)
+        except Refused as error:
+            raise Failure(ErrorType.COMMAND, f"checker: {error}") from None
+
+    @property
+    def is_served(self) -> bool:
+        return self._request.operation in self._runner.operations and self._request.config is None
+
+    async def perform(self, ticket: Ticket, timeout: float | None) -> Json:
+        try:
+            with anyio.move_on_after(timeout):
+                return await self._ask(ticket)
+        except Refused as error:
+            raise Failure(ErrorType.COMMAND, f"checker: {error}") from None
+        self._run.show_waiting(None)
+        if child := self._runner.live.get(ticket.id):
+            child.cut_short(f"Cancelled: its parent {self._run.task.uuid} stopped waiting")
+            await child.ended.wait()
+        raise Failure(ErrorType.TIMEOUT, f"checker did not end within {show_duration(timeout or 0)}")
+
+    async def _ask(self, ticket: Ticket) -> Json:
+        request, operations = self._request, self._runner.operations
+        arguments = dict(request.arguments)
+        if request.operation == "task.wait":
+            found = [await operations["task.show"](task) for task in arguments["tasks"]]
+            return await self._wait([record["task_uuid"] for record in found])
+        if request.makes_id:
+            # The ticket is the new task's id, so a resumed run finds its child and starts no second one.
+            arguments |= {"task_id": ticket.id, "parent": self._run.task.uuid}
+        if "trigger" in arguments:
+            arguments["trigger"] = "procedure"
+        answer = await operations[request.operation](**arguments)
+        if request.makes_id and (warning := answer.pop("warning", None)):
+            self._runner.context.observer.trouble(self._run.task, warning)
+        return (await self._wait([answer["task_uuid"]]))[0] if request.wait else answer
+
+    async def _wait(self, task_ids: list[str]) -> list[Json]:
+        records = await self._runner.wait_on_behalf(self._run, task_ids)
+        for record in records:
+            if record["task_status"] != "SUCCESS":
+                ending = f"{record['task_status']}: {record['run_error']}"
+                raise Failure(ErrorType.COMMAND, f"'{record['task_name']}' ({record['task_uuid']}) ended in {ending}")
+        return records

@@ -1,0 +1,57 @@
+"""What all the runs of one runner share."""
+
+import grp
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol
+
+from checkerd.config.places import OPERATORS_GROUP
+from checkerd.config.settings import Settings
+from checkerd.runner.catalog import Catalog
+from checkerd.runner.clock import SteadyClock
+from checkerd.runner.keeper import Keeper
+from checkerd.runner.locks import Locks
+from checkerd.runner.node import Node
+from checkerd.runner.processes import Processes
+from checkerd.store.history import History
+from checkerd.store.store import Store
+from checkerd.store.task import Task
+
+
+class Observer(Protocol):
+    def task_started(self, task: Task) -> None:
+        """Also called for a run that is resumed."""
+
+    def task_ended(self, task: Task) -> None:
+        """What this stores lands in the same transaction as the outcome."""
+
+    def trouble(self, task: Task, problem: str) -> None:
+        """Something went wrong that does not decide the run's outcome."""
+
+
+class Context:
+    def __init__(
+        self,
+        settings: Settings,
+        state_dir: str,
+        store: Store,
+        catalog: Catalog,
+        observer: Observer,
+        make_keeper: Callable[[str], Keeper],
+    ) -> None:
+        self.settings = settings
+        self.store = store
+        self.catalog = catalog
+        self.observer = observer
+        self.history = History(store)
+        self.clock = SteadyClock(store)
+        self.node = Node(settings)
+        self.locks = Locks(settings.places.lock_dir)
+        self.processes = Processes(state_dir, make_keeper, lambda: self.settings.max_commands)
+        self.operators = operators_group()
+
+
+def operators_group() -> int | None:
+    with suppress(KeyError):
+        return grp.getgrnam(OPERATORS_GROUP).gr_gid
+    return None

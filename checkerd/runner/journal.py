@@ -1,0 +1,81 @@
+"""What a run leaves behind as it goes: its checkpoint in the database and its events in the run folder."""
+
+import asyncio
+import time
+from functools import partial
+
+import msgspec
+
+from checkerd.engine.state import RunState
+from checkerd.language.model import Procedure
+from checkerd.language.values import Json
+from checkerd.process.runfolder import append_events
+from checkerd.runner.context import Context
+from checkerd.store.task import Task, iso_time
+
+SOURCE_ENTRY = "source"
+
+
+class Journal:
+    __slots__ = ("_context", "_events", "_has_events_fault", "_is_closed", "_spent", "_state", "_task", "_task_changed")
+
+    def __init__(self, task: Task, state: RunState, context: Context) -> None:
+        self._task = task
+        self._state = state
+        self._context = context
+        self._events: list[bytes] = []
+        self._spent: list[str] = []
+        self._task_changed = self._is_closed = self._has_events_fault = False
+
+    def begin(self, procedure: Procedure) -> None:
+        """Stores the version that the run keeps to its end."""
+        self._context.history.change_checkpoint(self._task.seq, {SOURCE_ENTRY: procedure.source})
+        self.task_changed()
+
+    def task_changed(self) -> None:
+        self._task_changed = True
+        self.state_changed()
+
+    def state_changed(self) -> None:
+        self._task.updated = time.time()
+        self._context.store.before_commit(self._collect)
+
+    def ticket_spent(self, call_id: str) -> None:
+        self._spent.append(call_id)
+        self.state_changed()
+
+    def close(self, *, keep_checkpoint: bool) -> None:
+        self._task_changed = True
+        self._is_closed = not keep_checkpoint
+        self._collect()
+        self._is_closed = True
+        dropped = [SOURCE_ENTRY] if keep_checkpoint else [SOURCE_ENTRY, *self._state.stored_keys]
+        self._context.history.change_checkpoint(self._task.seq, dict.fromkeys(dropped))
+        self.write_events()
+
+    def report(self, event: str, details: dict[str, Json]) -> None:
+        if self._task.log_dir:
+            if not self._events:
+                asyncio.get_running_loop().call_soon(self.write_events)
+            self._events.append(msgspec.json.encode({"time": iso_time(time.time()), "event": event, **details}) + b"\n")
+
+    def write_events(self) -> None:
+        events, self._events = self._events, []
+        try:
+            if events and self._task.log_dir:
+                append_events(self._task.log_dir, b"".join(events))
+        except OSError as error:
+            if not self._has_events_fault:
+                self._has_events_fault = True
+                self._context.observer.trouble(self._task, f"cannot write the run's events: {error}")
+
+    def _collect(self) -> None:
+        history = self._context.history
+        if self._task_changed:
+            self._task_changed = False
+            history.put(self._task)
+        if not self._is_closed:
+            history.change_checkpoint(self._task.seq, self._state.take_changes())
+        for call_id in self._spent:
+            self._context.store.after_commit(partial(self._context.processes.forget, call_id))
+        self._spent.clear()

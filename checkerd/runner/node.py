@@ -1,0 +1,40 @@
+"""This machine, as `run-on-node` and `run-on-vip` see it."""
+
+import socket
+import uuid
+from contextlib import suppress
+
+from checkerd.config.settings import Settings
+
+
+class Node:
+    def __init__(self, settings: Settings) -> None:
+        self.name = settings.node.name or socket.gethostname()
+        self.uuid = settings.node.uuid or _machine_uuid(self.name)
+        self._vip = settings.cluster.vip
+
+    def is_called(self, name_or_uuid: str) -> bool:
+        wanted = name_or_uuid.lower()
+        return wanted == self.name.lower() or wanted.replace("-", "") == self.uuid.lower().replace("-", "")
+
+    def objection(self, run_on_node: str | None, run_on_vip: bool) -> str | None:
+        """Why such a run does not belong here."""
+        if run_on_node and not self.is_called(run_on_node):
+            return f"run-on-node asks for '{run_on_node}', and this node is '{self.name}' ({self.uuid})"
+        if run_on_vip and self._vip and not _has_address(self._vip):
+            return f"run-on-vip asks for the node that holds the VIP {self._vip}, and this one does not"
+        return None
+
+
+def _machine_uuid(name: str) -> str:
+    with suppress(OSError, ValueError), open("/etc/machine-id") as file:
+        return str(uuid.UUID(file.read().strip()))
+    return str(uuid.uuid5(uuid.NAMESPACE_DNS, name))
+
+
+def _has_address(address: str) -> bool:
+    # Binding to it would prove nothing: hosts with a VIP often set ip_nonlocal_bind.
+    import ifaddr
+
+    held = (entry.ip for adapter in ifaddr.get_adapters() for entry in adapter.ips)
+    return address in (ip if isinstance(ip, str) else ip[0] for ip in held)

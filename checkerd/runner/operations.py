@@ -1,0 +1,131 @@
+"""What can be asked about tasks, over the control socket or through the built-in `checker`."""
+
+import re
+from collections.abc import Callable
+
+import anyio
+
+from checkerd.errors import Refused
+from checkerd.language.values import Json
+from checkerd.runner.run import Run
+from checkerd.runner.runner import Operation, Runner
+from checkerd.store.database import StoreError
+from checkerd.store.task import Task
+
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_CANCEL_PATIENCE = 2.0
+
+
+class TaskOperations:
+    """The caller chooses a new task's id, so that asking twice starts one."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._context = runner.context
+
+    def by_name(self) -> dict[str, Operation]:
+        return {
+            "procedure.execute": self.execute,
+            "task.reschedule": self.reschedule,
+            "task.list": self.list_tasks,
+            "task.show": self.show,
+            "task.wait": self.wait,
+            "task.cancel": self.cancel,
+        }
+
+    async def execute(
+        self,
+        name: str,
+        values: dict[str, Json] | None = None,
+        now: bool = False,
+        trigger: str = "manual",
+        task_id: str | None = None,
+        parent: str | None = None,
+    ) -> Json:
+        def prepare() -> Run:
+            procedure = self._context.catalog.find(name).runnable()
+            delay = 0 if now else None
+            return self._runner.prepare(procedure, values or {}, trigger, task_id=task_id, parent=parent, delay=delay)
+
+        return await self._start(prepare, task_id, parent)
+
+    async def reschedule(
+        self,
+        task: str,
+        delay: float | None = None,
+        node: str | None = None,
+        task_id: str | None = None,
+        parent: str | None = None,
+    ) -> Json:
+        def prepare() -> Run:
+            earlier = self.find(task)
+            if node and not self._context.node.is_called(node):
+                raise Refused(f"unknown node '{node}'; the only one is '{self._context.node.name}'")
+            procedure = self._context.catalog.find(earlier.name).runnable()
+            return self._runner.prepare(
+                procedure, earlier.values, "reschedule", task_id=task_id, parent=parent, delay=delay
+            )
+
+        return await self._start(prepare, task_id, parent)
+
+    async def list_tasks(
+        self, name: str | None = None, statuses: list[str] | None = None, since: float | None = None, limit: int = 50
+    ) -> Json:
+        if not self._context.store.fault:
+            await self._context.store.commit(patient=False)
+        return list(map(self._runner.record, await self._context.history.newest(name, statuses or (), since, limit)))
+
+    async def show(self, task: str) -> Json:
+        return self._runner.record(self.find(task))
+
+    async def wait(self, tasks: list[str]) -> Json:
+        found = [self.find(task) for task in tasks]
+        return [await self._runner.wait(task.uuid) for task in found]
+
+    async def cancel(self, task: str, by: str = "request") -> Json:
+        found = self.find(task)
+        if found.finished is not None:
+            raise Refused(f"task {found.uuid} has already ended ({found.status}), so there is nothing to cancel")
+        run = self._runner.live[found.uuid]
+        run.cut_short(f"Cancelled: by {by}")
+        await self._context.store.commit(patient=False)
+        with anyio.move_on_after(_CANCEL_PATIENCE):
+            await run.ended.wait()
+        return run.record()
+
+    def find(self, reference: str) -> Task:
+        """By id, by a procedure's name for its latest run, or by the start of an id."""
+        history = self._context.history
+        if task := self._runner.task(reference) or history.latest_of(reference):
+            return self._runner.task(task.uuid) or task
+        matches = (
+            history.starting_with(reference.lower()) if reference and not self._context.catalog.has(reference) else []
+        )
+        if len(matches) > 1:
+            raise Refused(
+                f"'{reference}' starts several task ids; give more of it: {', '.join(t.uuid for t in matches)}"
+            )
+        if not matches:
+            raise Refused(
+                f"no task has the id '{reference}', and no procedure of that name has run; see 'checker task list'"
+            )
+        return self._runner.task(matches[0].uuid) or matches[0]
+
+    async def _start(self, prepare: Callable[[], Run], task_id: str | None, parent: str | None) -> Json:
+        store = self._context.store
+        if task_id is not None and not _UUID.fullmatch(task_id):
+            raise Refused(f"'{task_id}' cannot be a task id; use a UUID in lower case")
+        if task_id and self._runner.task(task_id):
+            await store.commit(patient=bool(parent))
+            return {"task_uuid": task_id}
+        if store.fault and not parent:
+            raise StoreError(f"nothing was started: {store.fault}")
+        run = prepare()
+        warning = self._context.catalog.warning(run.task.name)
+        self._runner.submit(run)
+        try:
+            await store.commit(patient=bool(parent))
+        except StoreError as error:
+            run.cut_short(f"Cancelled: it could not be stored: {error}")
+            raise StoreError(f"nothing was started: {error}") from None
+        return {"task_uuid": run.task.uuid} | ({"warning": warning} if warning else {})

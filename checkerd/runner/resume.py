@@ -1,0 +1,50 @@
+"""Picks up the runs that the last daemon left unfinished."""
+
+import os
+
+from checkerd.engine.state import RunState
+from checkerd.language.document import LoadError
+from checkerd.language.loader import load_procedure
+from checkerd.language.model import Procedure
+from checkerd.language.variables import default_values
+from checkerd.process.lock import FileLock
+from checkerd.runner.journal import SOURCE_ENTRY
+from checkerd.runner.run import Run
+from checkerd.runner.runner import Runner
+from checkerd.store.task import Task
+
+
+async def resume_runs(runner: Runner) -> None:
+    context = runner.context
+    versions: dict[tuple[str, bytes], Procedure] = {}
+    runs = [_restore(task, runner, versions) for task in context.history.unfinished()]
+    held = await context.processes.adopt({ticket.id for run in runs for ticket in run.state.tickets})
+    for run in runs:
+        descriptors = [held[ticket.id] for ticket in run.state.tickets if ticket.id in held]
+        if descriptors and run.task.lock:
+            context.locks.inherit(run.task.lock, run.task.uuid, FileLock(descriptors.pop()))
+        for descriptor in descriptors:
+            os.close(descriptor)
+    # Those that held a lock get it back first, and the queues keep their order.
+    queued = sorted((run for run in runs if run.task.queued_at), key=lambda run: run.task.queued_at or 0)
+    for run in [run for run in runs if run.task.status == "RUNNING"] + [
+        run for run in queued if run.task.status == "PENDING"
+    ]:
+        run.queue_for_lock()
+    for run in runs:
+        runner.launch(run)
+
+
+def _restore(task: Task, runner: Runner, versions: dict[tuple[str, bytes], Procedure]) -> Run:
+    entries = runner.context.history.checkpoint(task.seq)
+    version = task.name, entries.pop(SOURCE_ENTRY, b"")
+    try:
+        if version not in versions:
+            versions[version] = load_procedure(f"{task.name}.yaml", version[1], runner.context.settings.defaults)
+        procedure = versions[version]
+    except LoadError as error:
+        task.cancelled = f"LoadError: the version that it started with no longer loads: {error}"
+        procedure = Procedure(name=task.name, path="", source=b"", variables={}, steps=(), step_names=(), handlers={})
+    state = RunState(default_values(procedure.variables) | task.values)
+    state.restore(entries)
+    return Run(task, procedure, state, runner)

@@ -1,0 +1,125 @@
+"""The real world, as the engine of one run sees it."""
+
+import sys
+import uuid
+from typing import TYPE_CHECKING
+
+import anyio
+
+from checkerd.commands.apicall import built_in_words, program_words
+from checkerd.commands.outcome import describe, failure_of
+from checkerd.commands.output import read_output
+from checkerd.commands.shell import shell_words
+from checkerd.engine.world import Call, Ticket
+from checkerd.language.values import Json, shorten
+from checkerd.process.kernel import boot_id
+from checkerd.process.order import Order, Outcome
+
+if TYPE_CHECKING:
+    from checkerd.runner.run import Run
+
+
+class RealWorld:
+    __slots__ = ("_context", "_run")
+
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._context = run.runner.context
+
+    def now(self) -> float:
+        return self._context.clock.now()
+
+    async def sleep_until(self, moment: float) -> None:
+        await anyio.sleep(max(moment - self.now(), 0))
+
+    def new_ticket(self) -> Ticket:
+        return Ticket(str(uuid.uuid4()), boot_id())
+
+    async def perform(self, call: Call, ticket: Ticket, *, resumed: bool) -> Json:
+        if call.kind == "shell":
+            label = f"`{shorten(' '.join(call.arguments['text'].split()), 100)}`"
+            env = call.arguments["env"] | call.env
+            return await self._execute(shell_words(call.arguments["text"]), env, label, call, ticket, resumed)
+        argv = program_words(call.arguments, self._context.settings)
+        if (words := built_in_words(call.arguments, self._context.settings)) is not None:
+            from checkerd.runner.builtin import BuiltIn
+
+            if (built_in := BuiltIn(self._run, words)).is_served:
+                self.report("command", command=describe(call.arguments))
+                return await built_in.perform(ticket, call.timeout)
+            argv = [sys.executable, "-Pm", "checkerd.cli", *words]
+        return await self._execute(argv, call.env, describe(call.arguments), call, ticket, resumed)
+
+    async def wait_for_tasks(self, task_ids: list[str]) -> list[Json]:
+        return await self._run.runner.wait_on_behalf(self._run, task_ids)
+
+    def task_record(self) -> Json:
+        return self._run.record()
+
+    async def save(self) -> None:
+        self._run.journal.state_changed()
+        await self._context.store.commit()
+
+    def save_soon(self) -> None:
+        self._run.journal.state_changed()
+
+    def report(self, event: str, **details: Json) -> None:
+        self._run.journal.report(event, details)
+
+    def show_waiting(self, reason: str | None) -> None:
+        self._run.show_waiting(reason)
+
+    async def stop_commands(self) -> None:
+        """Ends the commands that the engine was cancelled away from."""
+        tickets = self._run.state.tickets
+        for ticket, outcome in zip(tickets, await self._context.processes.stop(tickets), strict=True):
+            self._account_for(ticket, outcome or {})
+
+    async def _execute(
+        self, argv: list[str], env: dict[str, str], label: str, call: Call, ticket: Ticket, resumed: bool
+    ) -> Json:
+        run, config = self._run, self._run.procedure.config
+        assert run.task.log_dir
+        order = Order(
+            id=ticket.id,
+            argv=argv,
+            env=env,
+            workdir=call.workdir,
+            user=call.user,
+            log_dir=run.task.log_dir,
+            max_log_size=config.max_log_size,
+            capture=call.needs_result,
+            timeout=call.timeout,
+            deadline=run.deadline,
+            kill_after=config.kill_after,
+        )
+        if not resumed:
+            self.report("command", call=ticket.id, command=label)
+        lock = self._context.locks.descriptor(run.task.lock)
+        outcome = await self._context.processes.outcome(order, ticket, lock, resumed=resumed)
+        if outcome.get("stopped") in ("deadline", "cancelled"):
+            # The ticket stays open, and is settled with the others when the run ends.
+            run.cut_short(None if outcome["stopped"] == "deadline" else "Cancelled: by request")
+            await anyio.sleep_forever()
+        self._account_for(ticket, outcome)
+        if failure := failure_of(outcome, order, label):
+            raise failure
+        if call.needs_result:
+            return read_output(self._context.processes.captured(ticket.id, outcome), call.output)
+        return None
+
+    def _account_for(self, ticket: Ticket, outcome: Outcome) -> None:
+        run, task = self._run, self._run.task
+        run.journal.ticket_spent(ticket.id)
+        task.cpu_seconds += outcome.get("cpu_seconds", 0)
+        task.max_rss_bytes = max(task.max_rss_bytes, outcome.get("max_rss_bytes", 0))
+        if outcome.get("seconds", 0) > 1:
+            run.journal.task_changed()
+        if "log_error" in outcome:
+            self._context.observer.trouble(task, f"output was lost: {outcome['log_error']}")
+        if outcome:
+            details = {
+                key: outcome.get(key) for key in ("stopped", "not_started", "log_sizes", "log_error") if key in outcome
+            }
+            seconds = round(outcome.get("seconds", 0), 6)
+            self.report("exit", call=ticket.id, exit_status=outcome.get("status"), seconds=seconds, **details)

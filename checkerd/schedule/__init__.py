@@ -1,0 +1,1 @@
+"""When procedures run by themselves: ticks, the internal scheduler and systemd timers."""

@@ -1,0 +1,69 @@
+"""Every schedule in force: those in procedures' files, and those stored with `procedure schedule`."""
+
+import time
+
+import msgspec
+
+from checkerd.language.calendar import Calendar
+from checkerd.language.config import Config
+from checkerd.language.model import Procedure
+from checkerd.language.values import Json
+from checkerd.schedule.schedule import Schedule
+from checkerd.store.store import Store
+
+
+class Book:
+    """A schedule is known by its content, so editing the rest of the file neither loses nor repeats a tick."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.by_id: dict[str, Schedule] = {}
+        self._by_procedure: dict[str, dict[str, Schedule]] = {}
+        decode = msgspec.json.Decoder(Schedule).decode
+        for schedule_id, data in store.read_all("schedules").items():
+            self._enter(schedule_id, decode(data))
+
+    @property
+    def procedures(self) -> list[str]:
+        return list(self._by_procedure)
+
+    def of(self, name: str) -> dict[str, Schedule]:
+        """By id: the file's in their order, then the stored ones."""
+        return self._by_procedure.get(name, {})
+
+    def values_of(self, procedure: Procedure) -> list[dict[str, Json]]:
+        return [schedule.values for schedule in self.of(procedure.name).values()]
+
+    def follow_file(self, name: str, procedure: Procedure | None) -> None:
+        config = procedure.config if procedure else Config()
+        entries = [
+            Schedule(procedure=name, calendar=Calendar.of(entry.cron, config.timezone), values=entry.vars)
+            for entry in config.schedule
+        ]
+        wanted = {schedule.content_id(): schedule for schedule in entries}
+        for schedule_id, schedule in list(self.of(name).items()):
+            if not schedule.is_stored and schedule_id not in wanted:
+                self.remove(schedule_id)
+        for schedule_id, schedule in wanted.items():
+            if schedule_id not in self.by_id:
+                self.add(schedule_id, schedule)
+        if wanted:
+            self._by_procedure[name] = {key: self.by_id[key] for key in wanted} | self.of(name)
+
+    def add(self, schedule_id: str, schedule: Schedule) -> None:
+        schedule.skip_to(time.time())
+        self._enter(schedule_id, schedule)
+        self.save(schedule_id)
+
+    def save(self, schedule_id: str) -> None:
+        self._store.put("schedules", schedule_id, msgspec.json.encode(self.by_id[schedule_id]))
+
+    def remove(self, schedule_id: str) -> None:
+        name = self.by_id.pop(schedule_id).procedure
+        del self._by_procedure[name][schedule_id]
+        if not self._by_procedure[name]:
+            del self._by_procedure[name]
+        self._store.delete("schedules", schedule_id)
+
+    def _enter(self, schedule_id: str, schedule: Schedule) -> None:
+        self.by_id[schedule_id] = self._by_procedure.setdefault(schedule.procedure, {})[schedule_id] = schedule

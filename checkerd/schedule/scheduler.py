@@ -1,0 +1,134 @@
+"""Turns ticks into tasks. Timers, the internal scheduler and catching up all go through `wake`."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from checkerd.errors import Refused
+from checkerd.language.model import Procedure
+from checkerd.language.variables import public_values
+from checkerd.process.kernel import boot_id
+from checkerd.runner.identity import instance_of
+from checkerd.runner.runner import Runner
+from checkerd.schedule.book import Book
+from checkerd.schedule.pauses import Pause, Pauses
+from checkerd.schedule.schedule import MOST_COUNTED, Schedule
+from checkerd.store.task import iso_time
+
+
+class Scheduler:
+    """`in_force` gives a procedure's runnable version, if it has one."""
+
+    def __init__(
+        self, runner: Runner, in_force: Callable[[str], Procedure | None], on_tick: Callable[[str], None]
+    ) -> None:
+        self._runner = runner
+        self._in_force = in_force
+        self._on_tick = on_tick
+        self.book = Book(runner.context.store)
+        self.pauses = Pauses(runner.context.store)
+        # Told of a procedure whose schedules have changed.
+        self.listeners: list[Callable[[str], None]] = []
+        runner.scheduled_values = self.book.values_of
+
+    def follow_file(self, name: str) -> None:
+        self.book.follow_file(name, self._in_force(name))
+        self.announce(name)
+
+    def announce(self, name: str) -> None:
+        for listener in self.listeners:
+            listener(name)
+
+    def next_due(self, schedule: Schedule, now: float) -> float | None:
+        pause = self.pauses.get(schedule.procedure)
+        if pause is None:
+            return schedule.next_due(now)
+        if pause.until is None:
+            return None
+        return schedule.calendar.next_after(pause.until) if schedule.calendar else max(schedule.at or 0, pause.until)
+
+    def next_runs(self, name: str) -> dict[str, float]:
+        """By instance."""
+        procedure, now = self._in_force(name), time.time()
+        runs: dict[str, float] = {}
+        for schedule in self.book.of(name).values():
+            if procedure and (due := self.next_due(schedule, now)) is not None:
+                instance = self.instance_of(schedule, procedure)
+                runs[instance] = min(due, runs.get(instance, due))
+        return runs
+
+    def instance_of(self, schedule: Schedule, procedure: Procedure) -> str:
+        if schedule.values or procedure.config.instance:
+            with suppress(Refused):
+                return instance_of(procedure, public_values(procedure.variables, schedule.values), [schedule.values])
+        return ""
+
+    def wake(self, schedule_id: str) -> None:
+        """Starts what is due. The ticks are spent in the transaction that stores the task, so each runs once."""
+        now = time.time()
+        schedule = self.book.by_id.get(schedule_id)
+        if not schedule or not (procedure := self._in_force(schedule.procedure)):
+            return
+        if (pause := self.pauses.get(procedure.name)) and not (pause.until and pause.until <= now):
+            return
+        if pause:
+            self.resume(procedure.name, pause.until or now)
+        if not (due := schedule.take_due(now)):
+            return
+        self.book.save(schedule_id)
+        if due.missed and not procedure.config.catchup:
+            self._record_unrun(schedule, procedure, "MISSED", _missed(due.missed))
+        if due.on_time or procedure.config.catchup:
+            self._start(schedule, procedure, "schedule" if due.on_time else "catchup")
+        if schedule.calendar is None:
+            self.book.remove(schedule_id)
+            self.announce(procedure.name)
+        self._on_tick(procedure.name)
+
+    def run_boot_schedules(self) -> None:
+        store = self._runner.context.store
+        if store.read_one("facts", "boot") == boot_id().encode():
+            return
+        store.put("facts", "boot", boot_id().encode())
+        for schedule in self.book.by_id.values():
+            if (
+                schedule.is_at_boot
+                and not self.pauses.get(schedule.procedure)
+                and (procedure := self._in_force(schedule.procedure))
+            ):
+                self._start(schedule, procedure, "schedule")
+
+    def pause(self, name: str, pause: Pause) -> None:
+        self.pauses.put(name, pause)
+        self.announce(name)
+
+    def resume(self, name: str, moment: float) -> None:
+        """The ticks of the pause are not caught up on."""
+        self.pauses.remove(name)
+        for schedule_id, schedule in self.book.of(name).items():
+            schedule.skip_to(moment)
+            self.book.save(schedule_id)
+        self.announce(name)
+
+    def end_run_out_pauses(self) -> None:
+        for name, until in self.pauses.run_out(time.time()):
+            self.resume(name, until)
+
+    def _start(self, schedule: Schedule, procedure: Procedure, trigger: str) -> None:
+        try:
+            self._runner.submit(self._runner.prepare(procedure, schedule.values, trigger))
+        except Refused as error:
+            self._record_unrun(schedule, procedure, "ERROR", f"Refused: {error}")
+
+    def _record_unrun(self, schedule: Schedule, procedure: Procedure, status: str, error: str) -> None:
+        task = self._runner.new_task(procedure, "schedule")
+        task.values, task.instance = schedule.values, self.instance_of(schedule, procedure)
+        self._runner.end_unrun(task, status, error)
+
+
+def _missed(ticks: list[float]) -> str:
+    if len(ticks) == 1:
+        return f"Missed: the tick due at {iso_time(ticks[0])} did not run in time"
+    if len(ticks) >= MOST_COUNTED:
+        return f"Missed: {MOST_COUNTED} or more ticks due from {iso_time(ticks[0])} on did not run in time"
+    return f"Missed: {len(ticks)} ticks due from {iso_time(ticks[0])} to {iso_time(ticks[-1])} did not run in time"

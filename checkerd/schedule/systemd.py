@@ -1,0 +1,76 @@
+"""The service manager that started this daemon."""
+
+import os
+import re
+import secrets
+from typing import NamedTuple
+
+import anyio
+
+_SYSTEMCTL_LIMIT = 120
+_UNITS_PER_CALL = 500
+
+
+class SystemctlError(Exception):
+    pass
+
+
+class Manager(NamedTuple):
+    is_user: bool
+    service: str | None  # the daemon's own unit, if systemd started it
+
+    @classmethod
+    def find(cls) -> "Manager":
+        service = None
+        try:
+            with open(f"/proc/{os.getppid()}/comm") as parent, open("/proc/self/cgroup") as cgroup:
+                # Every process below a service inherits the variable, so the parent has to be systemd too.
+                if "INVOCATION_ID" in os.environ and parent.read() == "systemd\n":
+                    service = next(iter(re.findall(r"/([^/\n]+\.service)$", cgroup.read(), re.MULTILINE)), None)
+        except OSError:
+            pass
+        return cls(os.geteuid() != 0, service)
+
+    @property
+    def unit_folder(self) -> str:
+        """Under /run, so that no generated unit outlives a reboot, and a mask in /etc wins."""
+        runtime = os.environ.get("XDG_RUNTIME_DIR", f"/run/user/{os.geteuid()}")
+        return f"{runtime}/systemd/user" if self.is_user else "/run/systemd/system"
+
+    def scope_launcher(self) -> list[str]:
+        """Words that start a program outside the service, to outlive its restarts and still stop at shutdown."""
+        if not self.service:
+            return []
+        # Delegate also keeps one command's OOM kill from stopping the whole scope.
+        properties = ("Delegate=yes", "TasksMax=infinity", f"Before={self.service}", "Description=checkerd commands")
+        words = ["systemd-run", "--scope", "--collect", "--quiet", f"--unit=checkerd-commands-{secrets.token_hex(4)}"]
+        return [*words, *self._scope, *(f"--property={each}" for each in properties), "--"]
+
+    async def systemctl(self, *words: str, check: bool = True) -> str:
+        # Or systemctl reports its own errors to the manager, as if they were the daemon's.
+        env = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
+        try:
+            with anyio.fail_after(_SYSTEMCTL_LIMIT):
+                done = await anyio.run_process(
+                    ["systemctl", *self._scope, "--no-ask-password", *words], env=env, check=False
+                )
+        except OSError as error:
+            raise SystemctlError(f"systemctl {words[0]}: {error or 'no answer'}") from None
+        if done.returncode and check:
+            raise SystemctlError(f"systemctl {words[0]}: {done.stderr.decode(errors='replace').strip()}")
+        return done.stdout.decode(errors="replace")
+
+    async def for_units(self, verb: str, units: list[str]) -> None:
+        """One that fails, such as a masked one, does not hold up the rest."""
+        for start in range(0, len(units), _UNITS_PER_CALL):
+            await self.systemctl(verb, "--", *units[start : start + _UNITS_PER_CALL], check=False)
+
+    async def active_timers(self) -> set[str]:
+        listing = await self.systemctl(
+            "list-units", "--state=active", "--plain", "--no-legend", "--full", "checkerd-*.timer"
+        )
+        return {line.split()[0] for line in listing.splitlines() if line.strip()}
+
+    @property
+    def _scope(self) -> list[str]:
+        return ["--user"] if self.is_user else []

@@ -1,0 +1,112 @@
+"""The `OnCalendar=` lines that make a timer fire at a schedule's ticks."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
+from itertools import groupby, product
+from typing import NamedTuple
+
+from cronsim import CronSim
+
+from checkerd.language.calendar import Calendar
+
+_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+_ALL_WEEKDAYS = frozenset(range(7))
+_ALL_DAYS = frozenset(range(1, 32))
+_YEARS_OF_CLOCK_CHANGES = 3
+_DAY = 86400
+
+
+class _Days(NamedTuple):
+    """Days that match both fields. With `from_end`, day 1 is the month's last."""
+
+    weekdays: frozenset[int] = _ALL_WEEKDAYS
+    days: frozenset[int] = _ALL_DAYS
+    from_end: bool = False
+
+
+def lines_for_moment(moment: float) -> tuple[str, ...]:
+    return (datetime.fromtimestamp(math.ceil(moment), UTC).strftime("%Y-%m-%d %H:%M:%S UTC"),)
+
+
+def lines_for_calendar(calendar: Calendar, year: int) -> tuple[str, ...]:
+    return _lines(calendar, calendar.timezone, year)
+
+
+@lru_cache(maxsize=4096)
+def _lines(calendar: Calendar, timezone: tzinfo, year: int) -> tuple[str, ...]:
+    zone = getattr(timezone, "key", None)
+    lines = list(_from_cron(calendar.cron)) if calendar.cron else [calendar.text]
+    if zone:
+        lines = [f"{line} {zone}" for line in lines]
+    return (*lines, *_at_clock_changes(calendar, year))
+
+
+def _from_cron(text: str) -> Iterator[str]:
+    cron = CronSim(text, datetime.now(UTC))
+    clock = f"{_field(cron.hours, 24)}:{_field(cron.minutes, 60)}:{_field(cron.seconds, 60)}"
+    by_day, by_weekday = list(_by_day(cron)), list(_by_weekday(cron))
+    # One line's two day fields must both match, so cron's "either" takes a line for each.
+    for days in [_both(*pair) for pair in product(by_day, by_weekday)] if cron.day_and else by_day + by_weekday:
+        if days.weekdays and days.days:
+            weekdays = (
+                "" if days.weekdays == _ALL_WEEKDAYS else ",".join(_WEEKDAYS[day] for day in sorted(days.weekdays))
+            )
+            date = f"*-{_field(cron.months, 12)}{'~' if days.from_end else '-'}{_field(days.days, 31)}"
+            yield f"{weekdays} {date} {clock}".strip()
+
+
+def _by_day(cron: CronSim) -> Iterator[_Days]:
+    yield _Days(days=_ALL_DAYS & cron.days)
+    if CronSim.LAST in cron.days:
+        yield _Days(days=frozenset({1}), from_end=True)
+    if CronSim.LAST_WEEKDAY in cron.days:
+        yield _Days(frozenset(range(5)), frozenset({1}), from_end=True)
+        yield _Days(frozenset({4}), frozenset({2, 3}), from_end=True)
+
+
+def _by_weekday(cron: CronSim) -> Iterator[_Days]:
+    yield _Days(frozenset((day - 1) % 7 for day in cron.weekdays if isinstance(day, int)))
+    for day, nth in sorted(item for item in cron.weekdays if isinstance(item, tuple)):
+        week = range(1, 8) if nth == CronSim.LAST else range(7 * nth - 6, 7 * nth + 1)
+        yield _Days(frozenset({(day - 1) % 7}), _ALL_DAYS.intersection(week), from_end=nth == CronSim.LAST)
+
+
+def _both(one: _Days, other: _Days) -> _Days:
+    weekdays = one.weekdays & other.weekdays
+    if one.from_end == other.from_end:
+        return _Days(weekdays, one.days & other.days, one.from_end)
+    # A line cannot count from both ends. Waking too often is harmless, since the daemon decides what is due.
+    return _Days(weekdays, (one if one.from_end else other).days if one.days and other.days else frozenset(), True)
+
+
+def _field(values: Iterable[int], size: int) -> str:
+    ordered = sorted(set(values))
+    return "*" if len(ordered) == size else ",".join(f"{value:02}" for value in ordered)
+
+
+def _at_clock_changes(calendar: Calendar, year: int) -> Iterator[str]:
+    """systemd leaves out the skipped hour's ticks and the whole repeated hour, so those are named in UTC."""
+    for moment, shift in _clock_changes(calendar.timezone, year):
+        times = [datetime.fromtimestamp(tick, UTC) for tick in calendar.ticks_between(moment - 1, moment + shift)]
+        for hour, within in groupby(times, lambda time: time.strftime("%Y-%m-%d %H")):
+            minutes, seconds = zip(*((time.minute, time.second) for time in within), strict=True)
+            yield f"{hour}:{_field(minutes, 60)}:{_field(seconds, 60)} UTC"
+
+
+@lru_cache(maxsize=64)
+def _clock_changes(timezone: tzinfo, year: int) -> list[tuple[int, float]]:
+    """When the zone's offset changes, from the start of `year`, and by how many seconds."""
+
+    def offset(moment: int) -> float:
+        return (datetime.fromtimestamp(moment, timezone).utcoffset() or timedelta()).total_seconds()
+
+    first = int(datetime(year, 1, 1, tzinfo=UTC).timestamp())
+    changes = []
+    for day in range(first, first + _YEARS_OF_CLOCK_CHANGES * 365 * _DAY, _DAY):
+        if shift := offset(day + _DAY) - offset(day):
+            in_order = offset if shift > 0 else lambda moment: -offset(moment)
+            changes.append((day + bisect_left(range(day, day + _DAY), in_order(day + _DAY), key=in_order), abs(shift)))
+    return changes

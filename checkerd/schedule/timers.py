@@ -1,0 +1,131 @@
+"""Keeps one systemd timer per schedule. A timer only wakes the daemon, which works out what is due."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+import anyio
+
+from checkerd.config.places import Places
+from checkerd.schedule import units
+from checkerd.schedule.scheduler import Scheduler
+from checkerd.schedule.systemd import Manager, SystemctlError
+from checkerd.schedule.timer_lines import lines_for_calendar, lines_for_moment
+
+_RETRY_DELAY = 5.0
+_REFRESH_INTERVAL = 86400.0
+
+
+class Timers:
+    def __init__(
+        self, scheduler: Scheduler, manager: Manager, places: Places, on_fault: Callable[[str | None], None]
+    ) -> None:
+        self._scheduler = scheduler
+        self._manager = manager
+        self._socket = places.control_socket
+        self._header = units.header(self._socket)
+        self._on_fault = on_fault
+        self._changed = anyio.Event()
+        self._turn = anyio.Lock()
+        self._installed: dict[str, str] | None = None
+        self._started: set[str] = set()
+        self._touched: set[str] = set()
+        self._stopped_note = Path(places.runtime_dir, "stopped-timers")
+        with suppress(FileNotFoundError):
+            self._started.update(self._stopped_note.read_text().split())
+            self._stopped_note.unlink()
+
+    def follow(self, name: str) -> None:
+        self._touched.add(name)
+        self._changed.set()
+
+    def name_of(self, schedule_id: str) -> str | None:
+        schedule = self._scheduler.book.by_id[schedule_id]
+        if schedule.is_at_boot:
+            return None
+        siblings = self._scheduler.book.of(schedule.procedure).items()
+        first = next(key for key, sibling in siblings if not sibling.is_at_boot)
+        return units.timer_name(
+            schedule.procedure, schedule_id, is_first=first == schedule_id and not schedule.is_stored
+        )
+
+    async def run(self) -> NoReturn:
+        while True:
+            self._changed = anyio.Event()
+            in_step = await self.bring_in_step()
+            # Now and then regardless, since the lines for clock changes reach only some years ahead.
+            with anyio.move_on_after(_REFRESH_INTERVAL if in_step else _RETRY_DELAY):
+                await self._changed.wait()
+
+    async def bring_in_step(self) -> bool:
+        async with self._turn:
+            touched, self._touched = self._touched, set()
+            try:
+                await self._install(touched)
+            except (OSError, SystemctlError) as error:
+                self._touched |= touched
+                self._on_fault(f"cannot keep the timers in step, so schedules may not fire: {error}")
+                return False
+        self._on_fault(None)
+        return True
+
+    async def note_stopped(self) -> None:
+        """So that a timer which an admin stopped stays stopped when the daemon restarts."""
+        with suppress(OSError, SystemctlError), anyio.move_on_after(5):
+            active = await self._manager.active_timers()
+            listing = await self._manager.systemctl(
+                "list-unit-files", "--state=masked,masked-runtime", "--no-legend", "checkerd-*.timer", check=False
+            )
+            self._stopped_note.write_text("\n".join(self._started - active - set(listing.split())))
+
+    async def _install(self, touched: set[str]) -> None:
+        names = {name: key for key in self._scheduler.book.by_id if (name := self.name_of(key))}
+        wanted = {name: self._header + self._timer_text(key) for name, key in names.items()}
+        if wanted:
+            wanted[units.TICK_SERVICE] = self._header + units.tick_service_text(self._socket)
+        if self._installed is None:
+            self._installed = await anyio.to_thread.run_sync(self._read_installed)
+        changed = {name: text for name, text in wanted.items() if self._installed.get(name) != text}
+        gone = [name for name in self._installed if name not in wanted]
+        await self._manager.for_units("stop", [name for name in gone if name.endswith(".timer")])
+        if changed or gone:
+            await anyio.to_thread.run_sync(self._write, changed, gone)
+            await self._manager.systemctl("daemon-reload")
+        await self._manager.for_units(
+            "try-restart", [name for name in changed if name in self._installed and name in names]
+        )
+        self._installed = wanted
+        # Each only once, so that one which an admin has stopped stays stopped.
+        new = [name for name in names if name not in self._started]
+        await self._manager.for_units("start", new)
+        active = await self._manager.active_timers() if names else set()
+        self._started = (self._started & names.keys()) | (active & names.keys())
+        for name in active & names.keys():
+            # A tick may have come due while there was no timer to fire.
+            if (schedule := self._scheduler.book.by_id.get(names[name])) and schedule.procedure in touched:
+                self._scheduler.wake(names[name])
+
+    def _timer_text(self, schedule_id: str) -> str:
+        schedule = self._scheduler.book.by_id[schedule_id]
+        calendar = schedule.calendar
+        lines = lines_for_calendar(calendar, time.gmtime().tm_year) if calendar else lines_for_moment(schedule.at or 0)
+        return units.timer_text(schedule.procedure, schedule_id, lines, self._manager.service)
+
+    def _read_installed(self) -> dict[str, str]:
+        paths = [path for path in Path(self._manager.unit_folder).glob("checkerd-*") if path.is_file()]
+        return {
+            path.name: text for path in paths if (text := path.read_text(errors="replace")).startswith(self._header)
+        }
+
+    def _write(self, changed: dict[str, str], gone: list[str]) -> None:
+        folder = Path(self._manager.unit_folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in gone:
+            (folder / name).unlink(missing_ok=True)
+        for name, text in changed.items():
+            if not (folder / name).is_symlink():  # a runtime mask
+                (folder / ".checkerd-new").write_text(text, encoding="utf-8")
+                os.rename(folder / ".checkerd-new", folder / name)

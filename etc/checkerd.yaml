@@ -1,0 +1,21 @@
+# Every key is optional, and is shown with its default or an example.
+# Relative paths are relative to this file. Check it with: checker lint /etc/checkerd/checkerd.yaml
+
+# procedures-dir: /etc/checkerd/procedures
+# state-dir: /var/lib/checkerd
+# log-dir: /var/log/checkerd
+# runtime-dir: /run/checkerd
+# textfile-dir: /var/lib/prometheus/node-exporter    # node_exporter's --collector.textfile.directory
+
+# scheduler: auto       # systemd when started by systemd, else internal
+# max-commands: 256     # processes at once; waiting runs take no slot
+
+# defaults:             # any key of a procedure's `config`, for every procedure
+#   timeout: 8h
+#   keep: {runs: 200, days: 30}
+
+# vars:                 # visible to every procedure
+#   backup_root: /srv/backup
+
+# plugins:              # what the first word of an apicall stands for
+#   cluster: [sdc-cli, cluster]

@@ -1,0 +1,18 @@
+# Gives a short spike time to pass before it fails.
+vars:
+  least_percent: {type: number, default: 5, visibility: public}
+
+steps:
+  check:
+    conditions:
+      - shell: awk '/^MemTotal/ { total = $2 } /^MemAvailable/ { print int(100 * $2 / total) }' /proc/meminfo
+        log: "{{ @result }}% of memory is available"
+        expect:
+          - {op: ">=", value: "{{ least_percent }}", message: memory is short}
+        attempts: {max: 3, interval: 2s}
+
+config:
+  description: Enough memory is available
+  tags: [host]
+  schedule: "*/5 * * * *"
+  timeout: 1m
