@@ -8,7 +8,7 @@ demo: $(VENV)/.product
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh etc/demo.sh
 
 test: $(VENV)/.tools
-	$(BIN)/pytest -n 4 $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check

@@ -1,6 +1,7 @@
 """A task: the stored record of one run."""
 
-from datetime import UTC, datetime
+import time
+from functools import lru_cache
 
 import msgspec
 
@@ -72,4 +73,10 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
 def iso_time(moment: float | None) -> str | None:
     if moment is None:
         return None
-    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    second, millisecond = divmod(int(moment * 1000), 1000)
+    return f"{_iso_second(second)}.{millisecond:03}Z"
+
+
+@lru_cache(maxsize=256)
+def _iso_second(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))

@@ -1,0 +1,130 @@
+import pytest
+
+STEP = "steps: {s: {action: {const: 1}}}\n"
+
+
+def action(text):
+    return f"steps:\n  s:\n    action:\n      {text}\n"
+
+
+def expect(text):
+    return (
+        f"steps:\n  s:\n    conditions:\n      - const: 1\n        expect:\n          - value: 1\n            {text}\n"
+    )
+
+
+CASES = {
+    "empty": ("", "1:1", "needs 'steps'"),
+    "no steps": ("vars: {a: 1}\n", "1:1", "no steps"),
+    "steps as a list": ("steps:\n  - action: {const: 1}\n", "2:3", "not a list"),
+    "empty step": ("steps:\n  s:\n", "2:5", "add 'conditions' or an 'action'"),
+    "unknown key": (action("apical: ls"), "4:7", "did you mean 'apicall'"),
+    "two commands": (action("{apicall: ls, const: 1}"), "4:28", "keep one"),
+    "duplicate by spelling": (
+        "steps:\n  s:\n    action: {const: 1}\n    on_error: []\n    On-Error: []\n",
+        "5:5",
+        "duplicate",
+    ),
+    "undeclared": ("vars: {target: a}\n" + action("apicall: ls {{ traget }}"), "5:16", "did you mean 'target'"),
+    "undeclared in a function": (action("const: '{{ length(things) }}'"), "4:14", "declare it under 'vars'"),
+    "unknown built-in": (action("const: '{{ @reslt }}'"), "4:14", "'@result'"),
+    "unclosed template": (action("const: '{{ a'"), "4:14", "not closed"),
+    "go template": (action("apicall: docker ps --format '{{json .}}'"), "4:16", "keep the braces as text"),
+    "bare template": (action("const: {{ x }}"), "4:14", "in quotes"),
+    "template first": (action("log: {{ x }} is done"), "4:20", "in quotes"),
+    "bad jmespath": (expect("filter: 'a[?b > 2]'"), "7:21", "`2`"),
+    "unknown function": (expect("filter: lenght(@)"), "7:21", "did you mean 'length'"),
+    "wrong arity": (expect("filter: length(@, @)"), "7:21", "takes 1"),
+    "bare >=": (expect("op: >="), "7:18", 'op: ">="'),
+    "bare >": (expect("op: >"), "7:17", 'op: ">"'),
+    "bare !=": (expect("op: !="), "7:17", '"!="'),
+    "bare *==": (expect("op: *=="), "7:18", 'op: "*=="'),
+    "bare projection": (expect("filter: [].name"), "7:23", 'filter: "[].name"'),
+    "no value": ("steps: {s: {conditions: {const: 1, expect: {op: '=='}}}}", "1:44", "'value' is missing"),
+    "wrong default": ("vars: {n: {type: number, default: many}}\n" + STEP, "1:35", "'n' is of type number"),
+    "hex is no number": ("vars: {n: {type: number, default: 0x1}}\n" + STEP, "1:35", "0x1"),
+    "null is no text": ("vars: {t: {type: string, default: null}}\n" + STEP, "1:35", "cannot hold null"),
+    "unknown type": ("vars: {n: {type: int}}\n" + STEP, "1:18", "number"),
+    "push on text": ("vars: {t: a}\n" + action("{const: 1, parse: {op: push, var: t}}"), "5:25", "needs an array"),
+    "parse into @run": (action("{const: 1, parse: {var: '@run'}}"), "4:31", "set by checkerd"),
+    "unknown handler": (action("{const: 1, on-error: {handler: continue}}"), "4:38", "'_continue'"),
+    "unknown error type": (action("{const: 1, on-error: {handler: _exit, error-type: Oops}}"), "4:57", "CommandError"),
+    "redirection": (action("apicall: ls 2>/dev/null"), "4:16", "'shell'"),
+    "open quote": (action("apicall: echo it's"), "4:16", "unmatched '"),
+    "template in shell": ("vars: {db: a}\n" + action("shell: dump {{ db }}"), "5:14", '"$db"'),
+    "duration": (STEP + "config: {timeout: soon}", "2:19", "90s"),
+    "backward range": (STEP + "config: {start-delay: 5m-1m}", "2:23", "1m-5m"),
+    "bad cron": (STEP + "config: {schedule: '61 * * * *'}", "2:20", "minute"),
+    "never fires": (STEP + "config: {schedule: '0 0 30 2 *'}", "2:20", "never fire"),
+    "calendar never fires": (STEP + "config: {schedule: '*-02-30 10:00'}", "2:20", "never fire"),
+    "timezone": (STEP + "config: {timezone: Europe/Moskow}", "2:20", "Europe/Moscow"),
+    "schedule lacks a value": (
+        "vars: {db: {visibility: public}}\n" + STEP + "config: {schedule: '@daily'}",
+        "3:20",
+        "'db'",
+    ),
+    "tab": ("steps:\n\ts: 1\n", "2:1", "spaces"),
+    "two documents": (STEP + "---\n" + STEP, "2:1", "one per file"),
+    "deep nesting": (action("const: " + "[" * 500 + "]" * 500), "4:110", "nested"),
+    "alias in itself": (action("const: &a [*a]"), "4:14", "alias"),
+}
+
+
+@pytest.mark.parametrize(("text", "position", "advice"), CASES.values(), ids=CASES)
+def test_names_the_place_and_the_fix(site, text, position, advice):
+    done = site.checker("lint", site.write("job", text))
+    assert done.returncode == 2
+    assert any(f"job.yaml:{position}: " in line and advice in line for line in done.stderr.splitlines()), done.stderr
+
+
+def test_all_problems_are_reported_together_and_nothing_runs(site):
+    path = site.write(
+        "job",
+        """
+        steps:
+          first: {action: {apicall: mark ran}}
+          second: {action: {apicall: "mark {{ nobody }}", paralel: 2}}
+        vars: {n: {type: number, default: x}}
+        config: {overlap: never}
+        """,
+    )
+    done = site.checker("run", path)
+    assert [line.split(":")[1] for line in done.stderr.splitlines()] == ["3", "3", "4", "5"]
+    assert (done.returncode, site.marks) == (2, [])
+
+
+def test_an_alias_bomb_is_refused(site):
+    levels = "".join(f"x-{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 10)}]\n" for n in range(12))
+    done = site.checker("lint", site.write("job", f"x-0: &a0 [1]\n{levels}steps: {{s: {{action: {{const: *a12}}}}}}"))
+    assert "aliases expand" in done.stderr
+
+
+def test_text_in_another_encoding_is_refused_by_line(site):
+    path = site.procedures / "job.yaml"
+    path.write_bytes((STEP + "# проверка\n").encode("cp1251"))
+    assert "job.yaml:2:" in (stderr := site.checker("lint", path).stderr) and "UTF-8" in stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_loads(site, encoding):
+    path = site.procedures / "job.yaml"
+    path.write_bytes("steps:\r\n  шаг:\r\n    action:\r\n      shell: |\r\n        mark да\r\n".encode(encoding))
+    assert site.json("run", path)["step"] == "шаг"
+    assert site.marks == ["да"]
+
+
+def test_yaml_conveniences(site):
+    record = site.run(
+        """
+        x-common: &common {log: shared, timeout: "60"}
+        Vars:
+        STEPS:
+          1: {Action: {<<: *common, APICALL: mark one}}
+          true:
+            conditions: {const: 1, expect: {value: 1}}
+            action: {<<: *common, apicall: seq-of two FAIL, log: own}
+            ON_ERROR: {Error_Type: commanderror, handler: _exit}
+        config: {lock: "No", tags: one}
+        """
+    )
+    assert (record["task_status"], record["step"], record["task_message"]) == ("SUCCESS", "true", "shared")

@@ -1,0 +1,64 @@
+import json
+import os
+import re
+from pathlib import Path
+
+
+def test_the_run_folder_has_the_commands_bytes_and_events(site):
+    data = os.urandom(300_000) + b"x" * 3_000_000 + b"\r\0\xff"
+    (site.root / "data").write_bytes(data)
+    record = site.run(
+        """
+        steps:
+          one: {action: {apicall: cat data, log: copied}}
+          two: {action: {shell: printf out; cat data >/dev/stderr; printf end >/dev/stderr; exit 4}}
+        """
+    )
+    folder = Path(record["log_dir"])
+    assert (folder / "stdout").read_bytes() == data + b"out"
+    assert (folder / "stderr").read_bytes() == data + b"end"
+    assert re.fullmatch(rf"\d{{8}}T\d{{6}}Z-{record['task_uuid']}", folder.name)
+    assert (site.root / "log/main/latest").resolve() == folder
+    assert not any(path.stat().st_mode & 0o007 for path in (folder, *folder.iterdir()))
+    events = [json.loads(line) for line in (folder / "events.jsonl").read_text().splitlines()]
+    kinds = ["start", "step", "command", "exit", "log", "step", "command", "exit", "error", "end"]
+    assert [event["event"] for event in events] == kinds
+    assert [event["exit_status"] for event in events if event["event"] == "exit"] == [0, 4]
+
+
+def test_memory_stays_flat_under_a_large_output(site):
+    site.write("main", "steps: {s: {action: {shell: head -c 300M /dev/zero; gate g}}}")
+    site.start()
+    site.execute("main")
+    site.reach_gate("g")
+    statuses = [Path(f"/proc/{pid}/status") for pid in site.processes()]
+    peaks = [
+        int(peak)
+        for status in statuses
+        if status.exists()
+        for peak in re.findall(r"VmHWM:\s+(\d+)", status.read_text())
+    ]
+    assert max(peaks) < 100 << 10
+    (site.root / "log/main/latest/stdout").unlink()
+
+
+def test_max_log_size_keeps_the_start_and_the_last_mib_across_commands(site):
+    record = site.run(
+        """
+        steps: {s: {action: {apicall: [seq 3000000, seq 1000, echo last]}}}
+        config: {max-log-size: 1KiB}
+        """
+    )
+    whole = "".join(f"{n}\n" for count in (3_000_000, 1000) for n in range(1, count + 1)).encode() + b"last\n"
+    start, dropped, end = re.split(
+        rb"\n\[checkerd: (\d+) bytes dropped[^]]*]\n", Path(record["log_dir"], "stdout").read_bytes()
+    )
+    assert (start, end) == (whole[:1024], whole[-(1 << 20) :])
+    assert int(dropped) == len(whole) - len(start) - len(end)
+
+
+def test_a_log_folder_that_cannot_be_made_does_not_stop_the_job(site):
+    (site.root / "log").write_text("a file in the way")
+    done = site.checker("run", site.write("main", "steps: {s: {action: {apicall: mark ran, log: '{{ @result }}'}}}"))
+    assert (done.returncode, site.marks) == (0, ["ran"])
+    assert "cannot make the run's log folder" in done.stderr

@@ -1,0 +1,154 @@
+import json
+import shutil
+
+import pytest
+
+from tests.harness import until
+
+pytestmark = pytest.mark.xdist_group("test host")
+
+EVERY_SECOND = "steps: {s: {action: {apicall: 'true'}}}\nconfig: {schedule: '* * * * * *'}"
+GATED = "steps: {s: {action: {shell: 'echo $$ >>/run/%s.pids; until [ -e /run/%s.open ]; do sleep 0.05; done'}}}\n"
+
+
+def gated(host, name, more=""):
+    host.procedure(name, GATED % (name, name) + more)
+
+
+def reach_gate(host, name):
+    return until(lambda: host.run(f"cat /run/{name}.pids").stdout.strip())
+
+
+@pytest.mark.skipif(
+    not shutil.which("prometheus-node-exporter") or not shutil.which("prometheus"),
+    reason="needs Debian's Prometheus and node_exporter",
+)
+def test_a_timer_fires_a_procedure_and_prometheus_sees_its_success(host):
+    host.write(
+        "/etc/prometheus/prometheus.yml",
+        """
+        global: {scrape_interval: 1s}
+        scrape_configs: [{job_name: node, static_configs: [{targets: ["127.0.0.1:9100"]}]}]
+        """,
+    )
+    host.sh("systemctl start prometheus prometheus-node-exporter")
+    host.procedure("pulse", EVERY_SECOND)
+
+    def query(expression):
+        answer = host.run(f"promtool query instant -o json http://127.0.0.1:9090 '{expression}'")
+        return [sample["value"][1] for sample in json.loads(answer.stdout or "[]")]
+
+    until(lambda: query('checkerd_procedure_last_run_success{procedure="pulse",runner="daemon"}') == ["1"], limit=90)
+    assert query("node_textfile_scrape_error") == ["0"]
+    assert host.json("status")["scheduler"] == "systemd"
+    assert host.sh("systemctl show -P LastTriggerUSec checkerd-pulse.timer") not in ("", "n/a")
+    assert host.run("cat /var/lib/prometheus/node-exporter/checkerd*.prom | promtool check metrics").stderr == ""
+    host.sh("systemctl stop prometheus prometheus-node-exporter")
+
+
+def test_timers_follow_their_files_and_all_units_verify(host):
+    odd_timer = r"checkerd-50\x25\x20\xd1\x8f.timer"
+    host.procedure("50% я", EVERY_SECOND)
+    host.procedure(
+        "two",
+        "steps: {s: {action: {const: 1}}}\nconfig: {schedule: ['0 3 1 * 1', 'Sat 04:00'], timezone: Europe/Berlin}",
+    )
+    until(lambda: "SUCCESS" in host.statuses("50% я"))
+    timers = until(
+        lambda: len(found := host.sh("ls /run/systemd/system | grep '^checkerd-two' || true").split()) == 2 and found
+    )
+    verified = host.run(
+        "systemd-analyze verify checkerd.service checkerd-run@two.service /run/systemd/system/checkerd-*"
+    )
+    assert (verified.returncode, verified.stdout + verified.stderr) == (0, "")
+    assert "checkerd-two.timer" in timers and host.is_active(odd_timer)
+
+    host.procedure("two", EVERY_SECOND)
+    host.sh("rm '/etc/checkerd/procedures/50% я.yaml'")
+    until(lambda: "SUCCESS" in host.statuses("two"))
+    until(lambda: host.sh("cd /run/systemd/system; echo checkerd-*.timer") == "checkerd-two.timer")
+    assert not host.is_active(odd_timer)
+
+    host.sh("systemctl stop checkerd")
+    until(lambda: not host.is_active("checkerd-two.timer"))
+    host.sh("systemctl start checkerd")
+    until(lambda: host.is_active("checkerd-two.timer"))
+    assert host.sh("systemctl list-units --failed --no-legend") == ""
+
+
+def test_a_stopped_or_masked_timer_stops_its_schedule_across_reloads_and_restarts(host):
+    names = ("stopped", "masked", "going")
+    for name in names:
+        host.procedure(name, EVERY_SECOND)
+    until(lambda: all("SUCCESS" in host.statuses(name) for name in names))
+    host.sh("systemctl stop checkerd-stopped.timer; systemctl mask --now checkerd-masked.timer")
+
+    def let_ticks_pass():
+        count = len(host.statuses("going"))
+        until(lambda: len(host.statuses("going")) >= count + 2)
+        return [len(host.statuses(name)) for name in names[:2]]
+
+    counts = let_ticks_pass()
+    for change in ("reload", "restart"):
+        host.sh(f"systemctl {change} checkerd")
+        assert let_ticks_pass() == counts
+    assert host.json("status")["faults"] == []
+    host.sh("systemctl unmask checkerd-masked.timer; systemctl start checkerd-stopped.timer")
+    until(lambda: len(host.statuses("stopped")) > counts[0])
+
+
+def test_the_run_unit_waits_fails_and_cancels(host):
+    host.procedure("db-backup", "steps: {s: {action: {apicall: 'true'}}}")
+    host.procedure("failing", "steps: {s: {action: {apicall: 'false'}}}")
+    gated(host, "long")
+    host.sh("systemctl start checkerd-run@db-backup")
+    assert host.json("task show db-backup")["trigger"] == "systemd" and host.statuses("db-backup") == ["SUCCESS"]
+    assert not host.holds("systemctl start checkerd-run@failing")
+    host.sh("systemctl start --no-block checkerd-run@long")
+    command = reach_gate(host, "long")
+    host.sh("systemctl stop checkerd-run@long")
+    assert host.statuses("long") == ["CANCELLED"] and not host.holds(f"kill -0 {command}")
+
+
+def test_the_journal_has_priorities_and_systemd_the_status(host):
+    host.procedure("typo", "stpes: {}")
+    until(lambda: "stpes" in host.sh("journalctl -u checkerd -p err -o cat"))
+    assert "ready" not in host.sh("journalctl -u checkerd -p warning -o cat")
+    until(lambda: "1 broken" in host.sh("systemctl show -P StatusText checkerd"))
+
+
+def test_operators_are_let_in_and_other_users_are_not(host):
+    host.procedure("job", "steps: {s: {action: {apicall: echo hello}}}")
+    host.sh("useradd -m -G checkerd operator-1; useradd -m stranger")
+    host.sh("runuser -u operator-1 -- checker procedure execute job --wait")
+    assert host.sh("runuser -u operator-1 -- checker task logs job --stdout") == "hello"
+    refused = host.run("runuser -u stranger -- checker status")
+    assert refused.returncode == 69 and "group 'checkerd'" in refused.stderr
+    assert not host.holds("runuser -u stranger -- cat /var/log/checkerd/job/latest/stdout")
+    host.sh(
+        "runuser -l stranger -c 'checker run /etc/checkerd/procedures/job.yaml && test -s .local/state/checkerd/log/job/latest/stdout'"
+    )
+
+
+def test_it_works_as_a_user_service(host):
+    host.sh("useradd -m -u 4321 someone; install -d -o someone -m 700 /run/user/4321")
+    host.sh(
+        "systemd-run --unit=manager -p User=someone -p Delegate=yes -p Type=notify -E XDG_RUNTIME_DIR=/run/user/4321 /lib/systemd/systemd --user"
+    )
+    as_user = "runuser -u someone -- env XDG_RUNTIME_DIR=/run/user/4321"
+    host.sh(f"{as_user} systemctl --user start checkerd")
+    host.sh(f"{as_user} tee /home/someone/.config/checkerd/procedures/mine.yaml", EVERY_SECOND.encode())
+    until(lambda: "SUCCESS" in host.sh(f"{as_user} checker task list --procedure mine"))
+    host.sh(f"{as_user} systemctl --user is-active checkerd-mine.timer; systemctl stop manager")
+
+
+def test_uninstall_keeps_the_data_and_a_new_install_the_config(host):
+    host.procedure("kept", EVERY_SECOND)
+    until(lambda: "SUCCESS" in host.statuses("kept"))
+    host.sh("echo 'max-commands: 9' >>/etc/checkerd/checkerd.yaml; make -C /srv/checkerd uninstall")
+    assert host.sh("find /usr/local/bin /usr/local/lib /run/systemd/system -maxdepth 3 -name 'checker*'") == ""
+    assert not host.is_active("checkerd") and not host.is_active("checkerd-kept.timer")
+    host.sh(
+        "PIP_NO_INDEX=1 PIP_FIND_LINKS=/srv/checkerd/wheelhouse make -C /srv/checkerd install; systemctl start checkerd"
+    )
+    assert "SUCCESS" in host.statuses("kept") and host.holds("grep 'max-commands: 9' /etc/checkerd/checkerd.yaml")
