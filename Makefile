@@ -16,7 +16,7 @@ lint: $(VENV)/.tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: $(VENV)/.product .venv-peer/.done
+bench: $(VENV)/.tools .venv-peer/.done
 	$(BIN)/python -m tests.bench $(ARGS)
 
 install uninstall:

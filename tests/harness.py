@@ -3,13 +3,17 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import textwrap
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
+from datetime import datetime
+from itertools import product
 from pathlib import Path
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 BIN = Path(sys.executable).parent
@@ -122,7 +126,7 @@ class Site:
         return self.json("task", "wait", task)[0]
 
     def tasks(self, *words):
-        return self.json("task", "list", "--limit", 10_000, *words)
+        return self.json("task", "list", "--limit", 1_000_000, *words)
 
     def listed(self):
         return {row["name"]: row for row in self.json("procedure", "list")}
@@ -157,6 +161,28 @@ class Site:
                     found[key] = sample.value
         return found
 
+    def use_fake_clock(self):
+        """For programs started from now on. `set_clock` then steps their wall clock."""
+        library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+        if not library:
+            pytest.skip("needs libfaketime")
+        self.env |= {"LD_PRELOAD": str(library), "FAKETIME_TIMESTAMP_FILE": str(self.root / "clock"), "TZ": "UTC"}
+        self.env |= {"FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1", "NO_FAKE_STAT": "1"}
+        self.env["FAKETIME_FORCE_MONOTONIC_FIX"] = "0"
+
+    def set_clock(self, moment):
+        offset = datetime.fromisoformat(f"{moment}Z").timestamp() - time.time()
+        (self.root / "clock.new").write_text(f"{offset:+.3f}")
+        (self.root / "clock.new").rename(self.root / "clock")
+
+    def pretend_reboot(self):
+        """With no daemon up: ends every process, and makes the database that of an earlier boot."""
+        self.clean_up()
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        with closing(sqlite3.connect(self.root / "state/checkerd.db")) as database, database:
+            for table in ("checkpoints", "facts"):
+                database.execute(f"UPDATE {table} SET data = CAST(replace(data, ?, 'earlier') AS BLOB)", [boot])
+
     def processes(self):
         """All that this site has started and that still live."""
         pids = []
@@ -168,8 +194,9 @@ class Site:
 
     def clean_up(self):
         while pids := self.processes():
-            for pid in pids:
+            # All are stopped first, so that none gets to record another's death.
+            for number, pid in product((signal.SIGSTOP, signal.SIGKILL), pids):
                 with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+                    os.kill(pid, number)
         if self.daemon:
             self.daemon.wait()

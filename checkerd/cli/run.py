@@ -18,6 +18,7 @@ from checkerd.errors import Refused
 from checkerd.language.document import read_source
 from checkerd.language.loader import SUFFIXES, load_procedure
 from checkerd.language.model import Procedure
+from checkerd.process.runfolder import prune_run_folders
 from checkerd.runner.catalog import Entry
 from checkerd.runner.context import Context
 from checkerd.runner.keeper import Keeper, raise_file_limit
@@ -27,6 +28,7 @@ from checkerd.runner.runner import Runner
 from checkerd.store.store import Store
 from checkerd.store.task import Task
 
+_RUNNER = "run"
 _SHOW_INTERVAL = 0.05
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -37,20 +39,20 @@ class _FilesCatalog:
     def __init__(self, main: Procedure, settings: Settings) -> None:
         self._folders = (os.path.dirname(os.path.abspath(main.path)), settings.places.procedures_dir)
         self._settings = settings
-        self._entries = {main.name: Entry(main.name, main.path, main, None)}
+        self.entries = {main.name: Entry(main.name, main.path, main, None)}
 
     def find(self, name: str) -> Entry:
-        if name not in self._entries:
+        if name not in self.entries:
             paths = [f"{folder}/{name}{suffix}" for folder in self._folders for suffix in SUFFIXES]
             if "/" in name or not (path := next(filter(os.path.isfile, paths), None)):
                 raise Refused(f"unknown procedure '{name}'; it is in neither {' nor '.join(self._folders)}")
-            self._entries[name] = Entry(
+            self.entries[name] = Entry(
                 name, path, load_procedure(path, read_source(path), self._settings.defaults), None
             )
-        return self._entries[name]
+        return self.entries[name]
 
     def has(self, name: str) -> bool:
-        return name in self._entries
+        return name in self.entries
 
     def warning(self, name: str) -> None:
         return None
@@ -81,7 +83,8 @@ def run_file(request: Request) -> int:
 async def _run(procedure: Procedure, request: Request, settings: Settings, state_dir: str) -> Run:
     store = Store(f"{state_dir}/checkerd.db", durable=False, on_fault=lambda fault: complain(fault or "", "warning"))
     make_keeper = partial(Keeper, outlives_owner=False, config=request.config)
-    context = Context(settings, state_dir, store, _FilesCatalog(procedure, settings), _Observer(), make_keeper)
+    catalog = _FilesCatalog(procedure, settings)
+    context = Context(_RUNNER, settings, state_dir, store, catalog, _Observer(), make_keeper)
     group = anyio.create_task_group()
     runner = Runner(context, group)
     runner.operations |= TaskOperations(runner).by_name()
@@ -96,6 +99,9 @@ async def _run(procedure: Procedure, request: Request, settings: Settings, state
             while runner.live:
                 await next(iter(runner.live.values())).ended.wait()
             group.cancel_scope.cancel()
+    for entry in catalog.entries.values():
+        keep = entry.runnable().config.keeping
+        prune_run_folders(f"{settings.places.log_dir}/{entry.name}", _RUNNER, keep.runs, keep.oldest_kept())
     return run
 
 

@@ -57,7 +57,6 @@ def _breakage(row: Record) -> str:
 
 
 def show_procedure(row: Record) -> None:
-    until = f"until {local_time(row['paused_until'])}" if row["paused_until"] else "until resumed"
     print_fields(
         {
             "procedure": row["name"],
@@ -69,11 +68,37 @@ def show_procedure(row: Record) -> None:
             "vars": "\n".join(_variable(name, each) for name, each in row["vars"].items()),
             "timeout": row["timeout"] and show_duration(row["timeout"]),
             "schedules": "\n".join(map(_schedule, row["schedules"])),
-            "paused": row["paused"] and ": ".join(filter(None, (until, row["pause_reason"]))),
+            "paused": row["paused"] and _pause(row),
             "running": str(row["running"] or ""),
             "last run": row["last_status"] and f"{row['last_status']} at {local_time(row['last_run_at'])}",
         }
     )
+
+
+def _pause(row: Record) -> str:
+    until = f"until {local_time(row['paused_until'])}" if row["paused_until"] else "until resumed"
+    return ": ".join(filter(None, (until, row["pause_reason"])))
+
+
+def show_pause(row: Record) -> None:
+    resumed = f"not paused; next run at {local_time(row['next_run_at'])}" if row["next_run_at"] else "not paused"
+    print(harmless(f"{row['name']} is {f'paused {_pause(row)}' if row['paused'] else resumed}"))
+
+
+def show_schedule(schedule: Record) -> None:
+    print(harmless(f"{schedule['procedure']}: {_schedule(schedule)}"))
+
+
+def show_unschedule(schedule: Record) -> None:
+    print(harmless(f"removed the schedule {schedule['id']} of {schedule['procedure']}"))
+
+
+def show_ticks(ticks: list[Record]) -> None:
+    rows = (
+        (local_time(tick["at"]), tick["cron"] or "once", compact(tick["vars"]) if tick["vars"] else "")
+        for tick in ticks
+    )
+    print_table(("TIME", "SCHEDULE", "VARS"), rows)
 
 
 def _variable(name: str, variable: Record) -> str:
@@ -125,6 +150,7 @@ def show_task(record: Record) -> None:
             "error": record["run_error"],
             "trigger": record["trigger"],
             "parent": record["parent_uuid"],
+            "retry of": record["retry_of"],
             "node": record["worker_node"],
             "created": local_time(record["created_at"]),
             "started": local_time(record["started_at"]),
@@ -163,6 +189,11 @@ VIEWS: dict[str, Callable[[Any], None]] = {
     "reload": show_reload,
     "procedure.list": show_procedures,
     "procedure.show": show_procedure,
+    "procedure.schedule": show_schedule,
+    "procedure.unschedule": show_unschedule,
+    "procedure.next": show_ticks,
+    "procedure.pause": show_pause,
+    "procedure.resume": show_pause,
     "task.list": show_tasks,
     "task.show": show_task,
     "task.cancel": show_cancel,

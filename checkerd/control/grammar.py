@@ -8,9 +8,11 @@ from checkerd import __version__
 from checkerd.control.options import (
     DURATION,
     PAST_TIME,
+    TIMEZONE,
     Group,
     Request,
     config_option,
+    future_time,
     name_argument,
     values_of,
     variable_options,
@@ -68,7 +70,7 @@ def reload() -> Request:
 
 @checker.group(example="checker procedure execute backup --wait")
 def procedure() -> None:
-    """List, show and start the daemon's procedures."""
+    """List, start and schedule the daemon's procedures."""
 
 
 @procedure.command("list", example="checker procedure list --failed")
@@ -104,9 +106,55 @@ def execute(name: str, each: Any, many: Any, now: bool, wait: bool, follow: bool
     return Request("procedure.execute", arguments, makes_id=True, wait=wait or follow or as_unit, follow=follow)
 
 
+@procedure.command(example='checker procedure schedule backup --cron "30 2 * * *" --var database=shop')
+@name_argument
+@click.option("--cron", metavar="EXPR", help="Cron or OnCalendar text.")
+@click.option("--at", metavar="TIME", help="Run once: '2027-03-01 14:30', 14:30, or a duration from now.")
+@click.option("--timezone", type=TIMEZONE, help="[default: the procedure's for --cron, yours for --at]")
+@variable_options
+def schedule(name: str, cron: str | None, at: str | None, timezone: str | None, each: Any, many: Any) -> Request:
+    """Store a schedule for a procedure, beside those in its file."""
+    if (cron is None) == (at is None):
+        raise click.UsageError("give either --cron EXPR or --at TIME")
+    moment = None if at is None else future_time(timezone).convert(at, None, None)
+    arguments = {"name": name, "cron": cron, "at": moment, "timezone": timezone, "values": values_of(each, many)}
+    return Request("procedure.schedule", arguments)
+
+
+@procedure.command(example="checker procedure unschedule 5c0a91d2e7f3")
+@click.argument("schedule", metavar="ID")
+def unschedule(schedule: str) -> Request:
+    """Remove a stored schedule. 'checker procedure show' has the ids."""
+    return Request("procedure.unschedule", {"schedule": schedule})
+
+
+@procedure.command("next", example="checker procedure next backup --count 10")
+@name_argument
+@click.option("--count", "-n", type=click.IntRange(1, 1000), default=5, show_default=True, metavar="N")
+def next_ticks(name: str, count: int) -> Request:
+    """List the coming ticks of a procedure's schedules."""
+    return Request("procedure.next", {"name": name, "count": count})
+
+
+@procedure.command(example='checker procedure pause backup --until 2h --reason "disk swap"')
+@name_argument
+@click.option("--until", type=future_time(None), help="Resume by itself at a time, or after a duration.")
+@click.option("--reason", help="Shown by 'checker procedure show'.")
+def pause(name: str, until: float | None, reason: str | None) -> Request:
+    """Stop a procedure's schedules. Runs under way go on, and it can still be started by hand."""
+    return Request("procedure.pause", {"name": name, "until": until, "reason": reason})
+
+
+@procedure.command(example="checker procedure resume backup")
+@name_argument
+def resume(name: str) -> Request:
+    """End a pause. Its ticks are not caught up on."""
+    return Request("procedure.resume", {"name": name})
+
+
 @checker.group(example="checker task logs backup --follow")
 def task() -> None:
-    """Look at runs, wait for them and cancel them.
+    """Look at runs, wait for them, cancel them and retry them.
 
     An ID is a task's id, the start of one, or a procedure's name for its latest run.
     """
@@ -161,6 +209,17 @@ def logs(task: str, follow: bool, stdout: bool, stderr: bool) -> Request:
 def cancel(task: str) -> Request:
     """Cancel a task, ending all of its processes."""
     return Request("task.cancel", {"task": task})
+
+
+@task.command(example="checker task retry backup --from-step upload")
+@_task_id
+@click.option("--from-step", metavar="STEP", help="Go on from this step instead.")
+@_wait
+@_follow
+def retry(task: str, from_step: str | None, wait: bool, follow: bool) -> Request:
+    """Start a task that goes on where this one failed, with its variables and without its finished calls."""
+    arguments = {"task": task, "from_step": from_step}
+    return Request("task.retry", arguments, makes_id=True, wait=wait or follow, follow=follow)
 
 
 @checker.group(example="checker scheduler request reschedule --task backup --delay 10m")

@@ -82,8 +82,11 @@ class Parsed(click.ParamType):  # type: ignore[type-arg]
             self.fail(str(error), param, ctx)
 
 
-def read_moment(text: str, direction: int, zone: Any = None) -> float:
+def read_moment(text: str, direction: int, zone_name: str | None = None) -> float:
     """A date and time, a time of today, or a duration from now: back if `direction` is -1, on if it is 1."""
+    from zoneinfo import ZoneInfo
+
+    zone = ZoneInfo(zone_name) if zone_name else None
     try:
         if re.fullmatch(r"\d\d?:\d\d(:\d\d)?", text):
             return _nearest_time_of_day(text, direction, zone)
@@ -126,8 +129,19 @@ def _json_object(text: str) -> dict[str, Any]:
     return values
 
 
+def _timezone(text: str) -> str:
+    from checkerd.language.calendar import read_timezone
+
+    return read_timezone(text)
+
+
 DURATION = Parsed("duration", read_duration)
 PAST_TIME = Parsed("time", lambda text: read_moment(text, -1))
+TIMEZONE = Parsed("timezone", _timezone)
+
+
+def future_time(zone: str | None) -> Parsed:
+    return Parsed("time", lambda text: read_moment(text, 1, zone))
 
 
 def variable_options(command: Callable[..., Request]) -> Callable[..., Request]:

@@ -19,6 +19,8 @@ from checkerd.daemon.notify import ServiceNotifier
 from checkerd.daemon.observer import DaemonObserver
 from checkerd.daemon.overview import Overview
 from checkerd.daemon.premises import load_trusted_settings
+from checkerd.daemon.pruner import Pruner
+from checkerd.daemon.scheduling import ScheduleOperations
 from checkerd.daemon.server import serve
 from checkerd.daemon.watcher import Watcher
 from checkerd.errors import Refused
@@ -63,10 +65,13 @@ class Daemon:
             faults.reporter("metrics"),
         )
         ledger = Ledger(store, self._textfiles.touch)
-        observer = DaemonObserver(ledger)
-        self._context: Context = Context(settings, places.state_dir, store, self._folder, observer, self._make_keeper)
+        observer = DaemonObserver(ledger, lambda name: self._pruner.consider(name))
+        self._context: Context = Context(
+            "daemon", settings, places.state_dir, store, self._folder, observer, self._make_keeper
+        )
         self._runner = Runner(self._context, group)
         self._scheduler = Scheduler(self._runner, self._folder.in_force, self._textfiles.touch)
+        self._pruner: Pruner = Pruner(self._runner, self._folder, ledger, faults.reporter("pruning"))
         self._timers = None
         if settings.scheduler == "systemd" or (settings.scheduler == "auto" and self._manager.service):
             self._timers = Timers(self._scheduler, self._manager, places, faults.reporter("timers"))
@@ -75,12 +80,13 @@ class Daemon:
         self._overview: Overview = Overview(self._folder, ledger, self._scheduler, timer_name)
         self._folder.listeners.append(self._scheduler.follow_file)
         self._scheduler.listeners += [self._textfiles.touch, self._waker.follow]
-        self._runner.operations |= TaskOperations(self._runner).by_name() | {
+        self._runner.operations |= TaskOperations(self._runner).by_name()
+        self._runner.operations |= ScheduleOperations(self._scheduler, self._folder, self._overview, store).by_name()
+        self._runner.operations |= {
             "status": self.status,
             "reload": self.reload,
             "procedure.list": self._overview.list_procedures,
             "procedure.show": self._overview.show,
-            "schedule.tick": self._tick,
         }
 
     async def run(self) -> NoReturn:
@@ -136,7 +142,7 @@ class Daemon:
         self._server = await serve(
             self._context.settings.places.control_socket, self._context.operators, self._runner.operations
         )
-        self._folder.listeners.append(self._log_file_change)
+        self._folder.listeners += [self._log_file_change, self._pruner.consider]
         gc.freeze()
         gc.set_threshold(_YOUNG_OBJECTS)
         gc.enable()
@@ -146,7 +152,8 @@ class Daemon:
         )
         # Only after READY: asking systemd for units while it waits for this one can deadlock.
         self._context.processes.pool.warm_up()
-        for loop in (self._textfiles.keep_current, self._watcher.run, self._waker.run, self._show_life):
+        loops = self._textfiles.keep_current, self._watcher.run, self._waker.run, self._scheduler.watch_clock
+        for loop in (*loops, self._pruner.run, self._show_life):
             self._group.start_soon(loop)
 
     async def _stop(self) -> NoReturn:
@@ -188,10 +195,6 @@ class Daemon:
     async def _reload_on_signal(self) -> None:
         with suppress(Refused):  # it is logged as a fault
             await self.reload()
-
-    async def _tick(self, schedule: str) -> None:
-        self._scheduler.wake(schedule)
-        await self._context.store.commit(patient=False)
 
     async def _show_life(self) -> NoReturn:
         interval = min(self._notifier.watchdog_interval or 1, 1)

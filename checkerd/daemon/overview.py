@@ -40,7 +40,7 @@ class Overview:
         return {instance: each for instance, each in series.items() if instance in instances}
 
     async def list_procedures(self, failed: bool = False, tags: list[str] | None = None) -> Json:
-        rows = (self._row(self._folder.entries[name]) for name in sorted(self._folder.entries))
+        rows = (self.row(self._folder.entries[name]) for name in sorted(self._folder.entries))
         return [
             row
             for row in rows
@@ -55,7 +55,7 @@ class Overview:
             | ({} if each.default is UNSET else {"default": each.default})
             for variable, each in (procedure.variables if procedure else {}).items()
         }
-        return self._row(entry) | {
+        return self.row(entry) | {
             "vars": variables,
             "steps": procedure.step_names if procedure else [],
             "timeout": procedure.config.timeout if procedure else None,
@@ -67,7 +67,7 @@ class Overview:
         return {
             "id": schedule_id,
             "procedure": schedule.procedure,
-            "cron": schedule.calendar.text if schedule.calendar else None,
+            "cron": schedule.text,
             "at": iso_time(schedule.at),
             "timezone": schedule.calendar.zone if schedule.calendar else None,
             "vars": schedule.values,
@@ -76,7 +76,7 @@ class Overview:
             "next_run_at": iso_time(self._scheduler.next_due(schedule, time.time())),
         }
 
-    def _row(self, entry: Entry) -> dict[str, Json]:
+    def row(self, entry: Entry) -> dict[str, Json]:
         name, procedure = entry.name, entry.procedure
         runs = [series.last_run for series in self.series_in_use(name).values() if series.last_run]
         last = max(runs, key=lambda run: run.finished, default=None)
@@ -88,9 +88,7 @@ class Overview:
             "in_force": procedure is not None,
             "description": procedure.config.description if procedure else None,
             "tags": procedure.config.tags if procedure else (),
-            "schedule": [
-                each.calendar.text if each.calendar else "once" for each in self._scheduler.book.of(name).values()
-            ],
+            "schedule": [each.text or "once" for each in self._scheduler.book.of(name).values()],
             "paused": pause is not None,
             "paused_until": iso_time(pause.until) if pause else None,
             "pause_reason": pause.reason if pause else None,

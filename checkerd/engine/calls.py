@@ -3,6 +3,7 @@
 import anyio
 
 from checkerd.engine.messages import Messages
+from checkerd.engine.plan import Plan
 from checkerd.engine.state import CallState, RunState
 from checkerd.engine.world import Call, World
 from checkerd.language.failures import ErrorType, Failure
@@ -17,16 +18,15 @@ def limit_reached(count: int, last: Failure) -> Failure:
 
 
 class Calls:
-    def __init__(
-        self, calls: list[Call], attempts: Attempts, messages: Messages, state: RunState, world: World
-    ) -> None:
-        self._calls = calls
+    def __init__(self, plan: Plan, attempts: Attempts, messages: Messages, state: RunState, world: World) -> None:
+        self._calls = plan.calls
+        self._keys = plan.keys
         self._attempts = attempts
         self._messages = messages
         self._state = state
         self._world = world
-        self._waiting = iter(range(len(calls)))
-        self._results: list[Json] = [None] * len(calls)
+        self._waiting = iter(range(len(plan.calls)))
+        self._results: list[Json] = [None] * len(plan.calls)
 
     async def make(self, parallel: int) -> list[Json]:
         """The results in order. After a failure no more are started, and those under way finish."""
@@ -57,10 +57,12 @@ class Calls:
             self._messages.before_call(index)
             self._messages.after_call(index, call.arguments)
             return call.arguments
-        progress = self._state.calls.get(index)
+        key, progress = self._keys[index], self._state.calls.get(index)
         if progress is None:
+            if self._state.position.stage == "action" and key in self._state.finished_calls:
+                return self._state.finished_calls[key]
             self._messages.before_call(index)
-            progress = CallState()
+            progress = CallState(key)
         while not progress.done:
             await self._attempt(index, call, progress)
         return progress.result

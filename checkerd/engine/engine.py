@@ -38,10 +38,10 @@ class Engine:
                 return None
             if at.flow == "repeat":
                 interval = Attempts(**steps[at.step].attempts).interval
-                self._state.position = Position(at.step, wake_at=self._world.now() + interval)
+                self._state.move_to(Position(at.step, wake_at=self._world.now() + interval))
                 self._world.show_waiting(f"the step's repeat, after: {at.error}")
             else:
-                self._state.position = Position(at.step + 1)
+                self._state.move_to(Position(at.step + 1))
 
     async def _run_step(self, step: Step, at: Position) -> None:
         if at.stage == "start":
@@ -136,12 +136,13 @@ class Engine:
             state.position.command_begun = True
         result = Result(None, set())
         if plan:
-            outputs = await Calls(plan.calls, attempts, messages, state, self._world).make(command.parallel)
+            outputs = await Calls(plan, attempts, messages, state, self._world).make(command.parallel)
             texts = {id(output) for output in outputs if isinstance(output, str) and command.kind != "const"}
             result = Result(plan.shape(outputs), texts)
             if needs_result:
                 state.assign("@result", result.value)
             apply_parse(parse, result, scope, self._procedure.variables, state)
+        state.position.has_acted |= state.position.stage == "action"
         state.end_command()
         messages.after()
         return result
@@ -160,6 +161,7 @@ class Engine:
             [(handler.error_type_default, name) for name, handler in self._procedure.handlers.items()],
         )
         at.handler = next(_matching_handlers(levels, failure), "_terminate")
+        self._state.set_finished_calls_aside()
         at.stage, at.error = "handler", str(failure)
         name = self._procedure.step_names[at.step]
         self._state.end_command()

@@ -28,6 +28,7 @@ class Position(msgspec.Struct, omit_defaults=True):
     streak: int = 0
     misses: dict[int, int] = {}
     command_begun: bool = False
+    has_acted: bool = False  # the action is over and its `parse` applied
     failed_call: tuple[ErrorType, str, ErrorType | None] | None = None
     handler: str | None = None
     flow: str = "continue"
@@ -37,6 +38,7 @@ class Position(msgspec.Struct, omit_defaults=True):
 class CallState(msgspec.Struct, omit_defaults=True):
     """How far one call of the current command has come. `ticket` is set while an attempt may be under way."""
 
+    key: str
     ticket: Ticket | None = None
     failures: int = 0
     streak: int = 0
@@ -53,6 +55,7 @@ class RunState:
         "_parts",
         "_stored",
         "calls",
+        "finished_calls",
         "messages",
         "position",
         "variables",
@@ -68,6 +71,8 @@ class RunState:
             **variables,
         }
         self.calls: dict[int, CallState] = {}
+        # The results, by key, of the calls that succeeded before this step's action failed. A retry starts with them.
+        self.finished_calls: dict[str, Json] = {}
         self.messages: deque[str] | tuple[()] = ()
         self._first_message = 0
         self._message_text = 0
@@ -106,6 +111,20 @@ class RunState:
         self.calls = {}
         self.position.command_begun, self.position.failed_call = False, None
 
+    def set_finished_calls_aside(self) -> None:
+        if self.position.stage == "action":
+            self.keep_finished_calls({call.key: call.result for call in self.calls.values() if call.done})
+
+    def keep_finished_calls(self, results: dict[str, Json]) -> None:
+        if results:
+            self.finished_calls = self._changed["finished"] = self.finished_calls | results
+
+    def move_to(self, position: Position) -> None:
+        self.position = position
+        if self.finished_calls:
+            self.finished_calls = {}
+            self._remove("finished")
+
     def add_message(self, message: str) -> None:
         """Past MAX_MESSAGE_TEXT the oldest go, so that a wait which logs for days stays small."""
         messages = self.messages = self.messages or deque()
@@ -134,6 +153,8 @@ class RunState:
             kind, _, name = key.partition("/")
             if kind == "position":
                 self.position = msgspec.json.decode(entries[key], type=Position)
+            elif kind == "finished":
+                self.finished_calls = msgspec.json.decode(entries[key])
             elif kind == "call":
                 self.calls[int(name)] = msgspec.json.decode(entries[key], type=CallState)
             elif kind == "log":

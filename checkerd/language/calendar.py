@@ -51,11 +51,15 @@ class Calendar(msgspec.Struct, frozen=True):
         return text if text.count(" ") >= 4 and ":" not in text else None
 
     @property
+    def is_at_boot(self) -> bool:
+        return self.text == REBOOT
+
+    @property
     def timezone(self) -> tzinfo:
         return ZoneInfo(self.zone) if self.zone else host_timezone()
 
     def ticks_after(self, moment: float) -> Iterator[float]:
-        if self.text == REBOOT:
+        if self.is_at_boot:
             return
         start = datetime.fromtimestamp(moment, self.timezone)
         for tick in CronSim(self.cron, start) if self.cron else BaseIterator(self.text, start):
@@ -106,6 +110,14 @@ def read_timezone(text: str) -> str:
     if text.lower() in known:
         return known[text.lower()]
     raise ValueError(f"unknown timezone '{text}'{suggestion(text, known.values()) or '; write one like Europe/Berlin'}")
+
+
+def host_timezone_stamp() -> object:
+    """Changes when the host's zone does."""
+    with suppress(OSError):
+        status = os.stat("/etc/localtime")
+        return status.st_ino, status.st_mtime_ns
+    return None
 
 
 @cache

@@ -1,5 +1,6 @@
 """A procedure's `config` section, which is also the `defaults` of checkerd.yaml."""
 
+import time
 from typing import Annotated
 
 import msgspec
@@ -41,7 +42,10 @@ def _lock(reader: Reader, node: Node) -> bool | Template:
 
 class Keep(Section, frozen=True, kw_only=True):
     runs: Annotated[int, shapes.count] = 200
-    days: Annotated[int, shapes.count] = 30
+    days: Annotated[float, shapes.amount] = 30
+
+    def oldest_kept(self) -> float:
+        return max(time.time() - self.days * 86400, 0)
 
 
 class Config(Section, frozen=True, kw_only=True):
@@ -58,11 +62,15 @@ class Config(Section, frozen=True, kw_only=True):
     timezone: Annotated[str | None, shapes.parsed(read_timezone)] = None
     catchup: Annotated[bool, shapes.boolean] = False
     instance: Annotated[Template | None, single_template] = None
-    keep: Annotated[dict[str, int], Keep.read_keys] = {}
+    keep: Annotated[dict[str, Json], Keep.read_keys] = {}
     max_log_size: Annotated[int, shapes.size] = 1 << 30
     env: Annotated[dict[str, Template | DataTemplate], environment] = {}
     workdir: Annotated[Template | None, template] = None
     user: Annotated[Template | None, template] = None
+
+    @property
+    def keeping(self) -> Keep:
+        return Keep(**self.keep)
 
     def overridden(self, keys: dict[str, Json]) -> "Config":
         """These defaults under a procedure's own keys. `env` and `keep` are merged key by key."""

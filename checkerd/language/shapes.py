@@ -42,9 +42,16 @@ def _boolean(spelling: str) -> bool:
 
 def _count(spelling: str) -> int:
     value = read_number(spelling)
-    if value is None or value < 1 or value != int(value):
+    if value is None or not 1 <= value <= 10**15 or value != int(value):
         raise ValueError(f"'{spelling}' is not a count; write a whole number from 1 up")
     return int(value)
+
+
+def _amount(spelling: str) -> float:
+    value = read_number(spelling)
+    if value is None or value <= 0:
+        raise ValueError(f"'{spelling}' is not an amount; write a number above 0")
+    return value
 
 
 def _time_limit(spelling: str) -> float | None:
@@ -53,6 +60,7 @@ def _time_limit(spelling: str) -> float | None:
 
 boolean = parsed(_boolean)
 count = parsed(_count)
+amount = parsed(_amount)
 duration = parsed(read_duration)
 time_limit = parsed(_time_limit)
 size = parsed(read_size)

@@ -22,7 +22,6 @@ class Series(msgspec.Struct, omit_defaults=True):
     last_run: LastRun | None = None
     last_success: float | None = None
     consecutive_failures: int = 0
-    updated: float = 0
 
 
 class Ledger:
@@ -34,10 +33,6 @@ class Ledger:
         for key, data in store.read_all("series").items():
             name, _, instance = key.partition("/")
             self._series.setdefault(name, {})[instance] = msgspec.json.decode(data, type=Series)
-
-    @property
-    def names(self) -> list[str]:
-        return list(self._series)
 
     def series_of(self, name: str) -> dict[str, Series]:
         return self._series.get(name, {})
@@ -55,7 +50,6 @@ class Ledger:
             del self._running[task.name]
         series = self._series.setdefault(task.name, {}).setdefault(task.instance, Series())
         series.totals[task.status] = series.totals.get(task.status, 0) + 1
-        series.updated = task.updated
         if task.started is not None or task.status in FAILED:
             series.last_run = LastRun(
                 task.uuid, task.status, task.updated, task.duration or 0, task.cpu_seconds, task.max_rss_bytes
@@ -66,10 +60,3 @@ class Ledger:
             series.consecutive_failures += 1
         self._store.put("series", f"{task.name}/{task.instance}", msgspec.json.encode(series))
         self._on_change(task.name)
-
-    def forget(self, name: str, instance: str) -> None:
-        del self._series[name][instance]
-        if not self._series[name]:
-            del self._series[name]
-        self._store.delete("series", f"{name}/{instance}")
-        self._on_change(name)

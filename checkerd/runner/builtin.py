@@ -45,6 +45,8 @@ class BuiltIn:
         if request.makes_id:
             # The ticket is the new task's id, so a resumed run finds its child and starts no second one.
             arguments |= {"task_id": ticket.id, "parent": self._run.task.uuid}
+        if request.operation == "procedure.schedule":
+            arguments["schedule"] = ticket.id[-12:]
         if "trigger" in arguments:
             arguments["trigger"] = "procedure"
         answer = await operations[request.operation](**arguments)

@@ -32,6 +32,7 @@ class Observer(Protocol):
 class Context:
     def __init__(
         self,
+        runner_name: str,
         settings: Settings,
         state_dir: str,
         store: Store,
@@ -39,6 +40,7 @@ class Context:
         observer: Observer,
         make_keeper: Callable[[str], Keeper],
     ) -> None:
+        self.runner_name = runner_name
         self.settings = settings
         self.store = store
         self.catalog = catalog

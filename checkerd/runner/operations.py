@@ -7,6 +7,7 @@ import anyio
 
 from checkerd.errors import Refused
 from checkerd.language.values import Json
+from checkerd.runner.retry import prepare_retry
 from checkerd.runner.run import Run
 from checkerd.runner.runner import Operation, Runner
 from checkerd.store.database import StoreError
@@ -27,6 +28,7 @@ class TaskOperations:
         return {
             "procedure.execute": self.execute,
             "task.reschedule": self.reschedule,
+            "task.retry": self.retry,
             "task.list": self.list_tasks,
             "task.show": self.show,
             "task.wait": self.wait,
@@ -67,6 +69,15 @@ class TaskOperations:
             )
 
         return await self._start(prepare, task_id, parent)
+
+    async def retry(
+        self, task: str, from_step: str | None = None, task_id: str | None = None, parent: str | None = None
+    ) -> Json:
+        return await self._start(
+            lambda: prepare_retry(self._runner, self.find(task), from_step, task_id=task_id, parent=parent),
+            task_id,
+            parent,
+        )
 
     async def list_tasks(
         self, name: str | None = None, statuses: list[str] | None = None, since: float | None = None, limit: int = 50

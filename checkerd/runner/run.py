@@ -129,7 +129,13 @@ class Run:
         except OSError as error:
             # A full log disk must not stop the job that would clean it.
             context.observer.trouble(task, f"cannot make the run's log folder: {error}")
-        self.journal.report("start", {"procedure": task.name, "trigger": task.trigger, "steps": task.steps_total})
+        details = {
+            "procedure": task.name,
+            "runner": context.runner_name,
+            "trigger": task.trigger,
+            "steps": task.steps_total,
+        }
+        self.journal.report("start", details)
 
     async def _execute(self, world: RealWorld) -> Ending:
         context, timeout = self.runner.context, self.procedure.config.timeout

@@ -71,9 +71,15 @@ class RealWorld:
 
     async def stop_commands(self) -> None:
         """Ends the commands that the engine was cancelled away from."""
-        tickets = self._run.state.tickets
-        for ticket, outcome in zip(tickets, await self._context.processes.stop(tickets), strict=True):
+        state, processes = self._run.state, self._context.processes
+        open_calls = [(index, call, call.ticket) for index, call in state.calls.items() if call.ticket]
+        outcomes = await processes.stop(state.tickets)
+        for (index, call, ticket), outcome in zip(open_calls, outcomes, strict=True):
             self._account_for(ticket, outcome or {})
+            if outcome and outcome.get("status") == 0 and "stopped" not in outcome:
+                # It finished just in time, so a retry must not repeat it.
+                call.done, call.result = True, read_output(processes.captured(ticket.id, outcome), None)
+                state.note_call(index, call)
 
     async def _execute(
         self, argv: list[str], env: dict[str, str], label: str, call: Call, ticket: Ticket, resumed: bool

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from checkerd.language.calendar import REBOOT, Calendar
+from checkerd.language.calendar import Calendar
 from checkerd.language.values import Json
 
 GRACE = 60
@@ -39,7 +39,11 @@ class Schedule(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     @property
     def is_at_boot(self) -> bool:
-        return self.calendar is not None and self.calendar.text == REBOOT
+        return self.calendar is not None and self.calendar.is_at_boot
+
+    @property
+    def text(self) -> str | None:
+        return self.calendar.text if self.calendar else None
 
     def skip_to(self, now: float) -> None:
         """Spends the ticks up to now without running them."""

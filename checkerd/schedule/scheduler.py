@@ -3,8 +3,12 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NoReturn
+
+import anyio
 
 from checkerd.errors import Refused
+from checkerd.language.calendar import host_timezone, host_timezone_stamp
 from checkerd.language.model import Procedure
 from checkerd.language.variables import public_values
 from checkerd.process.kernel import boot_id
@@ -14,6 +18,8 @@ from checkerd.schedule.book import Book
 from checkerd.schedule.pauses import Pause, Pauses
 from checkerd.schedule.schedule import MOST_COUNTED, Schedule
 from checkerd.store.task import iso_time
+
+_CLOCK_CHECK_INTERVAL = 1.0
 
 
 class Scheduler:
@@ -110,9 +116,28 @@ class Scheduler:
             self.book.save(schedule_id)
         self.announce(name)
 
-    def end_run_out_pauses(self) -> None:
-        for name, until in self.pauses.run_out(time.time()):
-            self.resume(name, until)
+    async def watch_clock(self) -> NoReturn:
+        """Ends pauses that have run out, and has ticks planned afresh when the clock or the host's zone changes."""
+        offset, zone = time.time() - time.monotonic(), host_timezone_stamp()
+        while True:
+            await anyio.sleep(_CLOCK_CHECK_INTERVAL)
+            for name, until in self.pauses.run_out(time.time()):
+                self.resume(name, until)
+            offset_before, offset = offset, time.time() - time.monotonic()
+            zone_before, zone = zone, host_timezone_stamp()
+            if zone != zone_before:
+                host_timezone.cache_clear()
+                self._skip_to_now_in_host_zone()
+            if zone != zone_before or abs(offset - offset_before) > _CLOCK_CHECK_INTERVAL:
+                for name in self.book.procedures:
+                    self.announce(name)
+
+    def _skip_to_now_in_host_zone(self) -> None:
+        """Or the new zone's ticks of earlier today would look missed."""
+        for schedule_id, schedule in self.book.by_id.items():
+            if schedule.calendar and not schedule.calendar.zone:
+                schedule.skip_to(time.time() - 2 * _CLOCK_CHECK_INTERVAL)
+                self.book.save(schedule_id)
 
     def _start(self, schedule: Schedule, procedure: Procedure, trigger: str) -> None:
         try:

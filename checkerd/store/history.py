@@ -7,7 +7,7 @@ import msgspec
 
 from checkerd.store.database import Row
 from checkerd.store.store import Store
-from checkerd.store.task import UNFINISHED, Task
+from checkerd.store.task import FAILED, UNFINISHED, Task
 
 _decode = msgspec.json.Decoder(Task).decode
 
@@ -55,6 +55,27 @@ class History:
         return [
             task for task in _tasks(await self._store.read(sql, [*parameters, limit])) if task.created >= (since or 0)
         ]
+
+    async def names(self) -> list[str]:
+        return [name for (name,) in await self._store.read("SELECT DISTINCT name FROM tasks")]
+
+    async def beyond(self, name: str, runs: int, before: float, after_seq: int, limit: int) -> list[Task]:
+        """Oldest first: those past the newest `runs` or made before a time, but not the latest success or failure."""
+        latest = "SELECT seq FROM tasks INDEXED BY tasks_by_name WHERE name = ?1 {} ORDER BY seq DESC LIMIT 1"
+        sql = f"""
+            SELECT data FROM tasks INDEXED BY tasks_by_name
+            WHERE name = ?1 AND seq > ?4 AND seq <= MAX(?3, COALESCE(({latest.format("")} OFFSET ?2), 0))
+                AND seq IS NOT ({latest.format("AND status = 'SUCCESS'")})
+                AND seq IS NOT ({latest.format(f"AND status IN {FAILED}")})
+                AND status NOT IN {UNFINISHED}
+            ORDER BY seq LIMIT ?5
+        """
+        return _tasks(await self._store.read(sql, [name, runs, int(before * 1e6), after_seq, limit]))
+
+    def remove(self, task: Task) -> None:
+        self._store.delete("tasks", task.seq)
+        if task.status != "SUCCESS":
+            self.change_checkpoint(task.seq, dict.fromkeys(self.checkpoint(task.seq)))
 
     def checkpoint(self, seq: int) -> dict[str, bytes]:
         rows = self._store.read_now(

@@ -37,6 +37,8 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     max_rss_bytes: int = 0
     lock: str | None = None
     cancelled: str | None = None
+    retry_of: str | None = None
+    retried_as: str | None = None
     # These are on the steady clock.
     start_at: float = 0
     queued_at: float | None = None
@@ -63,6 +65,7 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
             "duration_seconds": self.duration,
             "trigger": self.trigger,
             "parent_uuid": self.parent,
+            "retry_of": self.retry_of,
             "instance": self.instance or None,
             "vars": self.variables or self.values,
             "waiting_for": waiting_for,

@@ -1,5 +1,6 @@
-"""`make bench [ARGS="row …"]`: checkerd beside cronstable and the bare floor, as a Markdown table of medians."""
+"""`make bench [ARGS="row …"]`: checkerd beside cronstable and the bare floor, as a table of medians; then the crash test."""
 
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -7,6 +8,8 @@ from statistics import median
 
 from tests.bench.contenders import Checkerd, Cronstable
 from tests.bench.rows import ROWS
+from tests.crash import crash_repeatedly
+from tests.harness import Site
 
 
 def measure(row, contender):
@@ -15,8 +18,8 @@ def measure(row, contender):
 
 
 def main(chosen):
-    if unknown := set(chosen) - {row.name for row in ROWS}:
-        sys.exit(f"unknown row {unknown.pop()}; choose from: {' '.join(row.name for row in ROWS)}")
+    if unknown := set(chosen) - set(names := [*(row.name for row in ROWS), "crash"]):
+        sys.exit(f"unknown row {unknown.pop()}; choose from: {' '.join(names)}")
     print("| work | checkerd | cronstable | floor | times better | target |\n|---|---|---|---|---|---|")
     for row in ROWS:
         if row.name in chosen or not chosen:
@@ -25,6 +28,13 @@ def main(chosen):
             verdict = f"{row.target:g}" + ("" if peer / ours >= row.target else " (missed)")
             cells = (row.work, f"{ours:.3g} {row.unit}", f"{peer:.3g} {row.unit}", floor, f"{peer / ours:.2f}", verdict)
             print(f"| {' | '.join(cells)} |", flush=True)
+    if "crash" in chosen or not chosen:
+        with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+            site = Site(Path(folder))
+            try:
+                print(f"\nCrash test: {crash_repeatedly(site, kills=500, seed=int(os.environ.get('SEED', 1)))}")
+            finally:
+                site.clean_up()
 
 
 main(sys.argv[1:])

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 PEER = Path(".venv-peer/bin/cronstable").absolute()
@@ -212,12 +213,13 @@ class Cronstable(Contender):
         began, records = time.time(), []
         self.trigger_all(names)
         for name in names:
-            folder = self.folder / f"state/default/records/runs%2F{name}"
-            records += poll(
-                lambda: [path for path in folder.glob("*.json") if path.stat().st_mtime >= began - 0.005], 0.1
-            )  # noqa: B023
+            records += poll(partial(self.records_since, name, began), interval=0.1)
         assert all("success" in record.read_text() for record in records)
         return max(record.stat().st_mtime for record in records) - began
+
+    def records_since(self, name, moment):
+        folder = self.folder / f"state/default/records/runs%2F{name}"
+        return [path for path in folder.glob("*.json") if path.stat().st_mtime >= moment - 0.005]
 
     def settle(self, name):
         poll(lambda: not self.ask(f"GET /jobs/{name}")["running"])

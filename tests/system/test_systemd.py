@@ -152,3 +152,72 @@ def test_uninstall_keeps_the_data_and_a_new_install_the_config(host):
         "PIP_NO_INDEX=1 PIP_FIND_LINKS=/srv/checkerd/wheelhouse make -C /srv/checkerd install; systemctl start checkerd"
     )
     assert "SUCCESS" in host.statuses("kept") and host.holds("grep 'max-commands: 9' /etc/checkerd/checkerd.yaml")
+
+
+@pytest.mark.parametrize(
+    "upset",
+    [
+        "systemctl restart checkerd",
+        "kill -9 $(systemctl show -P MainPID checkerd)",
+        "systemctl kill -s ABRT checkerd",
+        "make -C /srv/checkerd install PIP_NO_INDEX=1 PIP_FIND_LINKS=/srv/checkerd/wheelhouse",
+    ],
+)
+def test_a_run_and_its_unit_survive_the_daemon(host, upset):
+    host.sh("rm -f /run/backup.*")
+    gated(host, "backup")
+    host.procedure("pulse", EVERY_SECOND)
+    host.sh("systemctl start --no-block checkerd-run@backup")
+    command = reach_gate(host, "backup")
+    before = host.json("status")["pid"]
+    host.sh(upset)
+    until(lambda: host.holds("checker status") and host.json("status")["pid"] != before)
+    assert "checkerd-commands-" in host.sh(f"cat /proc/{command}/cgroup")
+    host.sh("touch /run/backup.open")
+    until(lambda: host.sh("systemctl show -P ActiveState checkerd-run@backup") == "inactive")
+    assert (host.statuses("backup"), host.sh("cat /run/backup.pids")) == (["SUCCESS"], command)
+    pulses = len(host.statuses("pulse"))
+    until(lambda: len(host.statuses("pulse")) > pulses + 1)
+    assert "left-over" not in host.sh("journalctl -u checkerd")
+
+
+def test_the_watchdog_replaces_a_daemon_that_hangs(host):
+    drop_in = "/run/systemd/system/checkerd.service.d"
+    host.sh(f"mkdir {drop_in}; printf '[Service]\\nWatchdogSec=4\\nTimeoutAbortSec=1\\n' >{drop_in}/quick.conf")
+    host.sh("systemctl daemon-reload; systemctl restart checkerd")
+    gated(host, "steady")
+    host.sh("checker procedure execute steady")
+    reach_gate(host, "steady")
+    before = host.json("status")["pid"]
+    host.sh(f"kill -STOP {before}")
+    until(
+        lambda: host.sh("systemctl show -P MainPID checkerd") not in ("0", str(before)) and host.is_active("checkerd")
+    )
+    host.sh(f"rm -r {drop_in}; systemctl daemon-reload; touch /run/steady.open; checker task wait steady")
+    assert "Watchdog timeout" in host.sh("journalctl -u checkerd")
+
+
+def test_at_shutdown_commands_get_sigterm_and_are_not_run_again(host):
+    host.procedure(
+        "tidy",
+        "steps: {s: {action: {shell: \"trap 'touch /run/tidied; exit 0' TERM; echo $$ >>/run/tidy.pids; sleep 600 & wait\"}}}",
+    )
+    host.sh("checker procedure execute tidy")
+    command = reach_gate(host, "tidy")
+    host.sh("systemctl stop checkerd 'checkerd-commands-*'; test -e /run/tidied; systemctl start checkerd")
+    assert host.json("task wait tidy")[0]["run_error"].startswith("Interrupted")
+    assert host.sh("cat /run/tidy.pids") == command
+
+
+def test_stored_schedules_get_timers_and_a_pause_holds_under_them(host):
+    host.procedure("job", "steps: {s: {action: {const: 1}}}")
+    timer = host.json("procedure schedule job --at 3s")["timer"]
+    until(lambda: host.statuses("job") == ["SUCCESS"])
+    until(lambda: not host.holds(f"test -e /run/systemd/system/{timer}"))
+    host.procedure("pulse", EVERY_SECOND)
+    host.sh("checker procedure pause job; checker procedure schedule job --cron '* * * * * *'")
+    until(lambda: len(host.statuses("pulse")) > 2)
+    assert len(host.statuses("job")) == 1
+    host.sh("checker procedure resume job")
+    until(lambda: len(host.statuses("job")) > 1)
+    host.sh(f"checker procedure unschedule {host.json('procedure show job')['schedules'][0]['id']}")

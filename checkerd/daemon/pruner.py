@@ -1,0 +1,87 @@
+"""Removes old tasks and their logs, by each procedure's `keep`."""
+
+import time
+from collections.abc import Callable
+from typing import NoReturn
+
+import anyio
+
+from checkerd.daemon.folder import ProcedureFolder
+from checkerd.metrics.ledger import Ledger
+from checkerd.process.runfolder import remove_run_folder
+from checkerd.runner.runner import Runner
+from checkerd.store.database import StoreError
+from checkerd.store.task import Task
+
+# Also how long a task that has just ended is left for those who are about to ask for it.
+_INTERVAL = 2.0
+_FULL_PASS_INTERVAL = 3600.0
+_BATCH = 500
+
+
+class Pruner:
+    def __init__(
+        self, runner: Runner, folder: ProcedureFolder, ledger: Ledger, on_fault: Callable[[str | None], None]
+    ) -> None:
+        self._runner = runner
+        self._context = runner.context
+        self._folder = folder
+        self._ledger = ledger
+        self._on_fault = on_fault
+        self._names: set[str] = set()
+
+    def consider(self, name: str) -> None:
+        self._names.add(name)
+
+    async def run(self) -> NoReturn:
+        full_pass_at = 0.0
+        while True:
+            await anyio.sleep(_INTERVAL)
+            try:
+                if time.monotonic() >= full_pass_at:
+                    full_pass_at = time.monotonic() + _FULL_PASS_INTERVAL
+                    self._names.update(await self._context.history.names())
+                    self._on_fault(None)
+                names, self._names = self._names, set()
+                runs = self._runner.live.values() if names else ()
+                awaited = {dep["task_uuid"] for run in runs for dep in run.state.variables["@deps"]}
+                for name in names:
+                    await self._prune(name, awaited)
+            except StoreError as error:
+                self._on_fault(f"cannot prune old tasks: {error}")
+
+    async def _prune(self, name: str, awaited: set[str]) -> None:
+        procedure = self._folder.in_force(name)
+        if self._folder.has(name) and not procedure:
+            return  # its own `keep` is unknown, and may be longer than the default
+        keep = (procedure or self._context.settings.defaults).config.keeping
+        oldest, after = keep.oldest_kept(), 0
+        while tasks := await self._context.history.beyond(name, keep.runs, oldest, after, _BATCH):
+            after = tasks[-1].seq
+            # Logs first: without its task, a folder would never be found again.
+            for task in await anyio.to_thread.run_sync(self._remove_logs, self._unneeded(name, tasks, awaited)):
+                self._context.history.remove(task)
+            await self._context.store.commit()
+
+    def _unneeded(self, name: str, tasks: list[Task], awaited: set[str]) -> list[Task]:
+        latest = {series.last_run.task for series in self._ledger.series_of(name).values() if series.last_run}
+        unneeded = []
+        for task in tasks:
+            if abs(time.time() - task.updated) < _INTERVAL:
+                self.consider(name)
+            elif task.uuid not in latest and task.uuid not in awaited and task.parent not in self._runner.live:
+                unneeded.append(task)
+        return unneeded
+
+    def _remove_logs(self, tasks: list[Task]) -> list[Task]:
+        """Those whose logs are gone."""
+        removed = []
+        for task in tasks:
+            try:
+                if task.log_dir:
+                    remove_run_folder(task.log_dir)
+            except OSError as error:
+                anyio.from_thread.run_sync(self._on_fault, f"cannot prune the logs of '{task.name}': {error.strerror}")
+            else:
+                removed.append(task)
+        return removed

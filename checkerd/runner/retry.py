@@ -1,0 +1,69 @@
+"""A task that goes on where another failed. It runs the file as it is now, since mending that is often the point."""
+
+from checkerd.engine.state import Position, RunState
+from checkerd.errors import Refused, suggestion
+from checkerd.language.model import Procedure
+from checkerd.runner.run import Run
+from checkerd.runner.runner import Runner
+from checkerd.store.task import Task
+
+
+def prepare_retry(
+    runner: Runner, failed: Task, from_step: str | None, *, task_id: str | None, parent: str | None
+) -> Run:
+    _check(runner, failed, from_step)
+    procedure = runner.context.catalog.find(failed.name).runnable()
+    step = from_step or failed.step or ""
+    if step not in procedure.step_names:
+        advice = "" if from_step else " any more, so choose one with --from-step"
+        raise Refused(f"'{procedure.name}' has no step '{step}'{advice}{suggestion(step, procedure.step_names)}")
+    public = {name for name, variable in procedure.variables.items() if variable.is_public}
+    values = {name: value for name, value in failed.values.items() if name in public}
+    run = runner.prepare(procedure, values, "retry", task_id=task_id, parent=parent, delay=0)
+    earlier = RunState({})
+    earlier.restore(runner.context.history.checkpoint(failed.seq))
+    _carry_variables_over(earlier, run.state, procedure)
+    run.state.position = Position(procedure.step_names.index(step))
+    if step == failed.step:
+        _carry_step_over(earlier, run.state, is_forced=from_step is not None)
+    run.task.retry_of, failed.retried_as = failed.uuid, run.task.uuid
+    runner.context.history.put(failed)
+    return run
+
+
+def _check(runner: Runner, failed: Task, from_step: str | None) -> None:
+    if failed.uuid in runner.live:
+        raise Refused(f"task {failed.uuid} has not ended; wait for it, or cancel it first")
+    if failed.status == "SUCCESS" or failed.started is None:
+        again = f"checker task retry {failed.retry_of}" if failed.retry_of and failed.started is None else None
+        again = again or f"checker scheduler request reschedule --task {failed.uuid}"
+        raise Refused(f"task {failed.uuid} is {failed.status}, and has no failed step to go on from; use: {again}")
+    retry = runner.task(failed.retried_as) if failed.retried_as else None
+    # One that has been pruned may well have run.
+    if failed.retried_as and not from_step and not (retry and retry.finished and retry.started is None):
+        raise Refused(
+            f"task {failed.uuid} was already retried as {failed.retried_as}, and a second retry could repeat "
+            "that one's calls; retry that one, or say where to go on with --from-step"
+        )
+
+
+def _carry_variables_over(earlier: RunState, state: RunState, procedure: Procedure) -> None:
+    for name, value in earlier.variables.items():
+        try:
+            if name in procedure.variables:
+                state.assign(name, procedure.variables[name].type.convert(value, name))
+            elif name.startswith("@"):
+                state.assign(name, value)
+        except ValueError as error:
+            raise Refused(f"the file has changed too much for a retry: {error}; start a new run") from None
+
+
+def _carry_step_over(earlier: RunState, state: RunState, *, is_forced: bool) -> None:
+    was = earlier.position
+    was_leaving = was.stage == "leave" and was.flow in ("continue", "exit")
+    if (was.has_acted or was_leaving) and not is_forced:
+        state.position.stage, state.position.flow = "leave", was.flow if was_leaving else "continue"
+        state.position.has_acted = was.has_acted
+    elif not was.has_acted:
+        earlier.set_finished_calls_aside()
+        state.keep_finished_calls(earlier.finished_calls)

@@ -1,0 +1,69 @@
+from pathlib import Path
+
+from tests.harness import until
+
+JOB = "steps: {s: {action: {apicall: seq-of job %s}}}\nconfig: {keep: {%s}}"
+
+
+def folders(site, name="job"):
+    return {str(path) for path in (site.root / "log" / name).glob("2*")}
+
+
+def test_old_runs_and_their_logs_go_but_not_the_latest_success_or_the_counters(site):
+    site.write("job", JOB % ("ok ok FAIL", "runs: 2"))
+    site.start()
+    records = [site.wait(site.execute("job")) for _ in range(6)]
+    kept = [records[5], records[4], records[1]]
+    until(lambda: site.tasks() == kept)
+    assert folders(site) == {record["log_dir"] for record in kept}
+    site.restart()
+    until(lambda: site.metrics().get(("runs_total", "job", "error")) == 4)
+
+
+def test_runs_go_by_age_but_not_the_latest_failure(site):
+    site.use_fake_clock()
+    site.set_clock("2031-01-01T00:00:00")
+    site.write("job", JOB % ("FAIL FAIL ok", "days: 7"))
+    site.start()
+    records = [site.wait(site.execute("job")) for _ in range(3)]
+    site.set_clock("2031-01-05T00:00:00")
+    records += [site.wait(site.execute("job")) for _ in range(2)]
+    site.set_clock("2031-01-09T00:00:00")
+    site.restart()
+    until(lambda: site.tasks() == [records[4], records[3], records[1]])
+
+
+def test_a_waiting_parents_children_and_unfinished_runs_stay(site):
+    site.write(
+        "child",
+        "vars: {n: {visibility: public}}\nsteps: {s: {action: {apicall: 'gate {{ n }}'}}}\nconfig: {keep: {runs: 1}}",
+    )
+    site.write("other", JOB % ("ok", "runs: 1"))
+    site.write(
+        "parent",
+        """
+        vars: {names: [slow, a, b, c]}
+        steps:
+          start: {action: {apicall: "checker procedure execute child --var n={{*names}}", parse: {var: "@deps"}}}
+          look: {action: {const: 1, log: "{{ @deps_status[?task_status == 'SUCCESS'] | length(@) }}"}}
+        """,
+    )
+    for name in "abc":
+        site.open_gate(name)
+    site.start()
+    site.execute("parent")
+    until(lambda: len(site.tasks("--status", "success")) == 3)
+    for _ in range(2):
+        site.wait(site.execute("other"))
+    until(lambda: len(site.tasks("--procedure", "other")) == 1)
+    site.open_gate("slow")
+    assert site.wait("parent")["task_message"] == "4"
+
+
+def test_checker_run_prunes_its_own_folders_only(site):
+    path = site.write("job", JOB % ("ok FAIL ok", "runs: 1"))
+    site.start()
+    daemons = site.wait(site.execute("job"))["log_dir"]
+    own = [site.json("run", path)["log_dir"] for _ in range(4)]
+    assert folders(site) == {daemons, own[0], own[3]}
+    assert Path(own[3]) == (site.root / "log/job/latest").resolve()
