@@ -1,20 +1,19 @@
 """When a schedule is due: cron text as Debian's cron reads it, or systemd's OnCalendar text."""
 
-import os
-import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import takewhile
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo
 
 import msgspec
 from cronsim import CronSim, CronSimError
 from oncalendar import BaseIterator, OnCalendarError
 
 from checkerd.errors import suggestion
+from checkerd.language.zones import clock_changes, host_timezone, utc_offset
 
 REBOOT = "@reboot"
 _NICKNAMES = {
@@ -62,7 +61,11 @@ class Calendar(msgspec.Struct, frozen=True):
         if self.is_at_boot:
             return
         start = datetime.fromtimestamp(moment, self.timezone)
-        for tick in CronSim(self.cron, start) if self.cron else BaseIterator(self.text, start):
+        times = CronSim(self.cron, start) if self.cron else BaseIterator(self.text, start)
+        if self.cron and not times.fixup_tz:
+            yield from _keeping_pace(self.cron, self.timezone, moment)
+            return
+        for tick in times:
             # From inside the repeated autumn hour, both libraries can step back into its first pass.
             if tick.timestamp() > moment:
                 moment = tick.timestamp()
@@ -73,6 +76,24 @@ class Calendar(msgspec.Struct, frozen=True):
 
     def next_after(self, moment: float) -> float | None:
         return _next_after(self, int(moment), self.timezone)
+
+
+def _keeping_pace(cron: str, timezone: tzinfo, moment: float) -> Iterator[float]:
+    """For cron text with no fixed time, which simply follows the wall clock.
+
+    The library gets one fixed offset at a time. Given the zone, it skips ticks or loops for ever where clocks
+    change at midnight or off the hour, as in Santiago and on the Chatham Islands.
+    """
+    while True:
+        offset = utc_offset(timezone, moment + 1)
+        for wall_time in CronSim(cron, datetime.fromtimestamp(moment + offset, UTC)):
+            tick = wall_time.timestamp() - offset
+            if change := next(clock_changes(timezone, moment + 1, tick), None):
+                moment = change[0] - 1
+                break
+            yield (moment := tick)
+        else:
+            return
 
 
 @lru_cache(maxsize=4096)
@@ -100,33 +121,3 @@ def read_calendar_text(text: str) -> str:
     if fires is None:
         raise ValueError(f"the schedule '{text}' can never fire; choose a date that exists")
     return text
-
-
-def read_timezone(text: str) -> str:
-    try:
-        return ZoneInfo(text).key
-    except (KeyError, ValueError, OSError):
-        known = {name.lower(): name for name in available_timezones()}
-    if text.lower() in known:
-        return known[text.lower()]
-    raise ValueError(f"unknown timezone '{text}'{suggestion(text, known.values()) or '; write one like Europe/Berlin'}")
-
-
-def host_timezone_stamp() -> object:
-    """Changes when the host's zone does."""
-    with suppress(OSError):
-        status = os.stat("/etc/localtime")
-        return status.st_ino, status.st_mtime_ns
-    return None
-
-
-@cache
-def host_timezone() -> tzinfo:
-    name = os.environ.get("TZ", "").lstrip(":")
-    try:
-        if re.match(r"[A-Za-z]", name):
-            return ZoneInfo(name)
-        with open(name or "/etc/localtime", "rb") as rules:
-            return ZoneInfo.from_file(rules)
-    except (KeyError, ValueError, OSError):
-        return datetime.now().astimezone().tzinfo or UTC

@@ -32,7 +32,8 @@ class Book:
         return self._by_procedure.get(name, {})
 
     def values_of(self, procedure: Procedure) -> list[dict[str, Json]]:
-        return [schedule.values for schedule in self.of(procedure.name).values()]
+        """Of those that recur. A schedule that runs once is no instance, or its series would go with it."""
+        return [schedule.values for schedule in self.of(procedure.name).values() if schedule.calendar]
 
     def follow_file(self, name: str, procedure: Procedure | None) -> None:
         config = procedure.config if procedure else Config()

@@ -8,9 +8,9 @@ from typing import NoReturn
 import anyio
 
 from checkerd.errors import Refused
-from checkerd.language.calendar import host_timezone, host_timezone_stamp
 from checkerd.language.model import Procedure
 from checkerd.language.variables import public_values
+from checkerd.language.zones import host_timezone, host_timezone_stamp
 from checkerd.process.kernel import boot_id
 from checkerd.runner.identity import instance_of
 from checkerd.runner.runner import Runner
@@ -66,7 +66,9 @@ class Scheduler:
     def instance_of(self, schedule: Schedule, procedure: Procedure) -> str:
         if schedule.values or procedure.config.instance:
             with suppress(Refused):
-                return instance_of(procedure, public_values(procedure.variables, schedule.values), [schedule.values])
+                return instance_of(
+                    procedure, public_values(procedure.variables, schedule.values), self.book.values_of(procedure)
+                )
         return ""
 
     def wake(self, schedule_id: str) -> None:

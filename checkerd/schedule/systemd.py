@@ -71,6 +71,10 @@ class Manager(NamedTuple):
         )
         return {line.split()[0] for line in listing.splitlines() if line.strip()}
 
+    async def masked_timers(self) -> set[str]:
+        words = "list-unit-files", "--state=masked,masked-runtime", "--no-legend", "--full", "checkerd-*.timer"
+        return set((await self.systemctl(*words, check=False)).split())
+
     @property
     def _scope(self) -> list[str]:
         return ["--user"] if self.is_user else []

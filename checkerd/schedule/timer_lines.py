@@ -1,22 +1,23 @@
 """The `OnCalendar=` lines that make a timer fire at a schedule's ticks."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from itertools import groupby, product
 from typing import NamedTuple
 
 from cronsim import CronSim
+from oncalendar import BaseIterator
 
 from checkerd.language.calendar import Calendar
+from checkerd.language.zones import clock_changes
 
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _ALL_WEEKDAYS = frozenset(range(7))
 _ALL_DAYS = frozenset(range(1, 32))
+_ALL_YEARS = len(range(1970, 2200))
 _YEARS_OF_CLOCK_CHANGES = 3
-_DAY = 86400
 
 
 class _Days(NamedTuple):
@@ -38,7 +39,7 @@ def lines_for_calendar(calendar: Calendar, year: int) -> tuple[str, ...]:
 @lru_cache(maxsize=4096)
 def _lines(calendar: Calendar, timezone: tzinfo, year: int) -> tuple[str, ...]:
     zone = getattr(timezone, "key", None)
-    lines = list(_from_cron(calendar.cron)) if calendar.cron else [calendar.text]
+    lines = list(_from_cron(calendar.cron)) if calendar.cron else list(_from_oncalendar(calendar.text))
     if zone:
         lines = [f"{line} {zone}" for line in lines]
     return (*lines, *_at_clock_changes(calendar, year))
@@ -46,15 +47,28 @@ def _lines(calendar: Calendar, timezone: tzinfo, year: int) -> tuple[str, ...]:
 
 def _from_cron(text: str) -> Iterator[str]:
     cron = CronSim(text, datetime.now(UTC))
-    clock = f"{_field(cron.hours, 24)}:{_field(cron.minutes, 60)}:{_field(cron.seconds, 60)}"
     by_day, by_weekday = list(_by_day(cron)), list(_by_weekday(cron))
     # One line's two day fields must both match, so cron's "either" takes a line for each.
-    for days in [_both(*pair) for pair in product(by_day, by_weekday)] if cron.day_and else by_day + by_weekday:
+    choices = [_both(*pair) for pair in product(by_day, by_weekday)] if cron.day_and else by_day + by_weekday
+    return _spell(choices, "*", cron)
+
+
+def _from_oncalendar(text: str) -> Iterator[str]:
+    """Spelt afresh, since the library takes text, such as `*:0/60`, that systemd refuses."""
+    parsed = BaseIterator(text, datetime.now(UTC))
+    weekdays, from_end = frozenset(parsed.weekdays), frozenset(-day for day in parsed.days if day < 0)
+    choices = [_Days(weekdays, _ALL_DAYS & parsed.days), _Days(weekdays, from_end, from_end=True)]
+    return _spell(choices, _field(parsed.years, _ALL_YEARS), parsed)
+
+
+def _spell(choices: list[_Days], years: str, fields: CronSim | BaseIterator) -> Iterator[str]:
+    clock = f"{_field(fields.hours, 24)}:{_field(fields.minutes, 60)}:{_field(fields.seconds, 60)}"
+    for days in choices:
         if days.weekdays and days.days:
             weekdays = (
-                "" if days.weekdays == _ALL_WEEKDAYS else ",".join(_WEEKDAYS[day] for day in sorted(days.weekdays))
+                ",".join(_WEEKDAYS[day] for day in sorted(days.weekdays)) if days.weekdays != _ALL_WEEKDAYS else ""
             )
-            date = f"*-{_field(cron.months, 12)}{'~' if days.from_end else '-'}{_field(days.days, 31)}"
+            date = f"{years}-{_field(fields.months, 12)}{'~' if days.from_end else '-'}{_field(days.days, 31)}"
             yield f"{weekdays} {date} {clock}".strip()
 
 
@@ -89,24 +103,9 @@ def _field(values: Iterable[int], size: int) -> str:
 
 def _at_clock_changes(calendar: Calendar, year: int) -> Iterator[str]:
     """systemd leaves out the skipped hour's ticks and the whole repeated hour, so those are named in UTC."""
-    for moment, shift in _clock_changes(calendar.timezone, year):
+    first, last = (datetime(each, 1, 1, tzinfo=UTC).timestamp() for each in (year, year + _YEARS_OF_CLOCK_CHANGES))
+    for moment, shift in clock_changes(calendar.timezone, first, last):
         times = [datetime.fromtimestamp(tick, UTC) for tick in calendar.ticks_between(moment - 1, moment + shift)]
         for hour, within in groupby(times, lambda time: time.strftime("%Y-%m-%d %H")):
             minutes, seconds = zip(*((time.minute, time.second) for time in within), strict=True)
             yield f"{hour}:{_field(minutes, 60)}:{_field(seconds, 60)} UTC"
-
-
-@lru_cache(maxsize=64)
-def _clock_changes(timezone: tzinfo, year: int) -> list[tuple[int, float]]:
-    """When the zone's offset changes, from the start of `year`, and by how many seconds."""
-
-    def offset(moment: int) -> float:
-        return (datetime.fromtimestamp(moment, timezone).utcoffset() or timedelta()).total_seconds()
-
-    first = int(datetime(year, 1, 1, tzinfo=UTC).timestamp())
-    changes = []
-    for day in range(first, first + _YEARS_OF_CLOCK_CHANGES * 365 * _DAY, _DAY):
-        if shift := offset(day + _DAY) - offset(day):
-            in_order = offset if shift > 0 else lambda moment: -offset(moment)
-            changes.append((day + bisect_left(range(day, day + _DAY), in_order(day + _DAY), key=in_order), abs(shift)))
-    return changes

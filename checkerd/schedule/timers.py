@@ -75,11 +75,8 @@ class Timers:
     async def note_stopped(self) -> None:
         """So that a timer which an admin stopped stays stopped when the daemon restarts."""
         with suppress(OSError, SystemctlError), anyio.move_on_after(5):
-            active = await self._manager.active_timers()
-            listing = await self._manager.systemctl(
-                "list-unit-files", "--state=masked,masked-runtime", "--no-legend", "checkerd-*.timer", check=False
-            )
-            self._stopped_note.write_text("\n".join(self._started - active - set(listing.split())))
+            stopped = self._started - await self._manager.active_timers() - await self._manager.masked_timers()
+            self._stopped_note.write_text("\n".join(stopped))
 
     async def _install(self, touched: set[str]) -> None:
         names = {name: key for key in self._scheduler.book.by_id if (name := self.name_of(key))}
@@ -107,6 +104,8 @@ class Timers:
             # A tick may have come due while there was no timer to fire.
             if (schedule := self._scheduler.book.by_id.get(names[name])) and schedule.procedure in touched:
                 self._scheduler.wake(names[name])
+        if (idle := set(new) - active) and (refused := idle - await self._manager.masked_timers()):
+            raise SystemctlError(f"systemd did not start {min(refused)}; 'systemctl status' says why")
 
     def _timer_text(self, schedule_id: str) -> str:
         schedule = self._scheduler.book.by_id[schedule_id]

@@ -89,8 +89,9 @@ def test_a_clock_that_steps_back_repeats_no_tick_and_goes_on(clocked):
     clocked.write("job", scheduled("'@hourly'"))
     clocked.start()
     step_to(clocked, "2031-05-05T11:00:01")
-    step_to(clocked, "2031-05-05T10:59:57")
-    until(lambda: clocked.json("procedure", "next", "pulse")[0]["at"] > "2031-05-05T11:00:06", limit=60)
+    clocked.set_clock("2031-05-05T10:59:57")
+    pulses = len(history(clocked, "pulse"))
+    until(lambda: len(history(clocked, "pulse")) > pulses + 1)
     step_to(clocked, "2031-05-05T12:00:01")
     assert history(clocked) == [("SUCCESS", "2031-05-05T11:00"), ("SUCCESS", "2031-05-05T12:00")]
 
