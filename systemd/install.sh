@@ -77,6 +77,9 @@ uninstall_checkerd() {
     if has_systemd; then
         systemctl daemon-reload
     fi
+    if has_systemd && systemctl is-active --quiet 'checkerd-commands-*'; then
+        echo "Commands that were running, and daemons they started, go on. To end them: systemctl stop 'checkerd-commands-*'"
+    fi
     echo "Removed. Kept: /etc/checkerd, /var/lib/checkerd, /var/log/checkerd and the group checkerd."
 }
 

@@ -21,7 +21,7 @@ from checkerd.language.model import Procedure
 from checkerd.process.runfolder import prune_run_folders
 from checkerd.runner.catalog import Entry
 from checkerd.runner.context import Context
-from checkerd.runner.keeper import Keeper, raise_file_limit
+from checkerd.runner.keeper import Keeper, prepare_process
 from checkerd.runner.operations import TaskOperations
 from checkerd.runner.run import Run
 from checkerd.runner.runner import Runner
@@ -72,7 +72,7 @@ class _Observer:
 def run_file(request: Request) -> int:
     settings, path = load_settings(request.config), request.arguments["file"]
     procedure = load_procedure(path, read_source(path), settings.defaults)
-    raise_file_limit()
+    prepare_process()
     with tempfile.TemporaryDirectory(prefix="checker-run-", ignore_cleanup_errors=True) as state_dir:
         run = anyio.run(_run, procedure, request, settings, state_dir)
     record = run.record()
@@ -88,6 +88,7 @@ async def _run(procedure: Procedure, request: Request, settings: Settings, state
     group = anyio.create_task_group()
     runner = Runner(context, group)
     runner.operations |= TaskOperations(runner).by_name()
+    del runner.operations["task.list"]
     run = runner.prepare(procedure, request.arguments["values"], "run", delay=0 if request.arguments["now"] else None)
     context.processes.pool.warm_up()
     with anyio.open_signal_receiver(*_STOP_SIGNALS) as signals:

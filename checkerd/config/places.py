@@ -1,6 +1,7 @@
 """Where checkerd's files are. A client needs no more of the config than this, so it imports little."""
 
 import os
+import re
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -46,7 +47,7 @@ class ConfigDocument(Document):
                 name = super().text(source["from-env"])
                 if name not in os.environ:
                     self.reject(node, f"the environment variable {name} is not set; set it, or write the value here")
-                return os.environ[name]
+                return os.fsencode(os.environ[name]).decode(errors="replace")
             if "from-file" in source:
                 try:
                     return read_source(self.beside(super().text(source["from-file"]))).decode().removesuffix("\n")
@@ -104,7 +105,14 @@ def control_sockets(option: str | None) -> list[str]:
 
 
 def _read_places(path: str, source: bytes, defaults: Places) -> Places:
-    document = ConfigDocument(path, source)
+    try:
+        document = ConfigDocument(path, source)
+    except LoadError:
+        # A typo elsewhere in the file must not cut clients off from the daemon, which goes on with the old one.
+        line = re.search(rb"(?im)^runtime[-_]dir *:.*", source)
+        if not line and b"runtime" in re.sub(rb"#.*", b"", source).lower():
+            raise
+        document = ConfigDocument(path, line[0] if line else b"")
     with suppress(Rejected):
         defaults = document.places(defaults)
     document.finish()

@@ -245,7 +245,7 @@ def reschedule(task: str, delay: float | None, node: str | None, wait: bool) -> 
 def parse_quietly(words: list[str]) -> Request:
     """For a procedure's built-in `checker`: prints nothing, and reads no file."""
     try:
-        if not words or words[0] == "--version":
+        if not words or "--version" in words[:3]:
             raise click.UsageError("a command is missing")
         with checker.make_context("checker", list(words), obj="built-in", help_option_names=[]) as context:
             parsed: Request = checker.invoke(context)

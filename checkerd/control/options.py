@@ -27,11 +27,10 @@ class Request(NamedTuple):
 class Command(click.Command):
     """Its callback returns a Request. It adds `--config`, `--json` and the example in `--help`."""
 
-    def __init__(self, *args: Any, example: str, takes_json: bool = True, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, example: str, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.epilog = examples(example)
-        if takes_json:
-            self.params.append(click.Option(["--json", "as_json"], type=bool, metavar="[yes|no]", help="Print JSON."))
+        self.params.append(click.Option(["--json", "as_json"], type=bool, metavar="[yes|no]", help="Print JSON."))
         self.params.append(config_option())
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -39,7 +38,11 @@ class Command(click.Command):
             if not word.isascii() and re.search("[\ud800-\udfff]", word):
                 raise click.UsageError(f"the argument {word!a} is not UTF-8 text; convert it, or check the locale")
             # The word after a bare --json is its value only if it reads as one.
-            if word == "--json" and read_boolean("".join(args[index + 1 : index + 2])) is None:
+            if (
+                word == "--json"
+                and "--" not in args[:index]
+                and read_boolean("".join(args[index + 1 : index + 2])) is None
+            ):
                 args[index] = "--json=yes"
         return super().parse_args(ctx, args)
 
@@ -130,7 +133,7 @@ def _json_object(text: str) -> dict[str, Any]:
 
 
 def _timezone(text: str) -> str:
-    from checkerd.language.calendar import read_timezone
+    from checkerd.language.zones import read_timezone
 
     return read_timezone(text)
 

@@ -21,7 +21,7 @@ from checkerd.daemon.overview import Overview
 from checkerd.daemon.premises import load_trusted_settings
 from checkerd.daemon.pruner import Pruner
 from checkerd.daemon.scheduling import ScheduleOperations
-from checkerd.daemon.server import serve
+from checkerd.daemon.server import Server
 from checkerd.daemon.watcher import Watcher
 from checkerd.errors import Refused
 from checkerd.language.values import Json
@@ -59,7 +59,7 @@ class Daemon:
         self._folder = ProcedureFolder(places.procedures_dir, settings.defaults, store, faults.reporter("procedures"))
         self._watcher = Watcher(self._folder)
         self._textfiles = Textfiles(
-            lambda: self._context.settings.places.textfile_dir,
+            places.textfile_dir,
             lambda name: self._overview.figures(name),
             lambda: len(faults.current),
             faults.reporter("metrics"),
@@ -80,6 +80,9 @@ class Daemon:
         self._overview: Overview = Overview(self._folder, ledger, self._scheduler, timer_name)
         self._folder.listeners.append(self._scheduler.follow_file)
         self._scheduler.listeners += [self._textfiles.touch, self._waker.follow]
+        self._server = Server(
+            places.control_socket, self._context.operators, self._runner.operations, faults.reporter("socket")
+        )
         self._runner.operations |= TaskOperations(self._runner).by_name()
         self._runner.operations |= ScheduleOperations(self._scheduler, self._folder, self._overview, store).by_name()
         self._runner.operations |= {
@@ -133,15 +136,14 @@ class Daemon:
         return await self.status()
 
     async def _start(self) -> None:
+        self._folder.open()
         await self._watcher.scan()
         for name in self._scheduler.book.procedures:
             if not self._folder.has(name):
                 self._scheduler.follow_file(name)
         await resume_runs(self._runner)
         self._scheduler.run_boot_schedules()
-        self._server = await serve(
-            self._context.settings.places.control_socket, self._context.operators, self._runner.operations
-        )
+        await self._server.open()
         self._folder.listeners += [self._log_file_change, self._pruner.consider]
         gc.freeze()
         gc.set_threshold(_YOUNG_OBJECTS)
@@ -153,7 +155,7 @@ class Daemon:
         # Only after READY: asking systemd for units while it waits for this one can deadlock.
         self._context.processes.pool.warm_up()
         loops = self._textfiles.keep_current, self._watcher.run, self._waker.run, self._scheduler.watch_clock
-        for loop in (*loops, self._pruner.run, self._show_life):
+        for loop in (*loops, self._pruner.run, self._server.keep_open, self._show_life):
             self._group.start_soon(loop)
 
     async def _stop(self) -> NoReturn:

@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from checkerd.daemon.files import (
     BeingWritten,
@@ -16,7 +17,7 @@ from checkerd.daemon.files import (
 from checkerd.daemon.log import log
 from checkerd.errors import Refused, suggestion
 from checkerd.language.document import LoadError
-from checkerd.language.loader import SUFFIXES, Defaults, load_procedure, procedure_name
+from checkerd.language.loader import SUFFIXES, Defaults, load_procedure, load_version, procedure_name, stored_version
 from checkerd.language.model import Procedure
 from checkerd.runner.catalog import Entry
 from checkerd.store.store import Store
@@ -70,9 +71,20 @@ class ProcedureFolder:
         self._defaults = defaults
         self._stamps.clear()
 
+    def open(self) -> None:
+        """At start-up. A folder that is missing is made, unless it held procedures: those stay in force."""
+        if not self._stored:
+            with suppress(OSError):
+                os.makedirs(self.path, 0o755)
+        if os.path.exists(self.path) or not self._stored:
+            self.check()
+            return
+        for name in self._stored:
+            self._keep_last_good(name, f"{self.path}/{name}{SUFFIXES[0]}", None)
+
     def check(self) -> os.stat_result:
         try:
-            status = os.stat(self.path)
+            status = os.stat(f"{self.path}/")
         except OSError as error:
             raise Refused(f"cannot read the procedures folder {self.path}: {error.strerror}") from None
         refuse_if_world_writable(self.path, status)
@@ -161,9 +173,9 @@ class ProcedureFolder:
         ):
             return
         procedure = load_procedure(path, source, self._defaults)
-        if self._stored.get(name) != source:
-            self._store.put("procedures", name, source)
-        self._stored[name] = source
+        if self._stored.get(name) != (version := stored_version(procedure)):
+            self._store.put("procedures", name, version)
+            self._stored[name] = version
         self._set(Entry(name, path, procedure, None))
 
     def _keep_last_good(self, name: str, path: str, error: str | None) -> None:
@@ -173,7 +185,7 @@ class ProcedureFolder:
         procedure = current.procedure if current else None
         if procedure is None and name in self._stored:
             try:
-                procedure = load_procedure(path, self._stored[name], self._defaults)
+                procedure = load_version(path, self._stored[name], self._defaults)
             except LoadError:
                 procedure = None
         for line in (error or "").splitlines():

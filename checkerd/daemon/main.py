@@ -43,12 +43,12 @@ def _serve(config: str | None) -> None:
     from checkerd.daemon.daemon import Daemon
     from checkerd.daemon.log import set_up_logging
     from checkerd.daemon.premises import claim_folders, load_trusted_settings
-    from checkerd.runner.keeper import raise_file_limit
+    from checkerd.runner.keeper import prepare_process
 
     settings = load_trusted_settings(config)
+    prepare_process()
     claim_folders(settings)
     set_up_logging()
-    raise_file_limit()
 
     async def run() -> None:
         async with anyio.create_task_group() as group:

@@ -21,7 +21,6 @@ def claim_folders(settings: Settings) -> None:
     """Holds them until the process ends."""
     places = settings.places
     folders = {
-        "procedures-dir": (places.procedures_dir, 0o755),
         "state-dir": (places.state_dir, 0o700),
         "runtime-dir": (places.runtime_dir, 0o755),
         "log-dir": (places.log_dir, 0o755),

@@ -10,9 +10,10 @@ from itertools import islice
 from checkerd.daemon.folder import ProcedureFolder
 from checkerd.daemon.overview import Overview
 from checkerd.errors import Refused
-from checkerd.language.calendar import Calendar, read_calendar_text, read_timezone
+from checkerd.language.calendar import Calendar, read_calendar_text
 from checkerd.language.values import Json
 from checkerd.language.variables import public_values
+from checkerd.language.zones import read_timezone
 from checkerd.runner.runner import Operation
 from checkerd.schedule.pauses import Pause
 from checkerd.schedule.schedule import Schedule

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 from checkerd.engine.calls import Calls, limit_reached
 from checkerd.engine.messages import Messages
 from checkerd.engine.plan import plan_command
-from checkerd.engine.results import Result, apply_parse, first_miss
+from checkerd.engine.results import Result, apply_parse, check_unpackings, first_miss
 from checkerd.engine.state import Position, RunState
 from checkerd.engine.world import World
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import Attempts, Command, Condition, Parse, Procedure, Step
 from checkerd.language.scope import Scope
+from checkerd.language.template import variables_read
 
 _ONCE = Attempts()
 
@@ -87,6 +88,9 @@ class Engine:
         """None if the condition holds. An error that `attempts` allows counts as a miss."""
         others = (*step.conditions, step.action, *self._procedure.handlers.values())
         needs_result = bool(condition.expect) or any(other.reads_result for other in others if other)
+        needs_result = needs_result or "@result" in variables_read(self._procedure.config.templates)
+        for expect in condition.expect:
+            check_unpackings(expect.unpackings, (), self._scope)
         while True:
             try:
                 result = await self._run_command(condition, _ONCE, (), needs_result=needs_result)
@@ -129,6 +133,8 @@ class Engine:
         self, command: Command, attempts: Attempts, parse: tuple[Parse, ...], *, needs_result: bool
     ) -> Result:
         state, scope = self._state, self._scope
+        for entry in parse:
+            check_unpackings(list(entry.filter.unpackings), [entry.var for entry in parse], scope)
         plan = plan_command(command, self._procedure.config, scope, needs_result=needs_result) if command.kind else None
         messages = Messages(command.log, plan, [entry.var for entry in parse], scope, self._log)
         if not state.position.command_begun:
@@ -137,7 +143,11 @@ class Engine:
         result = Result(None, set())
         if plan:
             outputs = await Calls(plan, attempts, messages, state, self._world).make(command.parallel)
-            texts = {id(output) for output in outputs if isinstance(output, str) and command.kind != "const"}
+            texts = {
+                id(each)
+                for each in outputs
+                if isinstance(each, str) and (command.kind != "const" or each is scope.variables["@result"])
+            }
             result = Result(plan.shape(outputs), texts)
             if needs_result:
                 state.assign("@result", result.value)

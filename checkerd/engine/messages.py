@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 
 from checkerd.engine.plan import Plan
+from checkerd.engine.results import check_unpackings
 from checkerd.language.model import Log
 from checkerd.language.scope import Scope
 from checkerd.language.template import Template, unpackings_of, variables_read
@@ -25,6 +26,8 @@ class Messages:
             self._before_each = plan.elements_of(log.before, scope)
             if not _needs_whole_result(log.after, parsed):
                 self._after_each = plan.elements_of(log.after, scope)
+        elif log.after:
+            check_unpackings(unpackings_of([log.after]), parsed, scope)
 
     def before(self) -> None:
         if self._before_each is None:

@@ -1,16 +1,16 @@
 """What is done with a command's result: `expect` checks it and `parse` keeps it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import msgspec
 
 from checkerd.engine.state import RunState
 from checkerd.language.comparison import holds
+from checkerd.language.expression import Expression
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import Expect, Parse
 from checkerd.language.reader import BUILT_IN_VARIABLES
 from checkerd.language.scope import Scope
-from checkerd.language.template import unpackings_of
 from checkerd.language.values import ANY, Json, ValueType, brief
 from checkerd.language.variables import Variable
 
@@ -22,22 +22,22 @@ class Result(msgspec.Struct):
     text_outputs: set[int]  # the ids of the strings in it that are a command's plain text
 
 
+def check_unpackings(unpackings: list[Expression], parsed: Collection[str], scope: Scope) -> None:
+    """Raises before a command runs what would be raised after it, for the arrays that it cannot change."""
+    scope.unpack([each for each in unpackings if each.reads.isdisjoint({"@result", *parsed})])
+
+
 def first_miss(expectations: Iterable[Expect], result: Result, scope: Scope) -> str | None:
     """What does not hold, with the value seen and the value wanted."""
     for expect in expectations:
-        for each in scope.unpack([*expect.filter.unpackings, *unpackings_of([expect.value])]):
+        for each in scope.unpack(expect.unpackings):
             seen = expect.filter.select(result.value, each, result.text_outputs, for_all=expect.op.startswith("*"))
             wanted = expect.value.render(each)
             if not holds(seen, expect.op, wanted):
                 subject = "the result" if expect.filter.source == "@" else expect.filter.source
                 miss = f"{subject} is {brief(seen)}, wanted {expect.op} {brief(wanted)}"
-                return f"{_message(expect, each)} ({miss})" if expect.message else miss
+                return f"{expect.message.text(each)} ({miss})" if expect.message else miss
     return None
-
-
-def _message(expect: Expect, scope: Scope) -> str:
-    assert expect.message
-    return "; ".join(expect.message.text(each) for each in scope.unpack(unpackings_of([expect.message])))
 
 
 def apply_parse(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.scalars import read_boolean, read_number
-from checkerd.language.values import Json, brief, identity, kind_of
+from checkerd.language.values import Json, brief, equal, kind_of
 
 _ORDERINGS: dict[str, Callable[[Json, Json], bool]] = {
     ">": operator.gt,
@@ -33,7 +33,7 @@ def _compare(seen: Json, op: str, wanted: Json, advice: str) -> bool:
     if kinds & _COLLECTIONS and kinds & _SCALARS:
         raise Failure(ErrorType.PARSE, f"cannot compare {brief(seen)} with {brief(wanted)}; {advice}")
     if op not in _ORDERINGS:
-        return (identity(_read_like(seen, wanted)) == identity(_read_like(wanted, seen))) == (op == "==")
+        return equal(_read_like(seen, wanted), _read_like(wanted, seen)) == (op == "==")
     left, right = _as_number(seen), _as_number(wanted)
     if left is not None and right is not None:
         return _ORDERINGS[op](left, right)

@@ -7,7 +7,7 @@ import msgspec
 from yaml import MappingNode, Node
 
 from checkerd.language import shapes
-from checkerd.language.calendar import read_calendar_text, read_timezone
+from checkerd.language.calendar import read_calendar_text
 from checkerd.language.document import Document
 from checkerd.language.reader import Reader, environment, single_template, template
 from checkerd.language.scalars import read_boolean, read_duration_range
@@ -15,6 +15,7 @@ from checkerd.language.shapes import Section
 from checkerd.language.template import DataTemplate, Template
 from checkerd.language.values import ANY, Json
 from checkerd.language.variables import read_typed
+from checkerd.language.zones import read_timezone
 
 _calendar_text = shapes.parsed(read_calendar_text)
 
@@ -71,6 +72,11 @@ class Config(Section, frozen=True, kw_only=True):
     @property
     def keeping(self) -> Keep:
         return Keep(**self.keep)
+
+    @property
+    def templates(self) -> list[Template | DataTemplate | None]:
+        lock = self.lock if isinstance(self.lock, Template) else None
+        return [*self.env.values(), self.workdir, self.user, self.instance, lock]
 
     def overridden(self, keys: dict[str, Json]) -> "Config":
         """These defaults under a procedure's own keys. `env` and `keep` are merged key by key."""

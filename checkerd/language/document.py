@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import cached_property
 from typing import Any, NoReturn
 
 import yaml
@@ -21,6 +22,7 @@ _CONSTANTS = {"": None, "~": None} | {
     for spelling in (word, word.title(), word.upper())
 }
 _HEX_OR_OCTAL = re.compile(r"0x[0-9a-fA-F]{1,64}|0o[0-7]{1,64}")
+_BARE_TAG = re.compile(rb"!\s")
 _NEEDS_QUOTES = re.compile(r"""([\w-]+): +((?:[>|*!&%@`]|\{\{|\[[]?*]).*|[^'"{[\s].*(?:: |\{\{).*)""")
 
 
@@ -57,6 +59,8 @@ class Document:
         self.path = path
         self._problems: set[tuple[int, int, str]] = set()
         self._nodes_left = _MAX_NODES
+        self._source = source
+        self._has_bare_tag = _BARE_TAG.search(source) is not None
         if len(source) > MAX_FILE_BYTES:
             raise LoadError(f"{path}:1:1: the file is over the limit of {MAX_FILE_BYTES >> 20} MiB; split it up")
         try:
@@ -68,8 +72,12 @@ class Document:
         except yaml.MarkedYAMLError as error:
             raise LoadError(f"{path}:{_explain(error, source)}") from None
 
-    def note(self, node: Node | None, message: str) -> None:
+    def note(self, node: Node | None, message: str, near: str = "") -> None:
+        """In text of several lines, the problem is placed at `near`."""
         line, column = (node.start_mark.line, node.start_mark.column) if node else (0, 0)
+        if node and near and node.end_mark.line > line:
+            lines = enumerate(self._lines[line : node.end_mark.line + 1], line)
+            line, column = next(((number, text.index(near)) for number, text in lines if near in text), (line, column))
         self._problems.add((line + 1, column + 1, message.replace("\n", " ")))
 
     def reject(self, node: Node | None, message: str) -> NoReturn:
@@ -122,6 +130,8 @@ class Document:
         found: dict[str, Node] = {}
         if is_null(node):
             return found
+        if known and not isinstance(node, MappingNode):
+            self.reject(node, f"a mapping is expected here; write 'key: value' with keys from: {', '.join(known)}")
         seen: dict[str, str] = {}
         for name, (key, value) in self.pairs(node).items():
             word = keyword(name)
@@ -164,7 +174,16 @@ class Document:
             self.note(node, f"nested over {_MAX_DEPTH} deep; an alias may not contain itself")
             self.finish()
 
+    @cached_property
+    def _lines(self) -> list[str]:
+        return re.split("\r\n|[\r\n\x85\u2028\u2029]", self._source.decode("utf-8-sig", errors="replace"))
+
     def _check_tag(self, node: Node) -> None:
+        # The parser drops a lone "!", which would turn `! grep …` into its opposite.
+        if self._has_bare_tag and isinstance(node, ScalarNode) and node.tag == _UNTAGGED:
+            line, column = node.start_mark.line, node.start_mark.column
+            if "".join(self._lines[line : line + 1]).startswith("!", column):
+                self.reject(node, f'YAML drops a leading !; put the value in quotes: "! {node.value}"')
         if node.tag != _UNTAGGED and not node.tag.startswith(_STANDARD_TAG):
             spelling = f"{node.tag} {node.value}".strip() if isinstance(node, ScalarNode) else node.tag
             self.reject(node, f'YAML reads {node.tag} as a tag; put the value in quotes: "{spelling}"')

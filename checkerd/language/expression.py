@@ -1,14 +1,14 @@
 """A compiled JMESPath expression: the inside of a template, or a filter."""
 
+import json
 from collections.abc import Collection, Sequence
 
 import jmespath
 from jmespath import exceptions
 
-from checkerd.errors import suggestion
 from checkerd.language import marks
 from checkerd.language.failures import ErrorType, Failure
-from checkerd.language.functions import SIGNATURES
+from checkerd.language.functions import check_call
 from checkerd.language.interpreter import Interpreter, Node
 from checkerd.language.scope import Scope
 from checkerd.language.values import MAX_NESTING, Json, shorten
@@ -72,15 +72,19 @@ class Expression:
 
         return Interpreter(scope.read, nested, text_outputs)
 
-    def _adapt(self, node: Node, *, sees_variables: bool, depth: int) -> Node:
+    def _adapt(self, node: Node, *, sees_variables: bool, depth: int, is_argument: bool = False) -> Node:
         """A copy of the library's tree, which it caches, with nodes for variables and marks."""
         kind, value = node["type"], node.get("value")
         if depth > MAX_NESTING:
             raise ValueError(f"{shorten(self.source)} is nested over {MAX_NESTING} deep; split it up")
         if kind == "slice":
             return node
+        if kind in ("field", "literal", "key_val_pair") and not (isinstance(value, str) and value.isascii()):
+            _check_literal(value)
         if kind == "function_expression":
-            _check_call(node)
+            check_call(node["value"], [child["type"] == "expref" for child in node["children"]])
+        elif kind == "expref" and not is_argument:
+            raise ValueError(f"in {shorten(self.source)}, & is only for the argument of a function such as sort_by")
         elif kind in ("field", "literal") and self._nested and marks.has_marks(value):
             kind = "marked_literal" if kind == "literal" or marks.is_value_mark(node["value"]) else "marked_field"
         elif kind == "index" and marks.marked_number(value) is not None:
@@ -91,7 +95,9 @@ class Expression:
         children = []
         for position, child in enumerate(node["children"]):
             sees = sees_variables and kind != "expref" and not (kind in _CHAINS and position)
-            children.append(self._adapt(child, sees_variables=sees, depth=depth + 1))
+            children.append(
+                self._adapt(child, sees_variables=sees, depth=depth + 1, is_argument=kind == "function_expression")
+            )
             if children[-1]["type"] == "marked_index":
                 children[-1]["starts_expression"] = position == 1 and children[0]["type"] == "identity"
         return {"type": kind, "value": value, "children": children}
@@ -108,18 +114,20 @@ def _parse(source: str, marked: str) -> Node:
         problem = f"{error.message}; put a name that has such characters in double quotes"
     except exceptions.ParseError as error:
         problem = f"unexpected '{error.token_value}'" if error.token_value else "it ends too early"
-        if error.token_type == "NUMBER":
+        if marks.is_mark(error.token_value):
+            problem = "a template stands where no value can; put an operator or a comma before it"
+        elif error.token_type == "NUMBER":
             problem += f"; write a number in backticks: `{error.token_value}`"
     except (RecursionError, ValueError):
         problem = "it is too large; split it up"
     raise ValueError(f"bad JMESPath in {shorten(source)}: {problem}")
 
 
-def _check_call(node: Node) -> None:
-    name, given = node["value"], len(node["children"])
-    if name not in SIGNATURES:
-        raise ValueError(f"unknown function '{name}'{suggestion(name, SIGNATURES)}")
-    wanted = len(SIGNATURES[name])
-    takes_more = wanted > 0 and SIGNATURES[name][-1].get("variadic")
-    if given < wanted or (given > wanted and not takes_more):
-        raise ValueError(f"{name}() takes {'at least ' if takes_more else ''}{wanted} argument(s), not {given}")
+def _check_literal(value: Json) -> None:
+    """The library reads literals with a laxer JSON parser than values are stored with."""
+    try:
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+    except ValueError:
+        raise ValueError(
+            f"JSON cannot hold the literal {shorten(ascii(value))}; write a finite number or whole characters"
+        ) from None

@@ -6,7 +6,8 @@ from typing import Any, cast
 
 from jmespath import functions
 
-from checkerd.language.values import Json, brief, identity, kind_of
+from checkerd.errors import suggestion
+from checkerd.language.values import Json, brief, equal, identity, kind_of
 
 
 def _takes(*types: str, more: bool = False) -> Callable[[Any], Any]:
@@ -44,6 +45,11 @@ class Functions(functions.Functions):
                 raise ValueError(f"sum_by() adds numbers, but got {brief(number)}")
         return sum(numbers)
 
+    @_takes("array string", "")
+    def _func_contains(self, subject: list[Json] | str, wanted: Json) -> bool:
+        # The library has true equal to 1.
+        return wanted in subject and (isinstance(subject, str) or any(equal(item, wanted) for item in subject))
+
     @_takes("")
     def _func_to_number(self, value: Json) -> Json:
         # The library lets "nan" and "inf" through, which JSON cannot hold.
@@ -52,4 +58,20 @@ class Functions(functions.Functions):
 
 
 FUNCTIONS = Functions()
-SIGNATURES: dict[str, Any] = {name: entry["signature"] for name, entry in cast(Any, Functions).FUNCTION_TABLE.items()}
+_SIGNATURES: dict[str, Any] = {name: entry["signature"] for name, entry in cast(Any, Functions).FUNCTION_TABLE.items()}
+
+
+def check_call(name: str, is_expression: list[bool]) -> None:
+    """`is_expression` says of each argument whether it is an `&expression`. Raises ValueError."""
+    if name not in _SIGNATURES:
+        raise ValueError(f"unknown function '{name}'{suggestion(name, _SIGNATURES)}")
+    signature, given = _SIGNATURES[name], len(is_expression)
+    if name == "sum_by" and given > 1:
+        signature = ({"types": ["array"]}, {"types": ["expref"]})
+    takes_more = signature and signature[-1].get("variadic")
+    if given < len(signature) or (given > len(signature) and not takes_more):
+        raise ValueError(f"{name}() takes {'at least ' if takes_more else ''}{len(signature)} argument(s), not {given}")
+    for position, found in enumerate(is_expression):
+        if found != (position < len(signature) and "expref" in signature[position]["types"]):
+            advice = "a value; remove the &" if found else "an expression; write it like &name"
+            raise ValueError(f"argument {position + 1} of {name}() is {advice}")

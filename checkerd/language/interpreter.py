@@ -7,7 +7,7 @@ from jmespath import visitor
 
 from checkerd.language.functions import FUNCTIONS
 from checkerd.language.marks import fill, marked_number
-from checkerd.language.values import Json, brief, to_text
+from checkerd.language.values import Json, brief, equal, to_text
 
 Node = dict[str, Any]
 _OPTIONS = visitor.Options(custom_functions=FUNCTIONS)
@@ -20,6 +20,8 @@ class Interpreter(_Base):  # type: ignore[misc]
     `text_outputs` are the ids of strings that a command printed: reading into one is an error, not null.
     `absent_field` is left naming a field whose absence from every element emptied a projection.
     """
+
+    COMPARATOR_FUNC = _Base.COMPARATOR_FUNC | {"eq": equal, "ne": lambda left, right: not equal(left, right)}
 
     def __init__(
         self, variable: Callable[[str], Json], nested: Callable[[int], Json], text_outputs: Collection[int] = ()

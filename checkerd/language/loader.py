@@ -14,6 +14,7 @@ from checkerd.language.document import Rejected
 from checkerd.language.model import BUILT_IN_HANDLERS, Handler, Procedure, Step
 from checkerd.language.reader import Reader
 from checkerd.language.shapes import Section, map_of
+from checkerd.language.template import variables_read
 from checkerd.language.variables import Variable, declare_variables, public_values
 
 SUFFIXES = (".yaml", ".yml")
@@ -53,15 +54,27 @@ def load_procedure(path: str, source: bytes, defaults: Defaults) -> Procedure:
     return procedure
 
 
+def stored_version(procedure: Procedure) -> bytes:
+    """A line with the shared variables that it uses, then its source: a later checkerd.yaml cannot break it."""
+    return msgspec.json.encode(procedure.shared) + b"\n" + procedure.source
+
+
+def load_version(path: str, version: bytes, defaults: Defaults) -> Procedure:
+    """Raises LoadError."""
+    shared, _, source = version.partition(b"\n")
+    variables = defaults.variables | msgspec.json.decode(shared, type=dict[str, Variable])
+    return load_procedure(path, source, Defaults(defaults.config, variables))
+
+
 def _read_procedure(reader: Reader, source: bytes, defaults: Defaults) -> Procedure:
     if reader.root is None:
         reader.reject(None, "the file is empty; a procedure needs 'steps'")
     given = _File.nodes(reader, reader.root)
     # Names first, wherever their sections stand, since the rest refers to them.
-    variables = dict(defaults.variables)
+    own: dict[str, Variable] = {}
     if "vars" in given:
         with suppress(Rejected):
-            variables |= declare_variables(reader, given.pop("vars"))
+            own = declare_variables(reader, given.pop("vars"))
     handlers = given.get("error-handlers")
     reader.handlers = [*(reader.pairs(handlers) if isinstance(handlers, MappingNode) else ()), *BUILT_IN_HANDLERS]
     if not (steps := given.get("steps")) or not steps.value:
@@ -70,11 +83,19 @@ def _read_procedure(reader: Reader, source: bytes, defaults: Defaults) -> Proced
         reader.note(given.pop("steps"), "steps are a mapping of names, not a list; write 'name:' above each one")
     file = _File(**_File.read_nodes(reader, reader.root, given))
     config = defaults.config.overridden(file.config)
+    used = {
+        *reader.used,
+        *variables_read(config.templates),
+        *(name for entry in config.schedule for name in entry.vars),
+    }
+    shared = {name: variable for name, variable in defaults.variables.items() if name in used and name not in own}
+    variables = shared | own
     _check_schedules(reader, given.get("config"), config, variables)
     return Procedure(
         name=os.path.splitext(os.path.basename(reader.path))[0],
         path=reader.path,
         source=source,
+        shared=shared,
         variables=variables,
         steps=tuple(file.steps.values()),
         step_names=tuple(file.steps),

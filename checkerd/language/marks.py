@@ -3,6 +3,7 @@
 A value is put in only after parsing, which is why it can never be read as code.
 """
 
+import json
 import re
 from collections.abc import Callable
 
@@ -11,7 +12,7 @@ from checkerd.language.values import Json, to_text
 # Unicode reserves these noncharacters for a program's own use.
 _TEXT, _VALUE, _END = "\ufdd0", "\ufdd1", "\ufdd2"
 _TEXT_MARK = re.compile(f"{_TEXT}([0-9]+){_END}")
-_ANY_MARK = re.compile(f"[{_TEXT}{_VALUE}]")
+_ANY_MARK = re.compile(f"[{_TEXT}{_VALUE}{_END}]")
 _FIRST_NUMBER_MARK = 10**30
 
 
@@ -38,8 +39,12 @@ def is_value_mark(text: str) -> bool:
     return text.startswith(_VALUE)
 
 
+def is_mark(token: Json) -> bool:
+    return marked_number(token) is not None if isinstance(token, int) else has_marks(token)
+
+
 def has_marks(value: Json) -> bool:
-    return _ANY_MARK.search(to_text(value)) is not None
+    return _ANY_MARK.search(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)) is not None
 
 
 def split_marks(text: str) -> list[str | int]:

@@ -15,7 +15,7 @@ from checkerd.language.failures import ErrorType
 from checkerd.language.reader import Reader, data_template, environment, jmespath_filter, script, template, words
 from checkerd.language.scanner import scan_filter
 from checkerd.language.shapes import NULL_IS_A_VALUE, Section, list_of, one_of
-from checkerd.language.template import DataTemplate, Renderable, Template
+from checkerd.language.template import DataTemplate, Renderable, Template, unpackings_of
 from checkerd.language.variables import Variable
 
 COMMAND_KINDS = ("apicall", "shell", "const")
@@ -45,11 +45,23 @@ class Expect(Section, frozen=True, kw_only=True):
     value: Annotated[DataTemplate, data_template, NULL_IS_A_VALUE]
     message: Annotated[Template | None, template] = None
 
+    @property
+    def unpackings(self) -> list[Expression]:
+        return [*self.filter.unpackings, *unpackings_of([self.value, self.message])]
+
+    @classmethod
+    def read(cls, document: Reader, node: Node) -> Self:
+        expect = cls(**cls.read_keys(document, node))
+        if expect.unpackings and expect.unpackings == unpackings_of([expect.message]):
+            document.reject(node, "the message is unpacked, but the comparison is not; remove the star")
+        return expect
+
 
 def _parse_target(reader: Reader, node: Node) -> str:
     name = reader.text(node)
     if name not in reader.variables:
         reader.reject(node, reader.undeclared(name))
+    reader.used.append(name)
     if name.startswith("@") and name != "@deps":
         reader.reject(node, f"'{name}' is set by checkerd; store into '@deps' or a variable of your own")
     return name
@@ -134,9 +146,9 @@ class Command(Section, frozen=True, kw_only=True):
             document.note(node, f"a command is missing; add one of: {', '.join(COMMAND_KINDS)}")
         elif not kinds and "parse" in given:
             document.note(given["parse"], f"there is no command to parse; add one of: {', '.join(COMMAND_KINDS)}")
-        reads_before = document.result_reads
+        used_before = len(document.used)
         keys = cls.read_nodes(document, node, given)
-        return cls(**keys, kind=kinds[0] if kinds else "", reads_result=document.result_reads > reads_before)
+        return cls(**keys, kind=kinds[0] if kinds else "", reads_result="@result" in document.used[used_before:])
 
 
 _on_error = list_of(OnError.read)
@@ -185,6 +197,7 @@ class Procedure(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     path: str
     source: bytes
+    shared: dict[str, Variable] = {}  # those of `variables` that come from checkerd.yaml
     variables: dict[str, Variable]
     steps: tuple[Step, ...]
     step_names: tuple[str, ...]

@@ -27,7 +27,7 @@ class Reader(Document):
         super().__init__(path, source)
         self.variables: dict[str, ValueType] = dict(BUILT_IN_VARIABLES)
         self.handlers: Collection[str] = ()
-        self.result_reads = 0
+        self.used: list[str] = []  # variables, in the order that their uses are read
 
     def compile(self, node: Node, compiler: Callable[[str, Collection[str]], T]) -> T:
         try:
@@ -37,13 +37,13 @@ class Reader(Document):
 
     def check_names(self, node: Node, expressions: Iterable[Expression]) -> None:
         for expression in expressions:
-            self.result_reads += "@result" in expression.reads
+            self.used += expression.reads
             for name in expression.reads - self.variables.keys():
-                self.note(node, self.undeclared(name))
+                self.note(node, self.undeclared(name, f" or, {AS_TEXT_ADVICE}"), near=expression.source)
 
-    def undeclared(self, name: str) -> str:
+    def undeclared(self, name: str, alternative: str = "") -> str:
         hint = suggestion(name, self.variables)
-        advice = hint if hint.endswith("?") else f"; declare it under 'vars' or, {AS_TEXT_ADVICE}"
+        advice = hint if hint.endswith("?") else f"; declare it under 'vars'{alternative}"
         return f"undeclared variable '{name}'{advice}"
 
 
@@ -77,7 +77,9 @@ def words(reader: Reader, node: Node) -> Words:
 
 
 def script(reader: Reader, node: Node) -> Script:
-    return reader.compile(node, Script)
+    compiled = reader.compile(node, Script)
+    reader.used += compiled.mentioned
+    return compiled
 
 
 def jmespath_filter(reader: Reader, node: Node) -> Expression:

@@ -13,6 +13,7 @@ _ONE_STRING = re.compile(r"""\{\{\s*(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")\
 _STAR = re.compile(r"\s*\*")
 _NAME = re.compile(r"@?\w[\w-]*")
 _NAME_AS_JMESPATH_HAS_IT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*|[0-9]+")
+_START_OF_INDEX = re.compile(r"(?:(?<!\.)\[|:)\Z")
 _END_OF_INDEX = re.compile(r"\s*[]:]")
 _MAX_DEPTH = 10
 AS_TEXT_ADVICE = "to keep the braces as text, write {{ '{{…}}' }}"
@@ -38,6 +39,8 @@ def scan_filter(text: str, variables: Collection[str]) -> Expression:
 def _template_at(text: str, start: int, variables: Collection[str], depth: int) -> tuple[Expression, int]:
     if depth > _MAX_DEPTH:
         raise ValueError(f"templates are nested over {_MAX_DEPTH} deep; store the inner value in a variable")
+    if marks.has_marks(text):
+        raise ValueError("the characters U+FDD0 to U+FDD2 cannot stand beside a template; put them in a variable")
     if (quoted := _ONE_STRING.match(text, start)) and quoted[2] not in variables:
         quote, inside = ("'", quoted[1]) if quoted[2] is None else ('"', quoted[2])
         literal = to_json(inside.replace("\\" + quote, quote)).replace("`", "\\u0060")
@@ -108,11 +111,11 @@ class _Scanner:
         self.position += count
 
     def _mark(self, index: int) -> str:
-        before = next((piece[-1] for piece in reversed(self.copied) if not piece.isspace()), "")
+        code = "".join(self.copied).rstrip()
         if self.quote in ("'", '"') or self.in_json_string:
             return marks.text_mark(index)
-        if not self.quote and before == ".":
+        if not self.quote and code.endswith("."):
             return f'"{marks.text_mark(index)}"'
-        if not self.quote and before in ("[", ":") and _END_OF_INDEX.match(self.text, self.position):
+        if not self.quote and _START_OF_INDEX.search(code) and _END_OF_INDEX.match(self.text, self.position):
             return str(marks.number_mark(index))
         return f'"{marks.value_mark(index)}"'

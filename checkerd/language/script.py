@@ -8,22 +8,24 @@ from checkerd.language.scope import Scope
 from checkerd.language.values import Json, to_text
 
 _MENTION = re.compile(r"\$\{?#?([A-Za-z_][A-Za-z0-9_]*)")
-_TEMPLATE = re.compile(r"\{\{\s*\*?\s*(@?\w[\w-]*)")
+_TEMPLATE = re.compile(r"\{\{(.*?)\}\}")
+# After a dot or a dollar it is a name in someone else's template, such as Docker's.
+_NAME = re.compile(r"""(?<![\w.$@'"-])@?\w[\w-]*""")
 
 
 class Script:
     """The variables that it mentions reach it in the environment. Raises ValueError if it holds a template."""
 
-    __slots__ = ("_mentioned", "_text")
+    __slots__ = ("_text", "mentioned")
     expressions: tuple[Expression, ...] = ()
 
     def __init__(self, text: str, variables: Collection[str]) -> None:
-        for name in _TEMPLATE.findall(text):
+        for name in _NAME.findall(" ".join(_TEMPLATE.findall(text))):
             if name in variables:
                 way = f'write "${name}"' if name.isidentifier() and name.isascii() else "pass it through 'env'"
                 raise ValueError(f"shell text is never templated, so {{{{ {name} }}}} would stay as it is; {way}")
         self._text = text
-        self._mentioned = {name for name in _MENTION.findall(text) if name in variables}
+        self.mentioned = {name for name in _MENTION.findall(text) if name in variables}
 
     def render(self, scope: Scope) -> Json:
-        return {"text": self._text, "env": {name: to_text(scope.read(name)) for name in self._mentioned}}
+        return {"text": self._text, "env": {name: to_text(scope.read(name)) for name in self.mentioned}}

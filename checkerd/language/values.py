@@ -1,6 +1,7 @@
 """JSON values: their types, equality, text form and conversion. A value is never changed in place."""
 
 from collections.abc import Hashable
+from itertools import chain
 from typing import Any, TypeAlias
 
 import msgspec
@@ -10,6 +11,8 @@ from checkerd.language.scalars import read_boolean, read_number
 Json: TypeAlias = Any
 
 MAX_NESTING = 100
+# Such as for an integer of thousands of digits.
+ENCODING_ERRORS = (ValueError, TypeError, OverflowError, RecursionError)
 _KINDS = {
     str: "string",
     int: "number",
@@ -33,9 +36,23 @@ def to_json(value: Json) -> str:
 def from_json(text: str) -> Json:
     """Raises ValueError."""
     try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, RecursionError) as error:
+        value = msgspec.json.decode(text)
+        if text.count("[") + text.count("{") > MAX_NESTING and is_too_deep(value):
+            raise RecursionError
+    except msgspec.DecodeError as error:
         raise ValueError(str(error)) from None
+    except RecursionError:
+        raise ValueError(f"it is nested over {MAX_NESTING} deep") from None
+    return value
+
+
+def is_too_deep(value: Json) -> bool:
+    level = [value] if isinstance(value, list | dict) else []
+    for _ in range(MAX_NESTING):
+        members = chain.from_iterable(each.values() if type(each) is dict else each for each in level)
+        if not (level := [member for member in members if type(member) in (list, dict)]):
+            return False
+    return True
 
 
 def to_text(value: Json) -> str:
@@ -60,6 +77,10 @@ def identity(value: Json) -> Hashable:
     return (bool, value) if isinstance(value, bool) else value
 
 
+def equal(left: Json, right: Json) -> bool:
+    return bool(left == right and identity(left) == identity(right))
+
+
 class ValueType(msgspec.Struct, frozen=True):
     """A variable's declared type."""
 
@@ -80,6 +101,8 @@ class ValueType(msgspec.Struct, frozen=True):
 
     def convert(self, value: Json, variable: str) -> Json:
         """The value as this type. Raises ValueError, naming the variable."""
+        if is_too_deep(value):
+            raise ValueError(f"variable '{variable}' cannot hold a value that is nested over {MAX_NESTING} deep")
         try:
             return self._convert(value)
         except ValueError:

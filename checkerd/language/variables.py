@@ -50,6 +50,12 @@ def declare_variables(reader: Reader, node: Node) -> dict[str, Variable]:
 
 
 def _read_variable(reader: Reader, name: str, node: Node) -> Variable:
+    if (
+        isinstance(node, MappingNode)
+        and (words := reader.keywords(node, None))
+        and not any(map(_is_nearly_a_key, words))
+    ):
+        reader.reject(node, f"a mapping declares the variable; for an object write {name}: {{default: {{…}}}}")
     keys: dict[str, Json] = Variable.read_keys(reader, node) if isinstance(node, MappingNode) else {"default": node}
     if default := keys.get("default"):
         if "type" not in keys:
@@ -58,6 +64,10 @@ def _read_variable(reader: Reader, name: str, node: Node) -> Variable:
         else:
             keys["default"] = read_typed(reader, default, keys["type"], name)
     return Variable(**keys)
+
+
+def _is_nearly_a_key(word: str) -> bool:
+    return word in Variable.__struct_fields__ or suggestion(word, Variable.__struct_fields__).endswith("?")
 
 
 def read_typed(document: Document, node: Node, wanted: ValueType, variable: str) -> Json:

@@ -22,6 +22,16 @@ class Series(msgspec.Struct, omit_defaults=True):
     last_run: LastRun | None = None
     last_success: float | None = None
     consecutive_failures: int = 0
+    schedule_fails: bool = False
+
+    def note_outcome(self, task: Task) -> None:
+        usage = task.duration or 0, task.cpu_seconds, task.max_rss_bytes
+        self.last_run = LastRun(task.uuid, task.status, task.updated, *usage)
+        if task.status == "SUCCESS":
+            self.last_success, self.consecutive_failures, self.schedule_fails = task.updated, 0, False
+        elif task.status in FAILED:
+            self.consecutive_failures += 1
+            self.schedule_fails = not task.is_off_schedule
 
 
 class Ledger:
@@ -50,13 +60,8 @@ class Ledger:
             del self._running[task.name]
         series = self._series.setdefault(task.name, {}).setdefault(task.instance, Series())
         series.totals[task.status] = series.totals.get(task.status, 0) + 1
-        if task.started is not None or task.status in FAILED:
-            series.last_run = LastRun(
-                task.uuid, task.status, task.updated, task.duration or 0, task.cpu_seconds, task.max_rss_bytes
-            )
-        if task.status == "SUCCESS":
-            series.last_success, series.consecutive_failures = task.updated, 0
-        elif task.status in FAILED:
-            series.consecutive_failures += 1
+        # A run with other values says nothing about what made the scheduled one fail, so it does not clear that.
+        if (task.started is not None or task.status in FAILED) and not (task.is_off_schedule and series.schedule_fails):
+            series.note_outcome(task)
         self._store.put("series", f"{task.name}/{task.instance}", msgspec.json.encode(series))
         self._on_change(task.name)

@@ -21,7 +21,7 @@ class Textfiles:
 
     def __init__(
         self,
-        folder: Callable[[], str],
+        folder: str,
         figures: Callable[[str], ProcedureFigures | None],
         fault_count: Callable[[], int],
         on_fault: Callable[[str | None], None],
@@ -34,7 +34,8 @@ class Textfiles:
         self._pages: list[dict[str, None]] = []
         self._page_of: dict[str, int] = {}
         self._stale: set[int] = set()
-        self._written_to: tuple[str, int] | None = None
+        self._is_in_step = False
+        self._pages_written = 0
         self._written_at = 0.0
         self._turn = anyio.Lock()
 
@@ -56,24 +57,27 @@ class Textfiles:
         async with self._turn:
             self._written_at = time.monotonic()
             try:
-                await self._write_stale(self._folder())
+                await self._write_stale(self._folder)
             except OSError as error:
-                self._written_to = None
-                self._on_fault(f"cannot write the metrics in {self._folder()}: {error.strerror}")
+                self._is_in_step = False
+                self._on_fault(f"cannot write the metrics in {self._folder}: {error.strerror}")
             else:
                 self._on_fault(None)
 
     async def _write_stale(self, folder: str) -> None:
         os.makedirs(folder, 0o755, exist_ok=True)
-        place = folder, os.stat(folder).st_ino
-        is_whole = place != self._written_to
+        is_whole = (
+            not self._is_in_step
+            or sum(bool(_PAGE_NAME.fullmatch(name)) for name in os.listdir(folder)) < self._pages_written
+        )
         stale, self._stale = range(len(self._pages)) if is_whole else sorted(self._stale), set()
+        self._pages_written = len(self._pages)
         files = {"checkerd.prom": self._daemon.text(self._fault_count())}
         for page in stale:
             files[f"checkerd-procedures-{page + 1}.prom"] = self._render(page)
             await anyio.lowlevel.checkpoint()
         await anyio.to_thread.run_sync(_replace_files, folder, files, is_whole)
-        self._written_to = place
+        self._is_in_step = True
 
     def _render(self, page: int) -> bytes:
         figures = {name: self._figures(name) for name in self._pages[page]}

@@ -19,6 +19,7 @@ _LAST_OUTPUT_WAIT = 0.25
 # Children of sudo, and processes stuck in the kernel, outlive SIGKILL.
 _SIGKILL_WAIT = 5.0
 _STOP_POLL = 0.1
+_SCANS = 20
 
 
 class Execution:
@@ -28,7 +29,7 @@ class Execution:
         self._order = order
         self._watch = watch
         self._outcome: Outcome = {"cpu_seconds": 0.0, "max_rss_bytes": 0}
-        self._terminated: set[int] = set()
+        self._only_session: int | None = None
         self.has_children = True
         stdout, stderr = (LogFile(f"{order['log_dir']}/{name}", order["max_log_size"]) for name in STREAMS)
         self._streams = Stream(watch, stdout, receipt.capture if order["capture"] else None), Stream(watch, stderr)
@@ -71,8 +72,13 @@ class Execution:
         self._wait_for_exit()
         if "stopped" in self._outcome:
             self._end_tree()
-        self._outcome["seconds"] = time.monotonic() - self._began
         self._take_last_output()
+        if self._outcome.get("status") and "stopped" not in self._outcome:
+            # Its workers would overlap the next attempt. What left its session is a daemon, and meant to stay.
+            self._only_session = self._pid
+            self._end_tree()
+        self._outcome["ended_at"] = time.monotonic()
+        self._outcome["seconds"] = self._outcome["ended_at"] - self._began
         self._streams[0].capture = None
         for name, stream in zip(STREAMS, self._streams, strict=True):
             stream.log.trim()
@@ -95,27 +101,22 @@ class Execution:
 
     def _end_tree(self) -> None:
         kill_at = time.monotonic() + self._order["kill_after"]
-        self._terminate_all()
-        while self.has_children and (left := kill_at - time.monotonic()) > 0:
-            self._wait_for_children(min(left, _STOP_POLL))
-            # One forked just as the signal went out has missed it, and shows up as an orphan.
-            for process in self._descendants():
-                if process.parent == os.getpid() and process.pid not in self._terminated:
-                    self._terminated.add(process.pid)
-                    tree.send(process.pid, signal.SIGTERM, signal.SIGCONT)
-        while self.has_children and time.monotonic() < kill_at + _SIGKILL_WAIT:
-            for group in {process.group for process in self._descendants()}:
-                tree.send(-group, signal.SIGKILL)
-            self._wait_for_children(_STOP_POLL)
-        if self.has_children:
-            self._outcome["survivors"] = len(self._descendants())
-
-    def _terminate_all(self) -> None:
         processes = self._descendants()
-        self._terminated = {process.pid for process in processes}
-        # By group, which a fork cannot outrun. They are all the command's own, since it leads a new session.
-        for group in {self._pid} | {process.group for process in processes}:
-            tree.send(-group, signal.SIGTERM, signal.SIGCONT)
+        terminated = {process.pid for process in processes}
+        _signal_groups(processes, signal.SIGTERM, signal.SIGCONT)
+        while processes and (left := kill_at - time.monotonic()) > 0:
+            self._wait_for_children(min(left, _STOP_POLL))
+            # One that made a new group just as the signal went out has missed it, and shows up as an orphan.
+            for process in (processes := self._descendants()):
+                if process.parent == os.getpid() and process.pid not in terminated:
+                    terminated.add(process.pid)
+                    tree.send(process.pid, signal.SIGTERM, signal.SIGCONT)
+        while processes and time.monotonic() < kill_at + _SIGKILL_WAIT:
+            _signal_groups(processes, signal.SIGKILL)
+            self._wait_for_children(_STOP_POLL)
+            processes = self._descendants()
+        if processes:
+            self._outcome["survivors"] = len(processes)
 
     def _wait_for_children(self, seconds: float) -> None:
         until = time.monotonic() + seconds
@@ -132,4 +133,17 @@ class Execution:
                 break
 
     def _descendants(self) -> list[tree.Process]:
-        return tree.descendants([os.getpid()], tree.living_processes()) if self.has_children else []
+        # A scan can miss a process that forks and exits meanwhile; only having no child at all is proof.
+        for _ in range(_SCANS):
+            self.reap()
+            if not self.has_children:
+                break
+            if found := tree.descendants([os.getpid()], tree.living_processes()):
+                return [process for process in found if self._only_session in (None, process.session)]
+        return []
+
+
+def _signal_groups(processes: list[tree.Process], *signals: int) -> None:
+    # By group, which a fork cannot outrun. They are all the command's own, since it leads a new session.
+    for group in {process.group for process in processes}:
+        tree.send(-group, *signals)

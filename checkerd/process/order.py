@@ -34,5 +34,6 @@ class Outcome(TypedDict, total=False):
     log_sizes: dict[str, int]  # where its output ends, for each stream that it wrote to
     survivors: int  # processes that SIGKILL did not end
     seconds: float
+    ended_at: float  # on the monotonic clock
     cpu_seconds: float
     max_rss_bytes: int

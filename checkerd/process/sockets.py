@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 
-def listen(path: str, mode: int = 0o600) -> socket.socket:
+def listen(path: str) -> socket.socket:
     def bind(listener: socket.socket, address: str) -> None:
         listener.bind(address)
-        os.chmod(address, mode)  # before it listens, so nobody gets in under the umask's mode
+        os.chmod(address, 0o600)  # before it listens, so nobody gets in under the umask's mode
         listener.listen(socket.SOMAXCONN)
 
     return _open(path, bind)

@@ -35,6 +35,10 @@ def spawn(order: Order, stdout: int, stderr: int) -> int:
     return child.pid
 
 
+def login_variables(account: pwd.struct_passwd) -> dict[str, str]:
+    return {"HOME": account.pw_dir, "USER": account.pw_name, "LOGNAME": account.pw_name, "SHELL": account.pw_shell}
+
+
 @cache
 def _own_environment() -> dict[bytes, bytes]:
     return dict(os.environb)
@@ -51,14 +55,13 @@ def _as_user(user: str, workdir: str | None, pipes: tuple[int, int]) -> dict[str
         raise NotStarted(f"only root can run a command as '{user}'; run checkerd as root, or remove 'user'")
     for pipe in pipes:
         os.fchown(pipe, account.pw_uid, account.pw_gid)  # or `echo >/dev/stderr` is denied
-    own = {"HOME": account.pw_dir, "USER": account.pw_name, "LOGNAME": account.pw_name, "SHELL": account.pw_shell}
     return {
         "user": account.pw_uid,
         "group": account.pw_gid,
         "extra_groups": os.getgrouplist(account.pw_name, account.pw_gid),
         "cwd": workdir or (account.pw_dir if os.path.isdir(account.pw_dir) else "/"),
         "env": {name: os.environb[name] for name in _KEPT_FOR_OTHER_USERS if name in os.environb}
-        | {name.encode(): os.fsencode(value) for name, value in own.items()},
+        | {name.encode(): os.fsencode(value) for name, value in login_variables(account).items()},
     }
 
 

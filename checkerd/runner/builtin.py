@@ -1,5 +1,7 @@
 """The built-in `checker` of an `apicall`: the command line's own syntax, served without starting a process."""
 
+import sys
+
 import anyio
 
 from checkerd.control.grammar import parse_quietly
@@ -14,6 +16,7 @@ from checkerd.runner.run import Run
 class BuiltIn:
     def __init__(self, run: Run, words: list[str]) -> None:
         self._run = run
+        self._words = words
         self._runner = run.runner
         try:
             self._request = parse_quietly(words)
@@ -22,7 +25,18 @@ class BuiltIn:
 
     @property
     def is_served(self) -> bool:
-        return self._request.operation in self._runner.operations and self._request.config is None
+        """Under `checker run`, only what concerns its own tasks is. The rest is for the daemon to answer."""
+        arguments = self._request.arguments
+        if self._request.operation not in self._runner.operations or self._request.config:
+            return False
+        tasks = arguments.get("tasks") or ([arguments["task"]] if "task" in arguments else [])
+        return self._runner.context.runner_name == "daemon" or all(map(self._runner.task, tasks))
+
+    @property
+    def argv(self) -> list[str]:
+        """For one that is not served."""
+        gives_data = self._request.operation not in ("run", "lint", "task.logs") and "--" not in self._words
+        return [sys.executable, "-Pm", "checkerd.cli", *self._words, *(["--json=yes"] if gives_data else [])]
 
     async def perform(self, ticket: Ticket, timeout: float | None) -> Json:
         try:

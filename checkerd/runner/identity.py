@@ -41,6 +41,10 @@ def instance_of(
     return ""
 
 
+def has_own_values(procedure: Procedure, values: Mapping[str, Json]) -> bool:
+    return any(value != procedure.variables[name].default for name, value in values.items())
+
+
 def _render(
     key: str, template: Template, procedure: Procedure, values: Mapping[str, Json], record: Callable[[], Json]
 ) -> str:

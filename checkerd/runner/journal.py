@@ -2,34 +2,48 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from functools import partial
 
 import msgspec
 
 from checkerd.engine.state import RunState
+from checkerd.language.loader import stored_version
 from checkerd.language.model import Procedure
-from checkerd.language.values import Json
+from checkerd.language.values import ENCODING_ERRORS, Json
 from checkerd.process.runfolder import append_events
 from checkerd.runner.context import Context
 from checkerd.store.task import Task, iso_time
 
-SOURCE_ENTRY = "source"
+VERSION_ENTRY = "version"
 
 
 class Journal:
-    __slots__ = ("_context", "_events", "_has_events_fault", "_is_closed", "_spent", "_state", "_task", "_task_changed")
+    __slots__ = (
+        "_context",
+        "_events",
+        "_has_events_fault",
+        "_is_closed",
+        "_is_stale",
+        "_spent",
+        "_state",
+        "_stop_run",
+        "_task",
+        "_task_changed",
+    )
 
-    def __init__(self, task: Task, state: RunState, context: Context) -> None:
+    def __init__(self, task: Task, state: RunState, context: Context, stop_run: Callable[[str], None]) -> None:
+        self._stop_run = stop_run
         self._task = task
         self._state = state
         self._context = context
         self._events: list[bytes] = []
         self._spent: list[str] = []
-        self._task_changed = self._is_closed = self._has_events_fault = False
+        self._task_changed = self._is_closed = self._has_events_fault = self._is_stale = False
 
     def begin(self, procedure: Procedure) -> None:
         """Stores the version that the run keeps to its end."""
-        self._context.history.change_checkpoint(self._task.seq, {SOURCE_ENTRY: procedure.source})
+        self._context.history.change_checkpoint(self._task.seq, {VERSION_ENTRY: stored_version(procedure)})
         self.task_changed()
 
     def task_changed(self) -> None:
@@ -46,10 +60,12 @@ class Journal:
 
     def close(self, *, keep_checkpoint: bool) -> None:
         self._task_changed = True
-        self._is_closed = not keep_checkpoint
+        self._is_closed |= not keep_checkpoint
         self._collect()
         self._is_closed = True
-        dropped = [SOURCE_ENTRY] if keep_checkpoint else [SOURCE_ENTRY, *self._state.stored_keys]
+        dropped = (
+            [VERSION_ENTRY] if keep_checkpoint and not self._is_stale else [VERSION_ENTRY, *self._state.stored_keys]
+        )
         self._context.history.change_checkpoint(self._task.seq, dict.fromkeys(dropped))
         self.write_events()
 
@@ -75,7 +91,14 @@ class Journal:
             self._task_changed = False
             history.put(self._task)
         if not self._is_closed:
-            history.change_checkpoint(self._task.seq, self._state.take_changes())
+            try:
+                history.change_checkpoint(self._task.seq, self._state.take_changes())
+            except ENCODING_ERRORS as error:
+                # One run's odd value must not hold up the commit that every other run is waiting for.
+                self._is_closed = self._is_stale = True
+                self._stop_run(f"InternalError: the run holds a value that cannot be stored: {error}")
+        if self._is_stale:
+            return  # receipts stay, since the checkpoint does not have their outcomes
         for call_id in self._spent:
             self._context.store.after_commit(partial(self._context.processes.forget, call_id))
         self._spent.clear()

@@ -2,14 +2,17 @@
 
 import asyncio
 import os
+import pwd
 import resource
 import socket
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import checkerd
+from checkerd.process.spawn import login_variables
 
 # No site-packages and no PYTHON* variables: it starts faster, and nothing in a job's environment can break it.
 _LAUNCH = "import sys; sys.path.append(sys.argv.pop(1)); from checkerd.process.keeper import main; main()"
@@ -24,10 +27,13 @@ _SYSTEMD_VARIABLES = (
     "STATE_DIRECTORY",
 )
 _FILE_LIMIT_FOR_COMMANDS = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+_UMASK_FOR_COMMANDS = os.umask(0o022)
+os.umask(_UMASK_FOR_COMMANDS)
 
 
-def raise_file_limit() -> None:
-    """Each run holds its lock open. Commands get the limit that this process started with."""
+def prepare_process() -> None:
+    """Each run holds its lock open, and node_exporter must get into folders made here. Commands see neither change."""
+    os.umask(0o022)
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
@@ -49,6 +55,8 @@ class Keeper:
         self._words = [sys.executable, "-IS", "-Xutf8", "-c", _LAUNCH, package_root, receipts, mode]
         self._words.append(str(_FILE_LIMIT_FOR_COMMANDS))
         self._environment = {name: value for name, value in os.environ.items() if name not in _SYSTEMD_VARIABLES}
+        with suppress(KeyError):  # systemd gives root's services no HOME, where cron does
+            self._environment = login_variables(pwd.getpwuid(os.geteuid())) | self._environment
         if config := config or os.environ.get("CHECKERD_CONFIG"):
             self._environment["CHECKERD_CONFIG"] = os.path.abspath(config)  # for commands that call checker
         self._launcher = launcher
@@ -80,6 +88,7 @@ class Keeper:
                 stderr=subprocess.DEVNULL,
                 env=self._environment,
                 start_new_session=True,
+                umask=_UMASK_FOR_COMMANDS,
             )
         ours.setblocking(False)
         self._socket, self._is_unproven = ours, bool(launcher)

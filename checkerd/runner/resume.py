@@ -4,11 +4,11 @@ import os
 
 from checkerd.engine.state import RunState
 from checkerd.language.document import LoadError
-from checkerd.language.loader import load_procedure
+from checkerd.language.loader import load_version
 from checkerd.language.model import Procedure
 from checkerd.language.variables import default_values
 from checkerd.process.lock import FileLock
-from checkerd.runner.journal import SOURCE_ENTRY
+from checkerd.runner.journal import VERSION_ENTRY
 from checkerd.runner.run import Run
 from checkerd.runner.runner import Runner
 from checkerd.store.task import Task
@@ -37,10 +37,10 @@ async def resume_runs(runner: Runner) -> None:
 
 def _restore(task: Task, runner: Runner, versions: dict[tuple[str, bytes], Procedure]) -> Run:
     entries = runner.context.history.checkpoint(task.seq)
-    version = task.name, entries.pop(SOURCE_ENTRY, b"")
+    version = task.name, entries.pop(VERSION_ENTRY)
     try:
         if version not in versions:
-            versions[version] = load_procedure(f"{task.name}.yaml", version[1], runner.context.settings.defaults)
+            versions[version] = load_version(f"{task.name}.yaml", version[1], runner.context.settings.defaults)
         procedure = versions[version]
     except LoadError as error:
         task.cancelled = f"LoadError: the version that it started with no longer loads: {error}"

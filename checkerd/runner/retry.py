@@ -21,7 +21,9 @@ def prepare_retry(
     values = {name: value for name, value in failed.values.items() if name in public}
     run = runner.prepare(procedure, values, "retry", task_id=task_id, parent=parent, delay=0)
     earlier = RunState({})
-    earlier.restore(runner.context.history.checkpoint(failed.seq))
+    if not (checkpoint := runner.context.history.checkpoint(failed.seq)):
+        raise Refused(f"the state of task {failed.uuid} could not be stored, so it cannot go on; start a new run")
+    earlier.restore(checkpoint)
     _carry_variables_over(earlier, run.state, procedure)
     run.state.position = Position(procedure.step_names.index(step))
     if step == failed.step:

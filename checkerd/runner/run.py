@@ -3,6 +3,7 @@
 import asyncio
 import time
 import traceback
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import anyio
@@ -11,8 +12,9 @@ from checkerd.engine.engine import Engine
 from checkerd.engine.state import RunState
 from checkerd.language.model import Procedure
 from checkerd.language.scalars import show_duration
-from checkerd.language.values import Json, shorten, to_json
+from checkerd.language.values import ENCODING_ERRORS, Json, shorten, to_json
 from checkerd.process.runfolder import make_run_folder, run_folder_path
+from checkerd.runner.deadlock import break_deadlocks
 from checkerd.runner.journal import Journal
 from checkerd.runner.world import RealWorld
 from checkerd.store.task import Task, iso_time
@@ -25,25 +27,47 @@ Ending = tuple[str, str | None]
 
 
 class Run:
-    __slots__ = ("_scope", "_turn", "deadline", "ended", "journal", "procedure", "runner", "state", "task")
+    __slots__ = (
+        "_scope",
+        "_turn",
+        "awaited",
+        "collection_lag",
+        "deadline",
+        "ended",
+        "journal",
+        "procedure",
+        "runner",
+        "state",
+        "task",
+    )
 
     def __init__(self, task: Task, procedure: Procedure, state: RunState, runner: "Runner") -> None:
         self.task = task
         self.procedure = procedure
         self.state = state
         self.runner = runner
-        self.journal = Journal(task, state, runner.context)
+        self.journal = Journal(task, state, runner.context, self.cut_short)
         self.deadline: float | None = None
+        self.awaited: list[str] = []  # the tasks that it is waiting for
+        self.collection_lag: float | None = None  # how long its last outcome lay waiting for a daemon
         self.ended = anyio.Event()
         self._scope = anyio.CancelScope()
         self._turn: asyncio.Future[None] | None = None
+
+    @property
+    def is_queued(self) -> bool:
+        return self._turn is not None and not self._turn.done()
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self._scope.cancel_called
 
     def record(self) -> dict[str, Json]:
         if self.task.finished is not None:
             return self.task.record()
         self._fill_in_task()
         waiting_for = self.state.position.waiting_for
-        if self._turn and not self._turn.done() and self.task.lock:
+        if self.is_queued and self.task.lock:
             waiting_for = f"the lock '{_lock_name(self.task.lock)}', held by {self._holder()}"
         return self.task.record(waiting_for)
 
@@ -117,6 +141,7 @@ class Run:
         self.task.queued_at = self.runner.context.clock.now()
         self.journal.task_changed()
         self.queue_for_lock()
+        break_deadlocks(self)
         return None
 
     def _start(self) -> None:
@@ -155,11 +180,11 @@ class Run:
     async def _end(self, status: str, error: str | None) -> None:
         task, context = self.task, self.runner.context
         self._fill_in_task()
-        task.status, task.error = status, error
+        task.status, task.error = status, error and error.encode(errors="replace").decode()
         task.finished = task.updated = time.time()
         if task.began_at:
-            task.duration = round(max(context.clock.now() - task.began_at, 0), 6)
-        self.journal.report("end", {"status": status, "error": error, "seconds": task.duration})
+            task.duration = round(max(context.clock.now() - task.began_at - (self.collection_lag or 0), 0), 6)
+        self.journal.report("end", {"status": status, "error": task.error, "seconds": task.duration})
         self.journal.close(keep_checkpoint=status != "SUCCESS" and task.started is not None)
         context.observer.task_ended(task)
         if task.lock:
@@ -187,5 +212,7 @@ def _lock_name(key: str) -> str:
 
 
 def _shown(value: Json) -> Json:
-    size = len(to_json(value))
-    return value if size <= _LARGEST_SHOWN_VALUE else f"({size} characters of JSON, too large to show)"
+    with suppress(*ENCODING_ERRORS):
+        if len(to_json(value)) <= _LARGEST_SHOWN_VALUE:
+            return value
+    return "(too large to show)"

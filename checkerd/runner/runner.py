@@ -3,6 +3,7 @@
 import random
 import time
 import uuid
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 
 from anyio.abc import TaskGroup
@@ -13,7 +14,8 @@ from checkerd.language.model import Procedure
 from checkerd.language.values import Json
 from checkerd.language.variables import default_values, public_values
 from checkerd.runner.context import Context
-from checkerd.runner.identity import instance_of, lock_key
+from checkerd.runner.deadlock import break_deadlocks
+from checkerd.runner.identity import has_own_values, instance_of, lock_key
 from checkerd.runner.run import Run
 from checkerd.store.task import Task
 
@@ -44,13 +46,15 @@ class Runner:
         """A run that is ready for `submit`, or Refused. With no `delay`, the procedure's own applies."""
         if len(self.live) >= MAX_LIVE_TASKS:
             raise Refused(f"{MAX_LIVE_TASKS} tasks are already waiting or running; cancel some, or try again later")
-        if parent and sum(1 for _ in self._lineage(parent)) >= MAX_DEPTH:
+        if parent and sum(1 for _ in self.lineage(parent)) >= MAX_DEPTH:
             raise Refused(f"sub-procedures are nested {MAX_DEPTH} deep; does '{procedure.name}' start itself?")
         task = self.new_task(procedure, trigger, task_id)
         task.parent = parent
         task.values = public_values(procedure.variables, given)
         task.lock = lock_key(procedure, task.values, task.record)
-        task.instance = instance_of(procedure, task.values, self.scheduled_values(procedure), task.record)
+        scheduled = self.scheduled_values(procedure)
+        task.instance = instance_of(procedure, task.values, scheduled, task.record)
+        task.is_off_schedule = not task.instance and {} in scheduled and has_own_values(procedure, task.values)
         if wait := (random.uniform(*procedure.config.start_delay) if delay is None else delay):
             task.start_at = self.context.clock.now() + wait
         return Run(task, procedure, RunState(default_values(procedure.variables) | task.values), self)
@@ -103,21 +107,16 @@ class Runner:
         return task.record() if task else None
 
     async def wait_on_behalf(self, waiter: Run, task_ids: list[str]) -> list[dict[str, Json]]:
-        """Like `wait`, but ends a wait that never could: a task that needs a lock of those waiting for it fails."""
-        lineage = {run.task.uuid: run.task for run in self._lineage(waiter.task.uuid)}
-        for run in filter(None, map(self.live.get, task_ids)):
-            if (holder := self.context.locks.holder(run.task.lock)) in lineage and run.task.uuid not in lineage:
-                ancestor = lineage[holder]
-                problem = f"it needs the lock held by its ancestor '{ancestor.name}' ({ancestor.uuid})"
-                run.cut_short(f"Deadlock: {problem}, which waits for it; give one of them another lock")
+        waiter.awaited += task_ids
+        break_deadlocks(waiter)
         records = []
-        for number, task_id in enumerate(task_ids, start=1):
-            if task_id in lineage:
-                records.append(_failed_record(task_id, "Deadlock: a task cannot wait for itself or an ancestor"))
-                continue
-            if run_alive := self.live.get(task_id):
-                waiter.show_waiting(f"task {task_id} of '{run_alive.task.name}' ({number} of {len(task_ids)})")
-            records.append(await self.wait(task_id) or _failed_record(task_id, "Unknown: there is no such task"))
+        try:
+            for number, task_id in enumerate(task_ids, start=1):
+                if run := self.live.get(task_id):
+                    waiter.show_waiting(f"task {task_id} of '{run.task.name}' ({number} of {len(task_ids)})")
+                records.append(await self.wait(task_id) or _record_of_unknown(task_id))
+        finally:
+            waiter.awaited = list((Counter(waiter.awaited) - Counter(task_ids)).elements())
         waiter.show_waiting(None)
         return records
 
@@ -130,13 +129,13 @@ class Runner:
             child.cut_short(f"Cancelled: its parent {parent.task.uuid} was stopped")
         return children
 
-    def _lineage(self, task_id: str | None) -> Iterator[Run]:
+    def lineage(self, task_id: str | None) -> Iterator[Run]:
         """The run, and its ancestors as far as they are alive."""
         while task_id and (run := self.live.get(task_id)):
             yield run
             task_id = run.task.parent
 
 
-def _failed_record(task_id: str, error: str) -> dict[str, Json]:
+def _record_of_unknown(task_id: str) -> dict[str, Json]:
     task = Task(seq=0, uuid=task_id, name="", status="ERROR", trigger="", node="", steps_total=0, created=0, updated=0)
-    return task.record() | {"run_error": error, "task_name": None}
+    return task.record() | {"run_error": "Unknown: there is no such task", "task_name": None}

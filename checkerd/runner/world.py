@@ -1,6 +1,7 @@
 """The real world, as the engine of one run sees it."""
 
-import sys
+import math
+import time
 import uuid
 from typing import TYPE_CHECKING
 
@@ -47,7 +48,7 @@ class RealWorld:
             if (built_in := BuiltIn(self._run, words)).is_served:
                 self.report("command", command=describe(call.arguments))
                 return await built_in.perform(ticket, call.timeout)
-            argv = [sys.executable, "-Pm", "checkerd.cli", *words]
+            argv = built_in.argv
         return await self._execute(argv, call.env, describe(call.arguments), call, ticket, resumed)
 
     async def wait_for_tasks(self, task_ids: list[str]) -> list[Json]:
@@ -103,6 +104,8 @@ class RealWorld:
             self.report("command", call=ticket.id, command=label)
         lock = self._context.locks.descriptor(run.task.lock)
         outcome = await self._context.processes.outcome(order, ticket, lock, resumed=resumed)
+        if resumed and "ended_at" in outcome and ticket.boot == boot_id():
+            run.collection_lag = min(time.monotonic() - outcome["ended_at"], run.collection_lag or math.inf)
         if outcome.get("stopped") in ("deadline", "cancelled"):
             # The ticket stays open, and is settled with the others when the run ends.
             run.cut_short(None if outcome["stopped"] == "deadline" else "Cancelled: by request")

@@ -29,7 +29,6 @@ class Database:
         try:
             self._connection = sqlite3.connect(path, timeout=2, isolation_level=None, check_same_thread=False)
             self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
-            self._connection.execute("PRAGMA journal_mode = WAL")
             migrate(self._connection, path)
         except sqlite3.Error as error:
             raise StoreError(

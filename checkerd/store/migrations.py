@@ -29,5 +29,6 @@ def migrate(connection: sqlite3.Connection, path: str) -> None:
             f"{path} has database format {found}, and this checkerd reads formats up to {len(MIGRATIONS)}; "
             "install the newer checkerd again, or restore a backup of the state folder"
         )
+    connection.execute("PRAGMA journal_mode = WAL")
     for number, script in enumerate(MIGRATIONS[found:], start=found + 1):
         connection.executescript(f"BEGIN; {script} PRAGMA user_version = {number}; COMMIT;")

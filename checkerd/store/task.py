@@ -26,6 +26,7 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     parent: str | None = None
     values: dict[str, Json] = {}  # of the public variables, at the start
     instance: str = ""
+    is_off_schedule: bool = False  # it shares a series with a schedule that runs with other values
     run_on_node: str | None = None
     run_on_vip: bool = False
     step: str | None = None

@@ -99,6 +99,8 @@ def test_a_missing_folder_is_a_fault_and_changes_nothing(site):
     site.start()
     site.procedures.rename(site.root / "away")
     until(lambda: site.json("status")["faults"])
+    site.restart()
+    assert site.json("status")["faults"]
     assert site.wait(site.execute("job"))["task_status"] == "SUCCESS"
     (site.root / "away").rename(site.procedures)
     until(lambda: not site.json("status")["faults"])

@@ -200,3 +200,17 @@ def test_as_pid_1_it_reaps_orphans_and_ends_commands_in_order(site, root_only):
     assert site.daemon.wait(30) == 0 and site.marks[-1] == "tidied"
     site.start()
     assert site.wait("job")["run_error"].startswith("Interrupted")
+
+
+def test_a_typo_in_the_shared_variables_stops_neither_a_run_nor_the_last_good_version(site):
+    site.configure("vars: {target: /srv}")
+    site.write("job", "steps: {s: {action: {apicall: [gate g, 'mark {{ target }}']}}}")
+    site.start()
+    site.execute("job")
+    site.reach_gate("g")
+    site.configure("vars: {traget: /srv}")
+    site.restart()
+    site.open_gate("g")
+    site.wait("job")
+    site.wait(site.execute("job"))
+    assert site.marks == ["g", "/srv"] * 2 and "undeclared" in site.listed()["job"]["error"]

@@ -2,8 +2,10 @@ import json
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import uuid
+from contextlib import closing
 
 import pytest
 
@@ -113,3 +115,43 @@ def test_the_log_has_one_line_per_event(site):
     site.wait(site.execute("job"))
     line = until(lambda: [line for line in site.daemon_log.splitlines() if "task ended" in line])[0]
     assert "level=error" in line and "status=ERROR" in line and r"one\ntwo" in line
+
+
+def test_a_syntax_error_in_the_config_does_not_cut_clients_off(site):
+    site.start()
+    site.configure("vars: {a: [")
+    assert site.json("status")["pid"] == site.daemon.pid
+
+
+def test_a_deleted_socket_is_made_again(site):
+    site.start()
+    (site.root / "run/control.sock").unlink()
+    until(lambda: site.checker("status").returncode == 0)
+
+
+@pytest.mark.parametrize("more", ["", ", next: {action: {apicall: mark never}}"])
+def test_a_value_that_cannot_be_stored_harms_no_other_run(site, more):
+    (site.root / "huge").write_text(json.dumps([int("9" * 4299)] * 20))
+    action = "{apicall: cat huge, parse: {filter: sum(@), var: n}}"
+    site.write("odd", f"vars: {{n: 0}}\nsteps: {{s: {{action: {action}}}{more}}}")
+    site.write("plain", "steps: {s: {action: {apicall: mark plain}}}")
+    site.start()
+    assert site.wait(site.execute("odd"))["task_status"] == ("ERROR" if more else "SUCCESS")
+    site.wait(site.execute("plain"))
+    site.restart()
+    assert site.marks == ["plain"]
+
+
+def test_a_database_that_cannot_be_written_starts_nothing_and_recovers(site):
+    site.write("job", "steps: {a: {action: {apicall: gate g}}, b: {action: {apicall: mark next}}}")
+    site.write("other", "steps: {s: {action: {apicall: mark other}}}")
+    site.start()
+    site.execute("job")
+    site.reach_gate("g")
+    with closing(sqlite3.connect(site.root / "state/checkerd.db", isolation_level=None)) as database:
+        database.execute("BEGIN IMMEDIATE")
+        site.open_gate("g")
+        done = site.checker("procedure", "execute", "other")
+        assert done.returncode == 1 and "nothing was started" in done.stderr
+        assert site.json("status")["faults"] and site.marks == ["g"]
+    assert (site.wait("job")["task_status"], site.marks) == ("SUCCESS", ["g", "next"])

@@ -165,3 +165,10 @@ def test_when_log_lines_are_written(site):
 def test_an_action_sees_the_result_of_the_last_condition(site):
     site.run("steps: {s: {conditions: {apicall: echo found}, action: {apicall: 'mark {{ @result }}'}}}")
     assert site.marks == ["found"]
+
+
+def test_the_configs_env_sees_it_too(site):
+    site.run(
+        "steps: {s: {conditions: {apicall: echo found}, action: {shell: mark $R}}}\nconfig: {env: {R: '{{ @result }}'}}"
+    )
+    assert site.marks == ["found"]

@@ -106,3 +106,22 @@ def test_text_output_cannot_pass_a_check_of_its_fields(site, apicall, filter, qu
     condition = {"apicall": apicall, "expect": {"filter": filter, "op": "!=", "value": "failed"}}
     error = site.run(json.dumps({"steps": {"s": {"conditions": condition}}}))["run_error"]
     assert error.startswith("ParseError") and quoted in error
+
+
+def test_an_unpacked_message_names_the_element_that_failed(site):
+    expect = "{value: '{{*names}}', message: 'not {{*names}}'}"
+    record = site.run(
+        f"vars: {{names: [a, b]}}\nsteps: {{s: {{conditions: {{const: a, expect: {expect}, attempts: {{max: 1}}}}}}}}"
+    )
+    assert 'attempt: not b (the result is "a", wanted == "b")' in record["run_error"]
+
+
+def test_text_output_stays_guarded_through_a_const(site):
+    second = "{const: '{{ @result }}', expect: {filter: state, op: '!=', value: failed}}"
+    assert "ParseError" in site.run(f"steps: {{s: {{conditions: [{{apicall: echo Denied}}, {second}]}}}}")["run_error"]
+
+
+def test_output_that_is_nested_too_deep_is_a_parse_error(site):
+    (site.root / "deep").write_text("[" * 700 + "]" * 700)
+    record = site.run("steps: {s: {conditions: {apicall: cat deep, output: json, expect: {op: '!=', value: null}}}}")
+    assert record["run_error"].startswith("ParseError") and "nested over 100 deep" in record["run_error"]

@@ -129,3 +129,28 @@ def test_endless_recursion_is_stopped(site):
 def test_a_refused_built_in_is_a_command_error(site, words, said):
     error = site.run(f"steps: {{s: {{action: {{apicall: checker procedure {words}}}}}}}")["run_error"]
     assert error.startswith("CommandError") and said in error
+
+
+def test_children_that_need_each_others_parents_locks_do_not_wait_for_ever(site):
+    for own, other in ("ab", "ba"):
+        site.write(f"needs-{other}", f"steps: {{s: {{action: {{const: 1}}}}}}\nconfig: {{lock: {other}}}")
+        calls = f"[gate {own}, checker procedure execute needs-{other} --wait]"
+        site.write(own, f"steps: {{s: {{action: {{apicall: {calls}}}}}}}\nconfig: {{lock: {own}}}")
+    site.start()
+    for name in "ab":
+        site.execute(name)
+        site.reach_gate(name)
+    for name in "ab":
+        site.open_gate(name)
+    errors = sorted(site.wait(name)["run_error"] or "" for name in "ab")
+    assert errors[0] == "" and "Deadlock" in errors[1]
+
+
+def test_under_checker_run_questions_about_other_tasks_go_to_the_daemon(site):
+    site.write("backup", "steps: {s: {action: {apicall: gate g}}}")
+    site.start()
+    site.execute("backup")
+    site.reach_gate("g")
+    calls = "[checker task list --status running, checker task show backup]"
+    record = site.run(f"steps: {{s: {{action: {{apicall: {calls}, log: '{{{{ @result[].task_name }}}}'}}}}}}")
+    assert record["task_message"] == '["backup","backup"]'

@@ -39,6 +39,8 @@ TEMPLATES = {
     "{{ '{{end}}' }} {{.Names}} {{ .ID }}": "{{end}} {{.Names}} {{ .ID }}",
     '{"n":{{ one }}}': '{"n":1}',
     "{{ my-list[0] }}{{ имя }}": "3да",
+    "{{ [contains(`[1]`, `true`), `[1]` == `[true]`, contains(`[1]`, `1.0`)] }}": [False, False, True],
+    "{{ guest.[{{ one }}] }}": [1],
     "{{ union(my-list, `[2, 3]`) }}": [3, 1, True, 2],
     "{{ intersection(my-list, `[1, 9]`) }}": [1],
     "{{ difference(my-list, `[1]`) }}": [3, True],
@@ -129,6 +131,8 @@ def test_unpacking_repeats_a_message_and_arrays_advance_together(site):
     [
         ("{apicall: [mark first, 'mark {{*two}} {{*three}}']}", ["two", "three"]),
         ("{apicall: 'mark {{*two}}', log: '{{*three}}'}", ["two", "three"]),
+        ("{apicall: mark ran, log: '{{*two}} {{*three}}'}", ["two", "three"]),
+        ("{apicall: mark ran, parse: {filter: '[{{*two}}, {{*three}}]', var: word}}", ["two", "three"]),
         ("{apicall: 'mark {{*word}}'}", ["word", "needs an array"]),
     ],
 )

@@ -89,3 +89,22 @@ def test_a_folder_that_cannot_be_written_is_a_fault_that_clears(site):
     assert "metrics" in until(lambda: site.json("status")["faults"])[0]
     (site.root / "prom").unlink()
     until(site.metrics)
+
+
+def test_deleted_files_come_back(site):
+    site.write("job", JOB)
+    site.start()
+    until(lambda: ("valid", "job") in site.metrics())
+    (site.root / "prom/checkerd-procedures-1.prom").unlink()
+    until(lambda: ("valid", "job") in site.metrics())
+
+
+def test_a_run_with_other_values_does_not_clear_a_failure_of_the_scheduled_ones(site):
+    steps = "steps: {s: {action: {apicall: 'seq-of job FAIL ok'}}}"
+    site.write("job", f"vars: {{db: {{visibility: public, default: shop}}}}\n{steps}\nconfig: {{schedule: '@yearly'}}")
+    site.start()
+    site.wait(site.execute("job"))
+    for successes, words, success in ((1, ["--var", "db=test"], 0), (2, [], 1)):
+        site.wait(site.execute("job", *words))
+        until(lambda wanted=successes: site.metrics().get(("runs_total", "job", "success")) == wanted)
+        assert site.metrics()["last_run_success", "job"] == success

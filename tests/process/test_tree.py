@@ -118,3 +118,22 @@ def test_user_drops_root_its_groups_and_its_environment(site, root_only):
     groups = " ".join(map(str, os.getgrouplist("nobody", nobody.pw_gid)))
     assert record["task_message"] == f"{nobody.pw_uid} {groups} {nobody.pw_dir} none kept"
     assert Path(record["log_dir"], "stderr").read_text() == "works\n"
+
+
+def test_a_failed_commands_workers_are_ended_but_not_a_daemon_it_started(site):
+    site.tool(
+        "fail",
+        """gate worker & setsid gate daemon >/dev/null 2>&1 &
+        until [ "$(wc -l <"$SITE/marks")" = 2 ]; do sleep 0.02; done; exit 1""",
+    )
+    assert site.run("steps: {s: {action: {apicall: fail}}}")["task_status"] == "ERROR"
+    assert (is_alive(site.pid("worker")), is_alive(site.pid("daemon"))) == (False, True)
+
+
+def test_commands_get_a_home_and_the_umask_that_the_daemon_was_given(site):
+    del site.env["HOME"]
+    site.write("main", "steps: {s: {action: {shell: mark $HOME $(umask)}}}")
+    site.start("sh", "-c", 'umask 077; exec "$0"')
+    site.wait(site.execute("main"))
+    assert site.marks == [f"{pwd.getpwuid(os.geteuid()).pw_dir}|0077"]
+    assert until(site.metrics) and (site.root / "prom").stat().st_mode & 0o777 == 0o755

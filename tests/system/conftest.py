@@ -36,5 +36,6 @@ def installed_host(tmp_path_factory):
 
 @pytest.fixture
 def host(installed_host):
-    installed_host.sh("rm -f /etc/checkerd/procedures/*; systemctl reset-failed; systemctl restart checkerd")
+    installed_host.sh("systemctl stop checkerd; rm -rf /etc/checkerd/procedures/* /var/lib/checkerd")
+    installed_host.sh("systemctl reset-failed; systemctl start checkerd")
     return installed_host

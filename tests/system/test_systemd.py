@@ -221,3 +221,12 @@ def test_stored_schedules_get_timers_and_a_pause_holds_under_them(host):
     host.sh("checker procedure resume job")
     until(lambda: len(host.statuses("job")) > 1)
     host.sh(f"checker procedure unschedule {host.json('procedure show job')['schedules'][0]['id']}")
+
+
+def test_a_timer_that_systemd_refuses_is_a_fault(host):
+    drop_in = "/run/systemd/system/checkerd-refused.timer.d"
+    host.sh(f"mkdir {drop_in}; printf '[Timer]\\nOnCalendar=\\n' >{drop_in}/empty.conf")
+    host.procedure("refused", EVERY_SECOND)
+    assert "checkerd-refused.timer" in until(lambda: host.json("status")["faults"])[0]
+    host.sh(f"rm -r {drop_in}; systemctl daemon-reload")
+    until(lambda: "SUCCESS" in host.statuses("refused") and not host.json("status")["faults"])

@@ -1,0 +1,43 @@
+"""Ends waits that never could: runs wait for tasks, and tasks for the holders of their locks."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from checkerd.runner.run import Run
+
+
+def break_deadlocks(run: "Run") -> None:
+    """For a run that has just begun to wait. In each circle through it, one that is queued for a lock fails."""
+    for circle in _circles(run):
+        if any(member.is_cut_short for member in circle):
+            continue
+        queued = [pair for pair in zip(circle, [*circle[1:], run], strict=True) if pair[0].is_queued]
+        if not queued:
+            run.cut_short("Deadlock: it waits for itself, or for a task that is waiting for it")
+            continue
+        victim, holder = queued[-1]
+        kin = "its ancestor " if holder in victim.runner.lineage(victim.task.parent) else ""
+        problem = f"it needs the lock held by {kin}'{holder.task.name}' ({holder.task.uuid}), which is waiting for it"
+        victim.cut_short(f"Deadlock: {problem}; give one of them another lock")
+
+
+def _circles(start: "Run") -> Iterator[list["Run"]]:
+    """Each as the runs along it, from `start`."""
+    came_from: dict[Run, Run | None] = {start: None}
+    reached = [start]
+    for run in reached:
+        for blocker in _blockers(run):
+            if blocker is start:
+                circle = [run]
+                while earlier := came_from[circle[-1]]:
+                    circle.append(earlier)
+                yield circle[::-1]
+            elif blocker not in came_from:
+                came_from[blocker] = run
+                reached.append(blocker)
+
+
+def _blockers(run: "Run") -> list["Run"]:
+    holder = run.runner.context.locks.holder(run.task.lock) if run.is_queued else None
+    return [blocker for task in ([holder] if holder else run.awaited) if (blocker := run.runner.live.get(task))]
