@@ -90,6 +90,8 @@ class Follower:
                 self._write(f"[{event['number']}/{self._steps}] {event['step']}", bold=True)
             case "command":
                 self._begin(event["command"])
+            case "exit" if self._last_waiting:
+                self._begin(f"waiting for {self._last_waiting}")
             case "log":
                 self._write(f"  {event['message']}", fg="cyan")
             case "error" if event["handler"] != "_terminate":

@@ -228,10 +228,14 @@ def _explain(error: yaml.MarkedYAMLError, source: bytes) -> str:
         line = "".join(lines[mark.line : mark.line + 1])
         if "\t" in line[: len(line) - len(line.lstrip())]:
             return f"{mark.line + 1}:{mark.column + 1}: {problem}; indent with spaces, not tabs"
+        if line.startswith("```"):
+            return f"{mark.line + 1}:1: this is a Markdown fence, not YAML; remove the line"
         if bare := _NEEDS_QUOTES.search(line):
             value = bare[2].strip()
             example = f': {bare[1]}: "{value}"' if "{" not in line[: bare.start()] and '"' not in value else ""
             return f"{mark.line + 1}:{mark.column + 1}: {problem}; put the value in quotes{example}"
+    if pasted := next((number for number, line in enumerate(lines, 1) if re.search("^\\s*\u00a0|:\u00a0", line)), None):
+        return f"{pasted}:1: the line has a no-break space, which YAML takes for a letter; type a plain space"
     advice = "check the indentation, quotes and brackets"
     if "single document" in problem:
         problem, advice = "a second YAML document starts here", "keep one per file"

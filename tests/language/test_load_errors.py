@@ -74,6 +74,8 @@ CASES = {
     "object as a default": ("vars: {x: {a: 1}}\n" + STEP, "1:11", "{default:"),
     "line in a block": (action("const: |\n        one\n        two {{ nobody }}"), "6:13", "undeclared"),
     "expression in shell": ("vars: {n: []}\n" + action("shell: echo {{ length(n) }}"), "5:14", "never templated"),
+    "fence": ("```yaml\n" + STEP + "```\n", "1:1", "Markdown"),
+    "no-break space": (action("const:\u00a01\n      log: a"), "4:1", "no-break space"),
     "tab": ("steps:\n\ts: 1\n", "2:1", "spaces"),
     "two documents": (STEP + "---\n" + STEP, "2:1", "one per file"),
     "deep nesting": (action("const: " + "[" * 500 + "]" * 500), "4:109", "nested"),
