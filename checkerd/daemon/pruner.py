@@ -56,6 +56,8 @@ class Pruner:
             return  # its own `keep` is unknown, and may be longer than the default
         keep = (procedure or self._context.settings.defaults).config.keeping
         oldest, after = keep.oldest_kept(), 0
+        if not procedure and (latest := self._context.history.latest_of(name)) and latest.created >= oldest:
+            return  # its file may only have been moved aside
         while tasks := await self._context.history.beyond(name, keep.runs, oldest, after, _BATCH):
             after = tasks[-1].seq
             # Logs first: without its task, a folder would never be found again.

@@ -111,7 +111,11 @@ class ScheduleOperations:
     def _coming_ticks(self, key: str, schedule: Schedule) -> Iterator[tuple[float, str]]:
         now = time.time()
         if (first := self._scheduler.next_due(schedule, now)) is not None:
-            ticks = schedule.calendar.ticks_after(max(first - 1, now)) if schedule.calendar else [first]
+            ticks = (
+                schedule.calendar.ticks_after(max(first - 1, now))
+                if schedule.calendar
+                else [first] * (first == schedule.at)
+            )
             yield from ((tick, key) for tick in ticks)
 
     async def _once_stored(self, answer: Json) -> Json:
@@ -127,8 +131,7 @@ def _calendar(text: str, zone: str | None) -> Calendar:
         calendar = Calendar.of(read_calendar_text(text), zone and read_timezone(zone))
     except ValueError as error:
         raise Refused(str(error)) from None
-    if not calendar.is_at_boot and calendar.next_after(time.time()) is None:
-        raise Refused(f"the schedule '{text}' can never fire again; choose a date that is still to come")
+    calendar.check_still_to_come()
     return calendar
 
 

@@ -17,6 +17,13 @@ def limit_reached(count: int, last: Failure) -> Failure:
     return Failure(ErrorType.ATTEMPTS, f"gave up after {count} attempt{'s' * (count > 1)}: {last.message}", last.type)
 
 
+def _earlier_result(kept: list[Json], call: Call) -> Json:
+    if call.needs_result and not kept:
+        problem = "a call succeeded before the retry, and its output was not kept"
+        raise Failure(ErrorType.PARSE, f"{problem}; to make the calls again, retry with --from-step and this step")
+    return kept[0] if kept else None
+
+
 class Calls:
     def __init__(self, plan: Plan, attempts: Attempts, messages: Messages, state: RunState, world: World) -> None:
         self._calls = plan.calls
@@ -60,7 +67,7 @@ class Calls:
         key, progress = self._keys[index], self._state.calls.get(index)
         if progress is None:
             if self._state.position.stage == "action" and key in self._state.finished_calls:
-                return self._state.finished_calls[key]
+                return _earlier_result(self._state.finished_calls[key], call)
             self._messages.before_call(index)
             progress = CallState(key)
         while not progress.done:
@@ -87,7 +94,7 @@ class Calls:
         if progress.streak < (self._attempts.min or 1):
             self._pause(progress, f"pass {progress.streak + 1} of {self._attempts.min}")
         else:
-            progress.done, progress.result = True, result
+            progress.done, progress.has_result, progress.result = True, call.needs_result, result
             self._messages.after_call(index, result)
 
     def _settle(self, index: int, progress: CallState) -> None:

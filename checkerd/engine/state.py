@@ -44,6 +44,7 @@ class CallState(msgspec.Struct, omit_defaults=True):
     streak: int = 0
     wake_at: float = 0
     done: bool = False
+    has_result: bool = False
     result: Json = None
 
 
@@ -72,7 +73,8 @@ class RunState:
         }
         self.calls: dict[int, CallState] = {}
         # The results, by key, of the calls that succeeded before this step's action failed. A retry starts with them.
-        self.finished_calls: dict[str, Json] = {}
+        # Each is in a list, which is empty if nothing used the output.
+        self.finished_calls: dict[str, list[Json]] = {}
         self.messages: deque[str] | tuple[()] = ()
         self._first_message = 0
         self._message_text = 0
@@ -113,9 +115,11 @@ class RunState:
 
     def set_finished_calls_aside(self) -> None:
         if self.position.stage == "action":
-            self.keep_finished_calls({call.key: call.result for call in self.calls.values() if call.done})
+            self.keep_finished_calls(
+                {call.key: [call.result] * call.has_result for call in self.calls.values() if call.done}
+            )
 
-    def keep_finished_calls(self, results: dict[str, Json]) -> None:
+    def keep_finished_calls(self, results: dict[str, list[Json]]) -> None:
         if results:
             self.finished_calls = self._changed["finished"] = self.finished_calls | results
 

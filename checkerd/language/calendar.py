@@ -12,7 +12,7 @@ import msgspec
 from cronsim import CronSim, CronSimError
 from oncalendar import BaseIterator, OnCalendarError
 
-from checkerd.errors import suggestion
+from checkerd.errors import Refused, suggestion
 from checkerd.language.zones import clock_changes, host_timezone, utc_offset
 
 REBOOT = "@reboot"
@@ -60,22 +60,36 @@ class Calendar(msgspec.Struct, frozen=True):
     def ticks_after(self, moment: float) -> Iterator[float]:
         if self.is_at_boot:
             return
-        start = datetime.fromtimestamp(moment, self.timezone)
-        times = CronSim(self.cron, start) if self.cron else BaseIterator(self.text, start)
-        if self.cron and not times.fixup_tz:
-            yield from _keeping_pace(self.cron, self.timezone, moment)
-            return
-        for tick in times:
-            # From inside the repeated autumn hour, both libraries can step back into its first pass.
-            if tick.timestamp() > moment:
-                moment = tick.timestamp()
-                yield moment
+        if self.cron is None:
+            ticks: Iterator[float] = map(
+                datetime.timestamp, BaseIterator(self.text, datetime.fromtimestamp(moment, self.timezone))
+            )
+        else:
+            minute, hour = self.cron.split()[-5:-3]
+            is_fixed = not minute.startswith("*") and not hour.startswith("*")
+            ticks = (_at_fixed_times if is_fixed else _keeping_pace)(self.cron, self.timezone, moment)
+        for tick in ticks:
+            # From inside the repeated autumn hour, a time of day leads back into its first pass.
+            if tick > moment:
+                yield (moment := tick)
+
+    def check_still_to_come(self) -> None:
+        """Raises Refused."""
+        if not self.cron and not self.is_at_boot and self.next_after(time.time()) is None:
+            raise Refused(f"the schedule '{self.text}' can never fire again; choose a date that is still to come")
 
     def ticks_between(self, after: float, until: float) -> Iterator[float]:
         return takewhile(lambda tick: tick <= until, self.ticks_after(after))
 
     def next_after(self, moment: float) -> float | None:
         return _next_after(self, int(moment), self.timezone)
+
+
+def _at_fixed_times(cron: str, timezone: tzinfo, moment: float) -> Iterator[float]:
+    """A time that the clocks repeat is due in its first pass, and one that they skip is due at the change."""
+    for wall_time in CronSim(cron, datetime.fromtimestamp(moment, timezone).replace(tzinfo=None)):
+        first, second = (wall_time.replace(tzinfo=timezone, fold=fold).timestamp() for fold in (0, 1))
+        yield next(clock_changes(timezone, second, first))[0] if second < first else first
 
 
 def _keeping_pace(cron: str, timezone: tzinfo, moment: float) -> Iterator[float]:
@@ -112,7 +126,6 @@ def read_calendar_text(text: str) -> str:
         return text
     calendar = Calendar.of(text, "UTC")
     try:
-        # A date that has gone by still loads: the file was right when it was written.
         fires = next(calendar.ticks_after(time.time() if calendar.cron else 0), None)
     except (CronSimError, OnCalendarError, ValueError) as error:
         if calendar.cron and str(error) == "Bad day-of-month":

@@ -9,6 +9,7 @@ import msgspec
 from yaml import MappingNode, Node
 
 from checkerd.errors import Refused
+from checkerd.language.calendar import Calendar
 from checkerd.language.config import Config
 from checkerd.language.document import Rejected
 from checkerd.language.model import BUILT_IN_HANDLERS, Handler, Procedure, Step
@@ -25,6 +26,8 @@ class Defaults(msgspec.Struct, frozen=True):
 
     config: Config = Config()
     variables: dict[str, Variable] = {}
+    # A stored version was right when it was written, even if a date in its schedules has gone by since.
+    is_for_stored_version: bool = False
 
 
 class _File(Section, frozen=True, kw_only=True):
@@ -63,7 +66,7 @@ def load_version(path: str, version: bytes, defaults: Defaults) -> Procedure:
     """Raises LoadError."""
     shared, _, source = version.partition(b"\n")
     variables = defaults.variables | msgspec.json.decode(shared, type=dict[str, Variable])
-    return load_procedure(path, source, Defaults(defaults.config, variables))
+    return load_procedure(path, source, Defaults(defaults.config, variables, is_for_stored_version=True))
 
 
 def _read_procedure(reader: Reader, source: bytes, defaults: Defaults) -> Procedure:
@@ -90,7 +93,8 @@ def _read_procedure(reader: Reader, source: bytes, defaults: Defaults) -> Proced
     }
     shared = {name: variable for name, variable in defaults.variables.items() if name in used and name not in own}
     variables = shared | own
-    _check_schedules(reader, given.get("config"), config, variables)
+    if not defaults.is_for_stored_version:
+        _check_schedules(reader, given.get("config"), config, variables)
     return Procedure(
         name=os.path.splitext(os.path.basename(reader.path))[0],
         path=reader.path,
@@ -107,7 +111,8 @@ def _read_procedure(reader: Reader, source: bytes, defaults: Defaults) -> Proced
 def _check_schedules(reader: Reader, node: Node | None, config: Config, variables: Mapping[str, Variable]) -> None:
     for entry in config.schedule:
         try:
+            Calendar.of(entry.cron, config.timezone).check_still_to_come()
             public_values(variables, entry.vars, advice="give it a default, or write {cron: …, vars: {NAME: VALUE}}")
         except Refused as problem:
             schedule = reader.keywords(node, None).get("schedule") if node else None
-            reader.note(schedule, f"the schedule '{entry.cron}' cannot start a run: {problem}")
+            reader.note(schedule, f"this schedule cannot start a run: {problem}")

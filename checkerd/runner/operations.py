@@ -44,10 +44,10 @@ class TaskOperations:
         task_id: str | None = None,
         parent: str | None = None,
     ) -> Json:
-        def prepare() -> Run:
+        def prepare() -> list[Run]:
             procedure = self._context.catalog.find(name).runnable()
             delay = 0 if now else None
-            return self._runner.prepare(procedure, values or {}, trigger, task_id=task_id, parent=parent, delay=delay)
+            return [self._runner.prepare(procedure, values or {}, trigger, task_id=task_id, parent=parent, delay=delay)]
 
         return await self._start(prepare, task_id, parent)
 
@@ -59,14 +59,16 @@ class TaskOperations:
         task_id: str | None = None,
         parent: str | None = None,
     ) -> Json:
-        def prepare() -> Run:
+        def prepare() -> list[Run]:
             earlier = self.find(task)
             if node and not self._context.node.is_called(node):
                 raise Refused(f"unknown node '{node}'; the only one is '{self._context.node.name}'")
             procedure = self._context.catalog.find(earlier.name).runnable()
-            return self._runner.prepare(
-                procedure, earlier.values, "reschedule", task_id=task_id, parent=parent, delay=delay
-            )
+            return [
+                self._runner.prepare(
+                    procedure, earlier.values, "reschedule", task_id=task_id, parent=parent, delay=delay
+                )
+            ]
 
         return await self._start(prepare, task_id, parent)
 
@@ -91,7 +93,10 @@ class TaskOperations:
 
     async def wait(self, tasks: list[str]) -> Json:
         found = [self.find(task) for task in tasks]
-        return [await self._runner.wait(task.uuid) for task in found]
+        # Held on to, since one may be pruned while another is still awaited.
+        for run in [self._runner.live[task.uuid] for task in found if task.uuid in self._runner.live]:
+            await run.ended.wait()
+        return [task.record() for task in found]
 
     async def cancel(self, task: str, by: str = "request") -> Json:
         found = self.find(task)
@@ -122,7 +127,7 @@ class TaskOperations:
             )
         return self._runner.task(matches[0].uuid) or matches[0]
 
-    async def _start(self, prepare: Callable[[], Run], task_id: str | None, parent: str | None) -> Json:
+    async def _start(self, prepare: Callable[[], list[Run]], task_id: str | None, parent: str | None) -> Json:
         store = self._context.store
         if task_id is not None and not _UUID.fullmatch(task_id):
             raise Refused(f"'{task_id}' cannot be a task id; use a UUID in lower case")
@@ -131,12 +136,14 @@ class TaskOperations:
             return {"task_uuid": task_id}
         if store.fault and not parent:
             raise StoreError(f"nothing was started: {store.fault}")
-        run = prepare()
+        run, *_ = runs = prepare()
         warning = self._context.catalog.warning(run.task.name)
-        self._runner.submit(run)
+        for each in runs:
+            self._runner.submit(each)
         try:
             await store.commit(patient=bool(parent))
         except StoreError as error:
-            run.cut_short(f"Cancelled: it could not be stored: {error}")
+            for each in runs:
+                each.cut_short(f"Cancelled: it could not be stored: {error}")
             raise StoreError(f"nothing was started: {error}") from None
         return {"task_uuid": run.task.uuid} | ({"warning": warning} if warning else {})

@@ -2,6 +2,7 @@
 
 from checkerd.engine.state import Position, RunState
 from checkerd.errors import Refused, suggestion
+from checkerd.language.failures import ErrorType
 from checkerd.language.model import Procedure
 from checkerd.runner.run import Run
 from checkerd.runner.runner import Runner
@@ -10,27 +11,63 @@ from checkerd.store.task import Task
 
 def prepare_retry(
     runner: Runner, failed: Task, from_step: str | None, *, task_id: str | None, parent: str | None
-) -> Run:
+) -> list[Run]:
+    """The retry, then those of the children that were cancelled with it."""
+    runs = _prepare(runner, failed, from_step, task_id, parent)
+    for run in runs:
+        if retried := run.task.retry_of and runner.task(run.task.retry_of):
+            retried.retried_as = run.task.uuid
+            runner.context.history.put_ended(retried)
+    return runs
+
+
+def _prepare(runner: Runner, failed: Task, from_step: str | None, task_id: str | None, parent: str | None) -> list[Run]:
     _check(runner, failed, from_step)
-    procedure = runner.context.catalog.find(failed.name).runnable()
-    step = from_step or failed.step or ""
+    run = _prepare_afresh(runner, failed, task_id, parent)
+    procedure, step = run.procedure, from_step or failed.step or ""
     if step not in procedure.step_names:
         advice = "" if from_step else " any more, so choose one with --from-step"
         raise Refused(f"'{procedure.name}' has no step '{step}'{advice}{suggestion(step, procedure.step_names)}")
-    public = {name for name, variable in procedure.variables.items() if variable.is_public}
-    values = {name: value for name, value in failed.values.items() if name in public}
-    run = runner.prepare(procedure, values, "retry", task_id=task_id, parent=parent, delay=0)
-    earlier = RunState({})
     if not (checkpoint := runner.context.history.checkpoint(failed.seq)):
         raise Refused(f"the state of task {failed.uuid} could not be stored, so it cannot go on; start a new run")
+    earlier = RunState({})
     earlier.restore(checkpoint)
     _carry_variables_over(earlier, run.state, procedure)
     run.state.position = Position(procedure.step_names.index(step))
     if step == failed.step:
         _carry_step_over(earlier, run.state, is_forced=from_step is not None)
-    run.task.retry_of, failed.retried_as = failed.uuid, run.task.uuid
-    runner.context.history.put(failed)
+    return [run, *_retry_cancelled_children(runner, run)] if run.state.position.stage == "leave" else [run]
+
+
+def _prepare_afresh(runner: Runner, earlier: Task, task_id: str | None, parent: str | None) -> Run:
+    procedure = runner.context.catalog.find(earlier.name).runnable()
+    public = {name for name, variable in procedure.variables.items() if variable.is_public}
+    values = {name: value for name, value in earlier.values.items() if name in public}
+    run = runner.prepare(procedure, values, "retry", task_id=task_id, parent=parent, delay=0)
+    run.task.retry_of = earlier.uuid
     return run
+
+
+def _retry_cancelled_children(runner: Runner, retry: Run) -> list[Run]:
+    """Or the retry would take them for ended, and go on without their work."""
+    runs: list[Run] = []
+    deps = []
+    for dep in retry.state.variables["@deps"]:
+        child = runner.task(dep["task_uuid"])
+        while child and child.status == "CANCELLED" and child.retried_as:
+            child = runner.task(child.retried_as)
+        if not child:
+            raise Refused(f"its child {dep['task_uuid']} has been pruned; say where to go on with --from-step")
+        if child.status == "CANCELLED" and child.parent:
+            again = (
+                _prepare(runner, child, None, None, retry.task.uuid)
+                if child.started
+                else [_prepare_afresh(runner, child, None, retry.task.uuid)]
+            )
+            runs, child = runs + again, again[0].task
+        deps.append({"task_uuid": child.uuid})
+    retry.state.assign("@deps", deps)
+    return runs
 
 
 def _check(runner: Runner, failed: Task, from_step: str | None) -> None:
@@ -66,6 +103,7 @@ def _carry_step_over(earlier: RunState, state: RunState, *, is_forced: bool) -> 
     if (was.has_acted or was_leaving) and not is_forced:
         state.position.stage, state.position.flow = "leave", was.flow if was_leaving else "continue"
         state.position.has_acted = was.has_acted
-    elif not was.has_acted:
+    # When it was the output that was no good, naming the step is the way to get new output.
+    elif not was.has_acted and not (is_forced and (was.error or "").startswith(ErrorType.PARSE)):
         earlier.set_finished_calls_aside()
         state.keep_finished_calls(earlier.finished_calls)

@@ -103,11 +103,8 @@ class Run:
             self.runner.context.observer.trouble(self.task, traceback.format_exc())
             ending = "ERROR", f"InternalError: {error!r}"
         if ending is None or self.state.tickets:
-            children = self.runner.cancel_children(self)
             self.show_waiting("its commands to end")
             await world.stop_commands()
-            for child in children:
-                await child.ended.wait()
         await self._end(*ending or self._cut_short_ending())
 
     async def _admit(self) -> Ending | None:

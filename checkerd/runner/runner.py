@@ -88,7 +88,7 @@ class Runner:
         """Records a task that has no run."""
         task.status, task.error = status, error
         task.finished = task.updated = time.time()
-        self.context.history.put(task)
+        self.context.history.put_ended(task)
         self.context.observer.task_ended(task)
 
     def task(self, task_id: str) -> Task | None:

@@ -71,16 +71,21 @@ class RealWorld:
         self._run.show_waiting(reason)
 
     async def stop_commands(self) -> None:
-        """Ends the commands that the engine was cancelled away from."""
-        state, processes = self._run.state, self._context.processes
-        open_calls = [(index, call, call.ticket) for index, call in state.calls.items() if call.ticket]
-        outcomes = await processes.stop(state.tickets)
+        """Ends the commands and children that the engine was cancelled away from."""
+        run, processes = self._run, self._context.processes
+        children = run.runner.cancel_children(run)
+        open_calls = [(index, call, call.ticket) for index, call in run.state.calls.items() if call.ticket]
+        outcomes = await processes.stop(run.state.tickets)
+        for child in children:
+            await child.ended.wait()
         for (index, call, ticket), outcome in zip(open_calls, outcomes, strict=True):
             self._account_for(ticket, outcome or {})
+            # One that finished just in time must not be repeated by a retry.
             if outcome and outcome.get("status") == 0 and "stopped" not in outcome:
-                # It finished just in time, so a retry must not repeat it.
-                call.done, call.result = True, read_output(processes.captured(ticket.id, outcome), None)
-                state.note_call(index, call)
+                call.done, call.has_result = True, False
+            elif (task := run.runner.task(ticket.id)) and task.status == "SUCCESS":
+                call.done, call.has_result, call.result = True, True, task.record()
+            run.state.note_call(index, call)
 
     async def _execute(
         self, argv: list[str], env: dict[str, str], label: str, call: Call, ticket: Ticket, resumed: bool

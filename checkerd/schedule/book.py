@@ -1,5 +1,6 @@
 """Every schedule in force: those in procedures' files, and those stored with `procedure schedule`."""
 
+import math
 import time
 
 import msgspec
@@ -8,7 +9,7 @@ from checkerd.language.calendar import Calendar
 from checkerd.language.config import Config
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json
-from checkerd.schedule.schedule import Schedule
+from checkerd.schedule.schedule import GRACE, Schedule
 from checkerd.store.store import Store
 
 
@@ -19,6 +20,8 @@ class Book:
         self._store = store
         self.by_id: dict[str, Schedule] = {}
         self._by_procedure: dict[str, dict[str, Schedule]] = {}
+        # Those of deleted files, and since when: a deploy that removes and copies must not lose or repeat a tick.
+        self._absent: dict[str, tuple[Schedule, float]] = {}
         decode = msgspec.json.Decoder(Schedule).decode
         for schedule_id, data in store.read_all("schedules").items():
             self._enter(schedule_id, decode(data))
@@ -45,9 +48,15 @@ class Book:
         for schedule_id, schedule in list(self.of(name).items()):
             if not schedule.is_stored and schedule_id not in wanted:
                 self.remove(schedule_id)
+                if procedure is None:
+                    self._absent[schedule_id] = schedule, time.monotonic()
         for schedule_id, schedule in wanted.items():
-            if schedule_id not in self.by_id:
-                self.add(schedule_id, schedule)
+            earlier, since = self._absent.pop(schedule_id, (schedule, -math.inf))
+            if time.monotonic() - since <= GRACE:
+                self._enter(schedule_id, earlier)
+                self.save(schedule_id)
+            elif schedule_id not in self.by_id:
+                self.add(schedule_id, earlier)
         if wanted:
             self._by_procedure[name] = {key: self.by_id[key] for key in wanted} | self.of(name)
 

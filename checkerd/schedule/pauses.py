@@ -1,5 +1,7 @@
 """Procedures whose schedules an operator has paused."""
 
+import time
+
 import msgspec
 
 from checkerd.store.store import Store
@@ -17,7 +19,9 @@ class Pauses:
         self._pauses = {name: msgspec.json.decode(data, type=Pause) for name, data in store.read_all("pauses").items()}
 
     def get(self, name: str) -> Pause | None:
-        return self._pauses.get(name)
+        """The one in force."""
+        pause = self._pauses.get(name)
+        return None if pause and pause.until and pause.until <= time.time() else pause
 
     def run_out(self, now: float) -> list[tuple[str, float]]:
         return [(name, pause.until) for name, pause in self._pauses.items() if pause.until and pause.until <= now]

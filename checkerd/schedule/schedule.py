@@ -59,7 +59,7 @@ class Schedule(msgspec.Struct, kw_only=True, omit_defaults=True):
                 tick = self.calendar.next_after(end)
         return tick
 
-    def take_due(self, now: float) -> Due | None:
+    def take_due(self, now: float, *, catchup: bool) -> Due | None:
         first = self.next_due(now)
         if first is None or first > now:
             return None
@@ -68,7 +68,9 @@ class Schedule(msgspec.Struct, kw_only=True, omit_defaults=True):
         ticks = [first, *islice(self.calendar.ticks_between(first, now), MOST_COUNTED)]
         recent = self.calendar.next_after(max(first, now - GRACE) - 1)
         due = Due(True, ticks[:-1]) if recent is not None and recent <= now else Due(False, ticks[:MOST_COUNTED])
-        self._spend(now - GRACE if now - first > GRACE else self._horizon(now), now)
+        # A tick that was only missed may still run if the clock comes back to it; one that was caught up on may not.
+        spent_from = min(now - GRACE, ticks[-1]) if catchup and len(ticks) <= MOST_COUNTED else now - GRACE
+        self._spend(spent_from if first < spent_from else self._horizon(now), now)
         return due
 
     def _horizon(self, now: float) -> float:

@@ -77,11 +77,8 @@ class Scheduler:
         schedule = self.book.by_id.get(schedule_id)
         if not schedule or not (procedure := self._in_force(schedule.procedure)):
             return
-        if (pause := self.pauses.get(procedure.name)) and not (pause.until and pause.until <= now):
-            return
-        if pause:
-            self.resume(procedure.name, pause.until or now)
-        if not (due := schedule.take_due(now)):
+        self._end_pauses(now)
+        if self.pauses.get(procedure.name) or not (due := schedule.take_due(now, catchup=procedure.config.catchup)):
             return
         self.book.save(schedule_id)
         if due.missed and not procedure.config.catchup:
@@ -123,8 +120,7 @@ class Scheduler:
         offset, zone = time.time() - time.monotonic(), host_timezone_stamp()
         while True:
             await anyio.sleep(_CLOCK_CHECK_INTERVAL)
-            for name, until in self.pauses.run_out(time.time()):
-                self.resume(name, until)
+            self._end_pauses(time.time())
             offset_before, offset = offset, time.time() - time.monotonic()
             zone_before, zone = zone, host_timezone_stamp()
             if zone != zone_before:
@@ -133,6 +129,10 @@ class Scheduler:
             if zone != zone_before or abs(offset - offset_before) > _CLOCK_CHECK_INTERVAL:
                 for name in self.book.procedures:
                     self.announce(name)
+
+    def _end_pauses(self, now: float) -> None:
+        for name, until in self.pauses.run_out(now):
+            self.resume(name, until)
 
     def _skip_to_now_in_host_zone(self) -> None:
         """Or the new zone's ticks of earlier today would look missed."""

@@ -12,7 +12,7 @@ Row = tuple[Any, ...]
 # By table and key: the row to write, or None to delete it.
 Changes = dict[str, dict[Any, Row | None]]
 
-_COLUMNS = {"tasks": ("seq", "uuid", "name", "status", "data")}
+_COLUMNS = {"tasks": ("seq", "uuid", "name", "status", "created", "data")}
 _KEY_AND_DATA = ("key", "data")
 _LARGEST_STATEMENT = 128
 

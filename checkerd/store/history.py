@@ -15,6 +15,7 @@ _decode = msgspec.json.Decoder(Task).decode
 class History:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._uncommitted: dict[str, Task] = {}
         self._last_seq: int = store.read_now("SELECT COALESCE(MAX(seq), 0) FROM tasks")[0][0]
 
     def next_seq(self) -> int:
@@ -22,9 +23,17 @@ class History:
         return self._last_seq
 
     def put(self, task: Task) -> None:
-        self._store.put("tasks", task.seq, task.uuid, task.name, task.status, msgspec.json.encode(task))
+        self._store.put("tasks", task.seq, task.uuid, task.name, task.status, task.created, msgspec.json.encode(task))
+
+    def put_ended(self, task: Task) -> None:
+        """For a task with no live run, which `get` must see as it now is even before the commit."""
+        self.put(task)
+        self._uncommitted[task.uuid] = task
+        self._store.after_commit(lambda: self._uncommitted.pop(task.uuid, None))
 
     def get(self, uuid: str) -> Task | None:
+        if uuid in self._uncommitted:
+            return self._uncommitted[uuid]
         return next(iter(_tasks(self._store.read_now("SELECT data FROM tasks WHERE uuid = ?", [uuid]))), None)
 
     def latest_of(self, name: str) -> Task | None:
@@ -43,8 +52,8 @@ class History:
         return _tasks(self._store.read_now("SELECT data FROM tasks WHERE status IN (?, ?) ORDER BY seq", UNFINISHED))
 
     async def newest(self, name: str | None, statuses: Sequence[str], since: float | None, limit: int) -> list[Task]:
-        conditions: list[str] = ["seq >= ?"]
-        parameters: list[object] = [int((since or 0) * 1e6)]
+        conditions: list[str] = ["seq >= ?", "created >= ?"]  # the first is the one with an index
+        parameters: list[object] = [int((since or 0) * 1e6) - 1, since or 0]
         if name is not None:
             conditions.append("name = ?")
             parameters.append(name)
@@ -52,9 +61,7 @@ class History:
             conditions.append(f"status IN ({','.join('?' * len(statuses))})")
             parameters += statuses
         sql = f"SELECT data FROM tasks WHERE {' AND '.join(conditions)} ORDER BY seq DESC LIMIT ?"
-        return [
-            task for task in _tasks(await self._store.read(sql, [*parameters, limit])) if task.created >= (since or 0)
-        ]
+        return _tasks(await self._store.read(sql, [*parameters, limit]))
 
     async def names(self) -> list[str]:
         return [name for (name,) in await self._store.read("SELECT DISTINCT name FROM tasks")]
@@ -64,13 +71,13 @@ class History:
         latest = "SELECT seq FROM tasks INDEXED BY tasks_by_name WHERE name = ?1 {} ORDER BY seq DESC LIMIT 1"
         sql = f"""
             SELECT data FROM tasks INDEXED BY tasks_by_name
-            WHERE name = ?1 AND seq > ?4 AND seq <= MAX(?3, COALESCE(({latest.format("")} OFFSET ?2), 0))
+            WHERE name = ?1 AND seq > ?4 AND (created < ?3 OR seq <= ({latest.format("")} OFFSET ?2))
                 AND seq IS NOT ({latest.format("AND status = 'SUCCESS'")})
                 AND seq IS NOT ({latest.format(f"AND status IN {FAILED}")})
                 AND status NOT IN {UNFINISHED}
             ORDER BY seq LIMIT ?5
         """
-        return _tasks(await self._store.read(sql, [name, runs, int(before * 1e6), after_seq, limit]))
+        return _tasks(await self._store.read(sql, [name, runs, before, after_seq, limit]))
 
     def remove(self, task: Task) -> None:
         self._store.delete("tasks", task.seq)

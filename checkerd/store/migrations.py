@@ -8,9 +8,9 @@ MIGRATIONS = (
     """
     CREATE TABLE tasks (
         seq INTEGER NOT NULL PRIMARY KEY, uuid TEXT NOT NULL UNIQUE, name TEXT NOT NULL, status TEXT NOT NULL,
-        data BLOB NOT NULL
+        created REAL NOT NULL, data BLOB NOT NULL
     );
-    CREATE INDEX tasks_by_name ON tasks (name, seq, status);
+    CREATE INDEX tasks_by_name ON tasks (name, seq, status, created);
     CREATE INDEX tasks_by_status ON tasks (status, seq);
     CREATE TABLE checkpoints (key TEXT NOT NULL PRIMARY KEY, data BLOB NOT NULL) WITHOUT ROWID;
     CREATE TABLE procedures (key TEXT NOT NULL PRIMARY KEY, data BLOB NOT NULL) WITHOUT ROWID;

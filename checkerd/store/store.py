@@ -20,7 +20,7 @@ class _Batch:
     def __init__(self) -> None:
         self.changes: Changes = {}
         self.waiters: list[tuple[asyncio.Future[None], bool]] = []
-        self.afterwards: list[Callable[[], None]] = []
+        self.afterwards: list[Callable[[], object]] = []
 
 
 class Store:
@@ -53,7 +53,7 @@ class Store:
         self._collectors[collector] = None
         self._commit_soon()
 
-    def after_commit(self, action: Callable[[], None]) -> None:
+    def after_commit(self, action: Callable[[], object]) -> None:
         self._next.afterwards.append(action)
 
     def commit(self, *, patient: bool = True) -> asyncio.Future[None]:

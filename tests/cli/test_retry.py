@@ -1,4 +1,8 @@
+import json
+
 import pytest
+
+from checkerd.process import sockets
 
 JOB = """
     vars:
@@ -88,3 +92,34 @@ def test_an_action_that_succeeded_is_not_run_again_for_a_fault_after_it(daemon, 
     daemon.write("job", job % "")
     record = retry(daemon, "job")
     assert (record["task_status"], record["vars"], daemon.marks) == ("SUCCESS", {"seen": ["acted"]}, ["acted"])
+
+
+def test_two_retries_at_once_start_one(daemon):
+    daemon.write("job", JOB + "    config: {overlap: queue}")
+    request = {"op": "task.retry", "args": {"task": daemon.wait(daemon.execute("job"))["task_uuid"]}}
+    with sockets.connect(str(daemon.root / "run/control.sock")).makefile("rwb") as connection:
+        connection.write((json.dumps(request) + "\n").encode() * 2)
+        connection.flush()
+        assert sorted("error" in json.loads(connection.readline()) for _ in range(2)) == [False, True]
+
+
+def test_children_that_were_cancelled_with_it_are_retried_too(daemon):
+    daemon.write("child", "steps: {s: {action: {apicall: [mark once, gate g, mark child-done]}}}")
+    start = "{apicall: checker procedure execute child, parse: {op: push, var: '@deps'}}"
+    daemon.write("job", f"steps: {{a: {{action: {start}}}, b: {{action: {{apicall: mark after}}}}}}")
+    daemon.execute("job")
+    daemon.reach_gate("g")
+    daemon.checker("task", "cancel", "job")
+    daemon.wait("job")
+    daemon.open_gate("g")
+    assert retry(daemon, "job")["task_status"] == "SUCCESS"
+    assert daemon.marks == ["once", "g", "g", "child-done", "after"]
+
+
+def test_output_that_was_not_kept_is_not_made_up_and_from_step_gets_it_anew(daemon):
+    job = "vars: {got: []}\nsteps: {s: {action: {apicall: [mark a, seq-of b FAIL ok], %s}}}"
+    daemon.write("job", job % "")
+    daemon.wait(daemon.execute("job"))
+    daemon.write("job", job % "parse: {var: got}")
+    assert "its output was not kept" in retry(daemon, "job")["run_error"]
+    assert retry(daemon, "job", "--from-step", "s")["vars"] == {"got": ["a", "ok"]}

@@ -76,6 +76,7 @@ CASES = {
     "expression in shell": ("vars: {n: []}\n" + action("shell: echo {{ length(n) }}"), "5:14", "never templated"),
     "fence": ("```yaml\n" + STEP + "```\n", "1:1", "Markdown"),
     "no-break space": (action("const:\u00a01\n      log: a"), "4:1", "no-break space"),
+    "date gone by": (STEP + "config: {schedule: 2020-01-01}", "2:20", "never fire again"),
     "tab": ("steps:\n\ts: 1\n", "2:1", "spaces"),
     "two documents": (STEP + "---\n" + STEP, "2:1", "one per file"),
     "deep nesting": (action("const: " + "[" * 500 + "]" * 500), "4:109", "nested"),

@@ -157,6 +157,8 @@ def test_reboot_runs_once_per_boot(site):
         ("30 2 * * *", "2031-03-29T12:00:00", ["03-30T01:00", "03-31T00:30"]),
         ("30 2 * * *", "2031-10-25T12:00:00", ["10-26T00:30", "10-27T01:30"]),
         ("30 2 * * *", "2031-10-26T01:10:00", ["10-27T01:30"]),
+        ("15 30 2 * * *", "2031-10-25T12:00:00", ["10-26T00:30", "10-27T01:30"]),
+        ("15 30 2 * * *", "2031-03-29T12:00:00", ["03-30T01:00", "03-31T00:30"]),
         ("02:30", "2031-10-25T12:00:00", ["10-26T00:30", "10-27T01:30"]),
         ("*/15 * * * *", "2031-10-26T00:40:00", ["10-26T00:45", "10-26T01:00", "10-26T01:15"]),
         ("0 12 13 * 5", "2031-05-08T00:00:00", ["05-09T10:00", "05-13T10:00", "05-16T10:00"]),
@@ -170,3 +172,37 @@ def test_next_ticks_in_berlin(site, schedule, start, ticks):
     site.write("job", scheduled(f"'{schedule}'", "timezone: Europe/Berlin"))
     site.start()
     assert [tick["at"][5:16] for tick in site.json("procedure", "next", "job", "--count", len(ticks))] == ticks
+
+
+def test_a_tick_that_was_caught_up_on_does_not_run_again_when_the_clock_returns(clocked):
+    clocked.write("job", scheduled("'0 11 * * *'", "catchup: true"))
+    clocked.start()
+    step_to(clocked, "2031-05-05T11:20:00")
+    step_to(clocked, "2031-05-05T11:00:01")
+    assert history(clocked) == [("SUCCESS", "2031-05-05T11:20")]
+
+
+def test_a_file_that_is_briefly_absent_loses_neither_its_tick_nor_its_history(clocked):
+    clocked.configure("defaults: {keep: {runs: 1}}")
+    text = scheduled("'0 11 * * *'", "keep: {runs: 9}")
+    path = clocked.write("job", text)
+    clocked.write("pulse", scheduled("'* * * * * *'", "catchup: true, keep: {runs: 999}"))
+    clocked.start()
+    for _ in range(2):
+        clocked.wait(clocked.execute("job"))
+    path.unlink()
+    until(lambda: "job" not in clocked.listed())
+    step_to(clocked, "2031-05-05T11:00:01")
+    until(lambda: sum(time == "2031-05-05T11:00" for _, time in history(clocked, "pulse")) > 3)
+    clocked.write("job", text)
+    until(lambda: [status for status, _ in history(clocked)] == ["SUCCESS"] * 3)
+
+
+def test_reboot_runs_after_a_pause_that_ran_out_while_the_host_was_down(clocked):
+    clocked.write("job", scheduled("'@reboot'"))
+    clocked.start()
+    clocked.wait("job")
+    clocked.checker("procedure", "pause", "job", "--until", "1h")
+    clocked.pretend_reboot()
+    step_to(clocked, "2031-05-05T12:00:00")
+    assert len(history(clocked)) == 2

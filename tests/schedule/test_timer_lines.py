@@ -94,7 +94,9 @@ def test_timers_and_the_internal_scheduler_fire_when_cronsim_says(zone):
         except CronSimError:
             continue
         check_timer(Calendar(text, zone), start)
-        if zone not in BEYOND_CRONSIM:
+        # cronsim keeps cron's rule for a fixed time to five fields.
+        is_fixed_with_seconds = re.match(r"\S+ \d\S* \d\S*( \S+){3}$", text)
+        if zone not in BEYOND_CRONSIM and not is_fixed_with_seconds:
             assert own_ticks(Calendar(text, zone), start) == cronsim_ticks(text, start, zone), (text, start)
 
 

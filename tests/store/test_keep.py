@@ -24,13 +24,17 @@ def test_runs_go_by_age_but_not_the_latest_failure(site):
     site.use_fake_clock()
     site.set_clock("2031-01-01T00:00:00")
     site.write("job", JOB % ("FAIL FAIL ok", "days: 7"))
+    site.write("once-ahead", JOB.replace("seq-of job", "echo") % ("", ""))
     site.start()
+    site.set_clock("2041-01-01T00:00:00")
+    site.wait(site.execute("once-ahead"))
+    site.set_clock("2031-01-01T00:00:00")
     records = [site.wait(site.execute("job")) for _ in range(3)]
     site.set_clock("2031-01-05T00:00:00")
     records += [site.wait(site.execute("job")) for _ in range(2)]
     site.set_clock("2031-01-09T00:00:00")
     site.restart()
-    until(lambda: site.tasks() == [records[4], records[3], records[1]])
+    until(lambda: site.tasks("--procedure", "job") == [records[4], records[3], records[1]])
 
 
 def test_a_waiting_parents_children_and_unfinished_runs_stay(site):
