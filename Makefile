@@ -1,5 +1,7 @@
 VENV := .venv
 BIN := $(VENV)/bin
+# A plain path entry, since the default import hook doubles the time that Python takes to start.
+EDITABLE := --quiet --disable-pip-version-check --config-settings editable_mode=compat --editable
 export PYTHON PREFIX
 
 .PHONY: demo test lint bench install uninstall wheelhouse
@@ -31,11 +33,11 @@ $(BIN)/python:
 	$(or $(PYTHON),python3) -m venv $(VENV) || { rm -rf $(VENV); exit 1; }
 
 $(VENV)/.product: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	$(BIN)/pip install $(EDITABLE) .
 	@touch $@
 
 $(VENV)/.tools: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/pip install $(EDITABLE) '.[dev]'
 	@touch $@ $(VENV)/.product
 
 .venv-peer/.done: | $(BIN)/python

@@ -53,7 +53,8 @@ class Execution:
 
     def stop(self, reason: StopReason) -> None:
         """Has the whole tree ended, unless the command has already exited."""
-        if "status" not in self._outcome:
+        # At shutdown the command gets SIGTERM when we do, and may have exited 0 from its trap by now.
+        if "status" not in self._outcome or reason == "interrupted":
             self._outcome.setdefault("stopped", reason)
 
     def reap(self) -> None:

@@ -106,6 +106,9 @@ def _at_clock_changes(calendar: Calendar, year: int) -> Iterator[str]:
     first, last = (datetime(each, 1, 1, tzinfo=UTC).timestamp() for each in (year, year + _YEARS_OF_CLOCK_CHANGES))
     for moment, shift in clock_changes(calendar.timezone, first, last):
         times = [datetime.fromtimestamp(tick, UTC) for tick in calendar.ticks_between(moment - 1, moment + shift)]
-        for hour, within in groupby(times, lambda time: time.strftime("%Y-%m-%d %H")):
-            minutes, seconds = zip(*((time.minute, time.second) for time in within), strict=True)
-            yield f"{hour}:{_field(minutes, 60)}:{_field(seconds, 60)} UTC"
+        seconds_by_minute = groupby(times, lambda time: time.replace(second=0))
+        minutes: dict[tuple[str, str], list[int]] = {}
+        for minute, within in seconds_by_minute:
+            alike = minute.strftime("%Y-%m-%d %H"), _field((time.second for time in within), 60)
+            minutes.setdefault(alike, []).append(minute.minute)
+        yield from (f"{hour}:{_field(each, 60)}:{seconds} UTC" for (hour, seconds), each in minutes.items())

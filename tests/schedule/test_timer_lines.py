@@ -66,6 +66,9 @@ def own_ticks(calendar, start):
 
 
 def check_timer(calendar, start):
+    if start.astimezone(calendar.timezone).fold:
+        # Started inside the repeated hour, a timer also fires at times of its first pass, and the daemon finds nothing due.
+        start -= timedelta(hours=1)
     lines = lines_for_calendar(calendar, YEAR)
     # The lines for clock changes reach a few years ahead; the daemon renews them as it runs.
     horizon = datetime(YEAR + 2, 12, 1, tzinfo=UTC)
@@ -114,7 +117,4 @@ def test_oncalendar_text_fires_alike_under_both(zone):
         "quarterly",
     ]
     for text in texts * 3:
-        start = random_start(chance, zone)
-        # Started inside the repeated hour, a timer fires there, and the daemon finds nothing due.
-        if not start.astimezone(ZoneInfo(zone)).fold:
-            check_timer(Calendar(text, zone), start)
+        check_timer(Calendar(text, zone), random_start(chance, zone))
