@@ -2,6 +2,8 @@ VENV := .venv
 BIN := $(VENV)/bin
 # A plain path entry, since the default import hook doubles the time that Python takes to start.
 EDITABLE := --quiet --disable-pip-version-check --config-settings editable_mode=compat --editable
+# As an install would, even where PYTHONDONTWRITEBYTECODE is set.
+COMPILE := $(BIN)/python -m compileall -q checkerd
 export PYTHON PREFIX
 
 .PHONY: demo test lint bench install uninstall wheelhouse
@@ -10,6 +12,7 @@ demo: $(VENV)/.product
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh etc/demo.sh
 
 test: $(VENV)/.tools
+	@$(COMPILE)
 	$(BIN)/pytest -n 4 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.tools
@@ -19,6 +22,7 @@ lint: $(VENV)/.tools
 	$(BIN)/lint-imports --no-cache
 
 bench: $(VENV)/.tools .venv-peer/.done
+	@$(COMPILE)
 	$(BIN)/python -m tests.bench $(ARGS)
 
 install uninstall:
