@@ -13,6 +13,11 @@
 # defaults:             # any key of a procedure's `config`, for every procedure
 #   timeout: 8h
 #   keep: {runs: 200, days: 30}
+#   notify: [ops]
+
+# notifiers:            # try one with: checker notify test ops
+#   ops: {mail: {to: [ops@example.com]}}
+#   chat: {url: {from-file: chat.url}, after-failures: 3, remind: 6h}
 
 # vars:                 # visible to every procedure
 #   backup_root: /srv/backup

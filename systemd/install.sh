@@ -5,7 +5,7 @@ set -eu
 prefix=${PREFIX:-/usr/local}
 home=$prefix/lib/checkerd
 units=/usr/local/lib/systemd
-programs="checker checkerd"
+programs="checker checkerd checker-wrap checker-wrap.sh"
 
 die() {
     echo "$*" >&2
@@ -37,7 +37,7 @@ install_checkerd() {
     # Built from a copy, so that root leaves no files in the source tree.
     source=$(mktemp -d)
     trap 'rm -rf "$source"' EXIT
-    cp -R pyproject.toml README.md checkerd "$source"
+    cp -R pyproject.toml README.md checkerd wrapper "$source"
     "$home/bin/python" -m pip install --quiet --disable-pip-version-check "$source"
 
     mkdir -p "$prefix/bin" /etc/checkerd/procedures "$prefix/share/checkerd"
@@ -46,7 +46,7 @@ install_checkerd() {
     done
     getent group checkerd >/dev/null || groupadd --system checkerd
     [ -e /etc/checkerd/checkerd.yaml ] || install -m 640 -g checkerd etc/checkerd.yaml /etc/checkerd/
-    cp -R --no-preserve=mode etc/procedures "$prefix/share/checkerd/"
+    cp -R --no-preserve=mode etc/procedures wrapper "$prefix/share/checkerd/"
     install_unit systemd/checkerd.service "$units/system/checkerd.service"
     install_unit systemd/user/checkerd.service "$units/user/checkerd.service"
     for manager in system user; do

@@ -107,6 +107,14 @@ class Site:
         assert "Traceback" not in str(stderr), stderr
         return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
 
+    def wrap(self, *words, stdin="", **variables):
+        words = ["checker-wrap", *map(str, words)]
+        done = subprocess.run(
+            words, env=self.env | variables, cwd=self.root, input=stdin, capture_output=True, text=True, timeout=90
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
     def json(self, *words):
         done = self.checker(*words, "--json")
         assert done.stdout, done.stderr

@@ -7,6 +7,7 @@ from contextlib import suppress
 from checkerd.cli.terminal import complain, print_json
 from checkerd.config.settings import SETTINGS_KEYS, load_settings
 from checkerd.control.options import Request
+from checkerd.errors import Refused
 from checkerd.language.document import Document, LoadError, Rejected, read_source
 from checkerd.language.loader import Defaults, load_procedure, procedure_name
 
@@ -15,7 +16,7 @@ def lint(request: Request) -> int:
     paths = [file for path in request.arguments["paths"] for file in _files_in(path)]
     try:
         defaults = load_settings(request.config).defaults
-    except LoadError:
+    except Refused:
         if not any(map(_is_settings, paths)):
             raise
         defaults = Defaults()
@@ -46,7 +47,7 @@ def _problems(path: str, defaults: Defaults) -> str | None:
             if not _is_settings(path):
                 raise
             load_settings(path)
-    except LoadError as error:
+    except Refused as error:
         return str(error)
     return None
 

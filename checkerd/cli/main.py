@@ -47,6 +47,10 @@ def _carry_out(request: Request) -> int:
         from checkerd.cli.lint import lint
 
         return lint(request)
+    if request.operation == "notify.test":
+        from checkerd.cli.notify import send_test
+
+        return send_test(request)
     from checkerd.cli.remote import ask_daemon
 
     return ask_daemon(request)

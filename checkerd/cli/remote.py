@@ -1,6 +1,5 @@
 """Requests that the daemon answers."""
 
-import os
 import re
 import signal
 import sys
@@ -14,6 +13,7 @@ from checkerd.config.places import control_sockets
 from checkerd.control.client import Client
 from checkerd.control.options import Request
 from checkerd.errors import Refused
+from checkerd.process.runfolder import new_task_id
 
 if TYPE_CHECKING:
     from checkerd.cli.follower import Follower
@@ -34,7 +34,7 @@ def ask_daemon(request: Request) -> int:
 
 
 def _start(request: Request, client: Client, paths: Sequence[str]) -> int:
-    task_id = _new_id()
+    task_id = new_task_id()
     arguments = request.arguments | {"task_id": task_id}
     is_unit = arguments.get("trigger") == "systemd"
     if is_unit:
@@ -60,12 +60,6 @@ def _start(request: Request, client: Client, paths: Sequence[str]) -> int:
         raise
     (print_json if request.as_json else show_outcome)(record)
     return exit_status(record)
-
-
-def _new_id() -> str:
-    # The uuid module takes longer to import than the daemon takes to answer.
-    digits = os.urandom(16).hex()
-    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
 
 
 def _unescape_unit_name(name: str) -> str:
@@ -94,10 +88,17 @@ def _wait(request: Request, client: Client) -> int:
 
 
 def _logs(request: Request, client: Client, paths: Sequence[str]) -> int:
+    import getpass
+
     from checkerd.cli.follower import Follower, follower_for
 
     record = client.ask("task.show", {"task": request.arguments["task"]})
     stream = request.arguments["stream"]
+    if record["user"] not in (None, getpass.getuser()):
+        # The path is that user's word, and must not be opened with anyone else's rights.
+        raise Refused(
+            f"this wrapped job's logs belong to {record['user']}; read them as that user: {record['log_dir']}"
+        )
     if request.as_json:
         follower = Follower(None, {})
         if request.follow:

@@ -15,6 +15,7 @@ from checkerd.cli.views import show_outcome
 from checkerd.config.settings import Settings, load_settings
 from checkerd.control.options import Request
 from checkerd.errors import Refused
+from checkerd.language.config import Config
 from checkerd.language.document import read_source
 from checkerd.language.loader import SUFFIXES, load_procedure
 from checkerd.language.model import Procedure
@@ -59,10 +60,10 @@ class _FilesCatalog:
 
 
 class _Observer:
-    def task_started(self, task: Task) -> None:
+    def task_started(self, task: Task, config: Config, *, is_resumed: bool) -> None:
         pass
 
-    def task_ended(self, task: Task) -> None:
+    def task_ended(self, task: Task, config: Config) -> None:
         pass
 
     def trouble(self, task: Task, problem: str) -> None:

@@ -19,6 +19,7 @@ def show_status(status: Record) -> None:
             "procedures": f"{status['procedures']} in {status['procedures_dir']}{broken}",
             "schedules": f"{status['schedules']}, on the {status['scheduler']} scheduler",
             "tasks": f"{status['running']} running, {status['pending']} pending",
+            "notifications": status["notifications_pending"] and f"{status['notifications_pending']} pending",
             "faults": "\n".join(status["faults"]),
         }
     )
@@ -149,6 +150,7 @@ def show_task(record: Record) -> None:
             "waiting for": record["waiting_for"],
             "error": record["run_error"],
             "trigger": record["trigger"],
+            "user": record["user"],
             "parent": record["parent_uuid"],
             "retry of": record["retry_of"],
             "node": record["worker_node"],

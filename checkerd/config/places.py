@@ -1,16 +1,14 @@
-"""Where checkerd's files are. A client needs no more of the config than this, so it imports little."""
+"""Where checkerd's files are. Clients and the wrapper need no more than this, so it imports little."""
 
 import os
 import re
-from contextlib import suppress
 from typing import NamedTuple
 
-from yaml import MappingNode, Node
-
-from checkerd.language.document import Document, LoadError, Rejected, is_null, read_source
+from checkerd.errors import Refused
 
 SYSTEM_CONFIG = "/etc/checkerd/checkerd.yaml"
 OPERATORS_GROUP = "checkerd"
+_MORE_THAN_ANY_CONFIG = 8 << 20
 
 
 class Places(NamedTuple):
@@ -25,8 +23,13 @@ class Places(NamedTuple):
     def control_socket(self) -> str:
         return f"{self.runtime_dir}/control.sock"
 
+    @property
+    def wrap_dir(self) -> str:
+        """Where `checker-wrap` keeps its totals: the user's own state folder, if the config's is another's."""
+        is_own = not os.path.exists(self.state_dir) or os.access(self.state_dir, os.W_OK)
+        return f"{self.state_dir if is_own else default_places().state_dir}/wrap"
 
-FOLDER_KEYS = ("procedures-dir", "state-dir", "log-dir", "runtime-dir", "textfile-dir")
+
 _SYSTEM_PLACES = Places(
     "/etc/checkerd/procedures",
     "/var/lib/checkerd",
@@ -37,38 +40,6 @@ _SYSTEM_PLACES = Places(
 )
 
 
-class ConfigDocument(Document):
-    """Any text in it may be `{from-file: PATH}` or `{from-env: NAME}`."""
-
-    def text(self, node: Node) -> str:
-        if isinstance(node, MappingNode) and len(node.value) == 1:
-            source = self.keywords(node, None)
-            if "from-env" in source:
-                name = super().text(source["from-env"])
-                if name not in os.environ:
-                    self.reject(node, f"the environment variable {name} is not set; set it, or write the value here")
-                return os.fsencode(os.environ[name]).decode(errors="replace")
-            if "from-file" in source:
-                try:
-                    return read_source(self.beside(super().text(source["from-file"]))).decode().removesuffix("\n")
-                except (LoadError, UnicodeDecodeError) as error:
-                    self.reject(node, str(error))
-        return super().text(node)
-
-    def beside(self, path: str) -> str:
-        return os.path.abspath(os.path.join(os.path.dirname(self.path), os.path.expanduser(path)))
-
-    def places(self, defaults: Places) -> Places:
-        folders = {}
-        for key, node in self.keywords(self.root, None).items() if self.root else ():
-            if key in FOLDER_KEYS and not is_null(node):
-                with suppress(Rejected):
-                    folders[key.replace("-", "_")] = self.beside(self.text(node))
-        if "runtime_dir" in folders:
-            folders["lock_dir"] = f"{folders['runtime_dir']}/locks/{os.geteuid()}"
-        return defaults._replace(**folders)
-
-
 def config_path(option: str | None) -> tuple[str, bool]:
     """The file to read, and whether someone asked for it, so that it has to exist."""
     if chosen := option or os.environ.get("CHECKERD_CONFIG"):
@@ -77,7 +48,13 @@ def config_path(option: str | None) -> tuple[str, bool]:
 
 
 def config_source(path: str, required: bool) -> bytes:
-    return read_source(path) if required or os.path.lexists(path) else b""
+    try:
+        with open(path, "rb") as file:
+            return file.read(_MORE_THAN_ANY_CONFIG)
+    except OSError as error:
+        if required or os.path.lexists(path):
+            raise Refused(f"{path}: cannot read it: {error.strerror}") from None
+        return b""
 
 
 def default_places() -> Places:
@@ -92,31 +69,47 @@ def default_places() -> Places:
     )
 
 
-def control_sockets(option: str | None) -> list[str]:
-    """Where to look for a daemon, in order. An ordinary user falls back to the system's."""
+def read_places(option: str | None) -> Places:
+    """Raises Refused."""
     path, required = config_path(option)
-    sockets = [_read_places(path, config_source(path, required), default_places()).control_socket]
-    if not required and os.geteuid() != 0:
-        try:
-            sockets.append(_read_places(SYSTEM_CONFIG, read_source(SYSTEM_CONFIG), _SYSTEM_PLACES).control_socket)
-        except LoadError:
-            sockets.append(_SYSTEM_PLACES.control_socket)
-    return sockets
+    return _places_in(path, config_source(path, required), default_places())
 
 
-def _read_places(path: str, source: bytes, defaults: Places) -> Places:
+def runtime_dirs(option: str | None, places: Places) -> list[str]:
+    """Where to look for a daemon, in order. An ordinary user falls back to the system's."""
+    if config_path(option)[1] or os.geteuid() == 0:
+        return [places.runtime_dir]
     try:
-        document = ConfigDocument(path, source)
-    except LoadError:
-        # A typo elsewhere in the file must not cut clients off from the daemon, which goes on with the old one.
-        line = re.search(rb"(?im)^runtime[-_]dir *:.*", source)
-        if not line and b"runtime" in re.sub(rb"#.*", b"", source).lower():
-            raise
-        document = ConfigDocument(path, line[0] if line else b"")
-    with suppress(Rejected):
-        defaults = document.places(defaults)
-    document.finish()
-    return defaults
+        return [
+            places.runtime_dir,
+            _places_in(SYSTEM_CONFIG, config_source(SYSTEM_CONFIG, False), _SYSTEM_PLACES).runtime_dir,
+        ]
+    except Refused:
+        return [places.runtime_dir, _SYSTEM_PLACES.runtime_dir]
+
+
+def control_sockets(option: str | None) -> list[str]:
+    return [f"{folder}/control.sock" for folder in runtime_dirs(option, read_places(option))]
+
+
+def has_notifiers(option: str | None) -> bool:
+    """Whether the config is worth loading for them."""
+    try:
+        return b"notif" in _without_comments(config_source(*config_path(option))).lower()
+    except Refused:
+        return False
+
+
+def _places_in(path: str, source: bytes, defaults: Places) -> Places:
+    if not _without_comments(source).strip():
+        return defaults
+    from checkerd.config.document import read_folders
+
+    return read_folders(path, source, defaults)
+
+
+def _without_comments(source: bytes) -> bytes:
+    return re.sub(rb"(?m)^\s*#.*", b"", source)
 
 
 def _user_config_dir() -> str:

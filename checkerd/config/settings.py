@@ -7,11 +7,13 @@ from typing import Annotated, Any
 import msgspec
 from yaml import Node, SequenceNode
 
-from checkerd.config.places import ConfigDocument, Places, config_path, config_source, default_places
+from checkerd.config.document import ConfigDocument
+from checkerd.config.places import Places, config_path, config_source, default_places
 from checkerd.language import shapes
 from checkerd.language.config import Config
 from checkerd.language.document import Rejected
 from checkerd.language.loader import Defaults
+from checkerd.language.notifiers import Notifier
 from checkerd.language.reader import Reader
 from checkerd.language.shapes import Section
 from checkerd.language.variables import Variable, declare_variables
@@ -39,6 +41,11 @@ def _address(text: str) -> str:
         raise ValueError(f"'{text}' is not an IP address; write one like 192.0.2.10") from None
 
 
+def _notifiers(reader: Reader, node: Node) -> dict[str, Notifier]:
+    reader.notifiers = list(reader.pairs(node))
+    return shapes.map_of(Notifier.read)(reader, node)
+
+
 class NodeSection(Section, frozen=True, kw_only=True):
     name: Annotated[str | None, shapes.text] = None
     uuid: Annotated[str | None, shapes.text] = None
@@ -57,6 +64,7 @@ class _File(Section, frozen=True, kw_only=True):
     scheduler: Annotated[str, shapes.one_of("scheduler", ("auto", "systemd", "internal"))] = "auto"
     max_commands: Annotated[int, shapes.count] = 256
     vars: Annotated[dict[str, Variable], declare_variables] = {}
+    notifiers: Annotated[dict[str, Notifier], _notifiers] = {}
     defaults: Annotated[dict[str, Any], Config.read_keys] = {}
     plugins: Annotated[dict[str, tuple[str, ...]], shapes.map_of(_program)] = {}
     default_plugin: Annotated[tuple[str, ...], _program] = ()
@@ -69,11 +77,11 @@ SETTINGS_KEYS = frozenset(name.replace("_", "-") for name in _File.__struct_fiel
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     path: str
-    source: bytes
     places: Places
     scheduler: str
     max_commands: int
     defaults: Defaults
+    notifiers: dict[str, Notifier]
     plugins: dict[str, tuple[str, ...]]
     default_plugin: tuple[str, ...]
     node: NodeSection
@@ -88,18 +96,18 @@ def load_settings(option: str | None) -> Settings:
     file, places = _File(), default_places()
     with suppress(Rejected):
         if reader.root:
-            # Variables first, since the defaults' templates may use them.
-            given = dict(sorted(_File.nodes(reader, reader.root).items(), key=lambda pair: pair[0] != "vars"))
+            # The defaults last, since they may use the variables and notifiers.
+            given = dict(sorted(_File.nodes(reader, reader.root).items(), key=lambda pair: pair[0] == "defaults"))
             file = _File(**_File.read_nodes(reader, reader.root, given))
             places = reader.places(places)
     reader.finish()
     return Settings(
         path=path,
-        source=source,
         places=places,
         scheduler=file.scheduler,
         max_commands=file.max_commands,
-        defaults=Defaults(Config(**file.defaults), file.vars),
+        defaults=Defaults(Config(**file.defaults), file.vars, tuple(file.notifiers)),
+        notifiers=file.notifiers,
         plugins=file.plugins,
         default_plugin=file.default_plugin,
         node=file.node,

@@ -242,6 +242,19 @@ def reschedule(task: str, delay: float | None, node: str | None, wait: bool) -> 
     return Request("task.reschedule", {"task": task, "delay": delay, "node": node}, makes_id=True, wait=wait)
 
 
+@checker.group(example="checker notify test ops")
+def notify() -> None:
+    """Try the notifiers of checkerd.yaml."""
+
+
+@notify.command("test", example="checker notify test ops")
+@click.argument("notifier")
+@click.option("--procedure", default="test", show_default=True, metavar="NAME", help="The name to report under.")
+def test_notifier(notifier: str, procedure: str) -> Request:
+    """Send a notifier the success of a run that never was, and say whether it arrived."""
+    return Request("notify.test", {"notifier": notifier, "procedure": procedure})
+
+
 def parse_quietly(words: list[str]) -> Request:
     """For a procedure's built-in `checker`: prints nothing, and reads no file."""
     try:

@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
 import anyio
@@ -12,21 +13,25 @@ from anyio.abc import TaskGroup
 
 from checkerd import __version__
 from checkerd.config.settings import Settings
+from checkerd.daemon.alerts import Alerts
 from checkerd.daemon.faults import Faults
 from checkerd.daemon.folder import ProcedureFolder
+from checkerd.daemon.listener import Listener
 from checkerd.daemon.log import log
 from checkerd.daemon.notify import ServiceNotifier
 from checkerd.daemon.observer import DaemonObserver
 from checkerd.daemon.overview import Overview
 from checkerd.daemon.premises import load_trusted_settings
 from checkerd.daemon.pruner import Pruner
+from checkerd.daemon.reports import Reports
 from checkerd.daemon.scheduling import ScheduleOperations
-from checkerd.daemon.server import Server
+from checkerd.daemon.server import ControlConnection
 from checkerd.daemon.watcher import Watcher
 from checkerd.errors import Refused
 from checkerd.language.values import Json
 from checkerd.metrics.ledger import Ledger
 from checkerd.metrics.textfiles import Textfiles
+from checkerd.process.runfolder import iso_time
 from checkerd.runner.context import Context
 from checkerd.runner.keeper import Keeper
 from checkerd.runner.node import Node
@@ -38,7 +43,6 @@ from checkerd.schedule.scheduler import Scheduler
 from checkerd.schedule.systemd import Manager
 from checkerd.schedule.timers import Timers
 from checkerd.store.store import Store
-from checkerd.store.task import iso_time
 
 _STOP_LIMIT = 10.0
 # The default of 700 has a burst of runs spend a tenth of its time looking for garbage.
@@ -61,11 +65,12 @@ class Daemon:
         self._textfiles = Textfiles(
             places.textfile_dir,
             lambda name: self._overview.figures(name),
-            lambda: len(faults.current),
+            lambda: (len(faults.current), self._alerts.outbox.pending),
             faults.reporter("metrics"),
         )
         ledger = Ledger(store, self._textfiles.touch)
-        observer = DaemonObserver(ledger, lambda name: self._pruner.consider(name))
+        self._alerts: Alerts = Alerts(store, group, lambda: self._context.settings, faults)
+        observer = DaemonObserver(ledger, self._alerts, lambda name: self._pruner.consider(name))
         self._context: Context = Context(
             "daemon", settings, places.state_dir, store, self._folder, observer, self._make_keeper
         )
@@ -80,8 +85,11 @@ class Daemon:
         self._overview: Overview = Overview(self._folder, ledger, self._scheduler, timer_name)
         self._folder.listeners.append(self._scheduler.follow_file)
         self._scheduler.listeners += [self._textfiles.touch, self._waker.follow]
-        self._server = Server(
-            places.control_socket, self._context.operators, self._runner.operations, faults.reporter("socket")
+        control = partial(ControlConnection, self._runner.operations)
+        reports = Reports(self._runner, self._alerts, self._pruner.consider).protocol
+        self._listeners = (
+            Listener(f"{places.runtime_dir}/report.sock", 0o666, None, reports, faults.reporter("report.sock")),
+            Listener(places.control_socket, 0o660, self._context.operators, control, faults.reporter("control.sock")),
         )
         self._runner.operations |= TaskOperations(self._runner).by_name()
         self._runner.operations |= ScheduleOperations(self._scheduler, self._folder, self._overview, store).by_name()
@@ -119,6 +127,7 @@ class Daemon:
             "running": running,
             "pending": len(self._runner.live) - running,
             "commands": self._context.processes.pool.running,
+            "notifications_pending": self._alerts.outbox.pending,
             "faults": list(self._faults.current.values()),
         }
 
@@ -143,7 +152,9 @@ class Daemon:
                 self._scheduler.follow_file(name)
         await resume_runs(self._runner)
         self._scheduler.run_boot_schedules()
-        await self._server.open()
+        for listener in self._listeners:
+            await listener.open()
+            self._group.start_soon(listener.keep_open)
         self._folder.listeners += [self._log_file_change, self._pruner.consider]
         gc.freeze()
         gc.set_threshold(_YOUNG_OBJECTS)
@@ -155,13 +166,14 @@ class Daemon:
         # Only after READY: asking systemd for units while it waits for this one can deadlock.
         self._context.processes.pool.warm_up()
         loops = self._textfiles.keep_current, self._watcher.run, self._waker.run, self._scheduler.watch_clock
-        for loop in (*loops, self._pruner.run, self._server.keep_open, self._show_life):
+        for loop in (*loops, self._pruner.run, self._show_life):
             self._group.start_soon(loop)
 
     async def _stop(self) -> NoReturn:
         """Runs are left as a crash would leave them, for the next daemon: there is one way to resume, not two."""
         self._notifier.stopping()
-        self._server.close()
+        for listener in self._listeners:
+            listener.close()
         with anyio.move_on_after(_STOP_LIMIT):
             if self._timers:
                 await self._timers.note_stopped()
@@ -177,6 +189,7 @@ class Daemon:
             self._faults.report("config", f"{error}\nthe previous config stays in force")
         else:
             self._faults.report("config", None)
+            self._alerts.forget_faults()
         self._folder.use_defaults(self._context.settings.defaults)
         await self._watcher.scan()
         if self._timers:

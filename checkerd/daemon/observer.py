@@ -1,23 +1,44 @@
-"""What the daemon does when a task starts and ends: it counts it and logs it."""
+"""What the daemon does when a task starts and ends: it counts it, notifies of it and logs it."""
 
 from collections.abc import Callable
 
+from checkerd.daemon.alerts import Alerts
 from checkerd.daemon.log import log
+from checkerd.language.config import Config
 from checkerd.metrics.ledger import Ledger
-from checkerd.store.task import FAILED, Task
+from checkerd.notify.events import Occasion
+from checkerd.process.runfolder import FAILED, has_output
+from checkerd.store.task import Task
 
 
 class DaemonObserver:
-    def __init__(self, ledger: Ledger, on_end: Callable[[str], None]) -> None:
+    def __init__(self, ledger: Ledger, alerts: Alerts, on_end: Callable[[str], None]) -> None:
         self._ledger = ledger
+        self._alerts = alerts
         self._on_end = on_end
 
-    def task_started(self, task: Task) -> None:
+    def task_started(self, task: Task, config: Config, *, is_resumed: bool) -> None:
         self._ledger.task_started(task)
-        log.info("task running", procedure=task.name, task=task.uuid, trigger=task.trigger)
+        if config.notify and not is_resumed:
+            self._alerts.tell(Occasion(task=task, description=config.description), config.notify)
+        log.info(
+            "task resumed" if is_resumed else "task started", procedure=task.name, task=task.uuid, trigger=task.trigger
+        )
 
-    def task_ended(self, task: Task) -> None:
+    def task_ended(self, task: Task, config: Config) -> None:
+        failures_before = self._ledger.failures(task)
         self._ledger.task_ended(task)
+        if config.notify:
+            is_tick = task.trigger in ("schedule", "catchup", "systemd")
+            occasion = Occasion(
+                task=task,
+                description=config.description,
+                failures_before=failures_before,
+                failures=self._ledger.failures(task),
+                has_output=task.log_dir is not None and has_output(task.log_dir),
+                missed_because=task.uuid if task.status == "MISSED" else task.overdue_holder if is_tick else None,
+            )
+            self._alerts.tell(occasion, config.notify)
         self._on_end(task.name)
         say = log.error if task.status in FAILED else log.info if task.status in ("SUCCESS", "SKIPPED") else log.warning
         step = task.step if task.error else None

@@ -8,10 +8,11 @@ from msgspec import UNSET
 from checkerd.daemon.folder import ProcedureFolder
 from checkerd.language.values import Json
 from checkerd.metrics.exposition import ProcedureFigures
-from checkerd.metrics.ledger import Ledger, Series
+from checkerd.metrics.ledger import Ledger
+from checkerd.metrics.series import Series
+from checkerd.process.runfolder import FAILED, iso_time
 from checkerd.runner.catalog import Entry
 from checkerd.schedule.scheduler import Scheduler
-from checkerd.store.task import FAILED, iso_time
 
 
 class Overview:
@@ -27,8 +28,11 @@ class Overview:
         if not (entry := self._folder.entries.get(name)):
             return None
         paused = self._scheduler.pauses.get(name) is not None
-        running, next_runs = self._ledger.running(name), self._scheduler.next_runs(name)
-        return ProcedureFigures(name, entry.error is None, paused, self.series_in_use(name), running, next_runs)
+        starts: dict[str, list[float]] = {}
+        for task in self._ledger.running(name):
+            starts.setdefault(task.instance, []).append(task.started or 0)
+        labels, next_runs = {"procedure": name, "runner": "daemon"}, self._scheduler.next_runs(name)
+        return ProcedureFigures(labels, entry.error is None, paused, self.series_in_use(name), starts, next_runs)
 
     def series_in_use(self, name: str) -> dict[str, Series]:
         """Without those of schedules that are gone, whose last failure nothing could ever clear."""
@@ -78,8 +82,8 @@ class Overview:
 
     def row(self, entry: Entry) -> dict[str, Json]:
         name, procedure = entry.name, entry.procedure
-        runs = [series.last_run for series in self.series_in_use(name).values() if series.last_run]
-        last = max(runs, key=lambda run: run.finished, default=None)
+        runs = [series["last_run"] for series in self.series_in_use(name).values() if "last_run" in series]
+        last = max(runs, key=lambda run: run["finished"], default=None)
         pause = self._scheduler.pauses.get(name)
         return {
             "name": name,
@@ -93,9 +97,9 @@ class Overview:
             "paused_until": iso_time(pause.until) if pause else None,
             "pause_reason": pause.reason if pause else None,
             "running": len(self._ledger.running(name)),
-            "failing": any(run.status in FAILED for run in runs),
-            "last_status": last.status if last else None,
-            "last_task_uuid": last.task if last else None,
-            "last_run_at": iso_time(last.finished) if last else None,
+            "failing": any(run["status"] in FAILED for run in runs),
+            "last_status": last["status"] if last else None,
+            "last_task_uuid": last["task"] if last else None,
+            "last_run_at": iso_time(last["finished"]) if last else None,
             "next_run_at": iso_time(min(self._scheduler.next_runs(name).values(), default=None)),
         }

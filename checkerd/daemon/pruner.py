@@ -56,7 +56,12 @@ class Pruner:
             return  # its own `keep` is unknown, and may be longer than the default
         keep = (procedure or self._context.settings.defaults).config.keeping
         oldest, after = keep.oldest_kept(), 0
-        if not procedure and (latest := self._context.history.latest_of(name)) and latest.created >= oldest:
+        if (
+            not procedure
+            and "/" not in name
+            and (latest := self._context.history.latest_of(name))
+            and latest.created >= oldest
+        ):
             return  # its file may only have been moved aside
         while tasks := await self._context.history.beyond(name, keep.runs, oldest, after, _BATCH):
             after = tasks[-1].seq
@@ -66,7 +71,9 @@ class Pruner:
             await self._context.store.commit()
 
     def _unneeded(self, name: str, tasks: list[Task], awaited: set[str]) -> list[Task]:
-        latest = {series.last_run.task for series in self._ledger.series_of(name).values() if series.last_run}
+        latest = {
+            series["last_run"]["task"] for series in self._ledger.series_of(name).values() if "last_run" in series
+        }
         unneeded = []
         for task in tasks:
             if abs(time.time() - task.updated) < _INTERVAL:
@@ -80,7 +87,8 @@ class Pruner:
         removed = []
         for task in tasks:
             try:
-                if task.log_dir:
+                # A wrapped job's folder is whatever its user said it was, and the wrapper prunes it.
+                if task.log_dir and not task.user:
                     remove_run_folder(task.log_dir)
             except OSError as error:
                 anyio.from_thread.run_sync(self._on_fault, f"cannot prune the logs of '{task.name}': {error.strerror}")

@@ -14,13 +14,13 @@ from checkerd.language.calendar import Calendar, read_calendar_text
 from checkerd.language.values import Json
 from checkerd.language.variables import public_values
 from checkerd.language.zones import read_timezone
+from checkerd.process.runfolder import iso_time
 from checkerd.runner.runner import Operation
 from checkerd.schedule.pauses import Pause
 from checkerd.schedule.schedule import Schedule
 from checkerd.schedule.scheduler import Scheduler
 from checkerd.store.database import StoreError
 from checkerd.store.store import Store
-from checkerd.store.task import iso_time
 
 _LAST_MOMENT = 7_258_118_399  # the end of 2199, as far as systemd's calendar goes
 _REQUEST_SLACK = 2

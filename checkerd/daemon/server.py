@@ -4,25 +4,19 @@ A request is a line `{"op": …, "args": {…}}`. Its answer is a line with `res
 """
 
 import asyncio
-import os
-import socket
 import traceback
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from functools import cache
 from inspect import signature
-from typing import Any, NoReturn
+from typing import Any
 
-import anyio
 import msgspec
 
 from checkerd.daemon.log import log
 from checkerd.errors import Refused
-from checkerd.process import sockets
 from checkerd.runner.runner import Operation
 
 MAX_REQUEST_BYTES = 16 << 20
-_CHECK_INTERVAL = 2.0
 
 
 class _Request(msgspec.Struct):
@@ -31,59 +25,7 @@ class _Request(msgspec.Struct):
     id: Any = None  # given back, for a client that has several requests under way
 
 
-class Server:
-    def __init__(
-        self,
-        path: str,
-        operators: int | None,
-        operations: Mapping[str, Operation],
-        on_fault: Callable[[str | None], None],
-    ) -> None:
-        self._path = path
-        self._operators = operators
-        self._operations = operations
-        self._on_fault = on_fault
-        self._listener: asyncio.Server | None = None
-
-    async def open(self) -> None:
-        try:
-            listener = self._listen()
-        except OSError as error:
-            raise Refused(f"cannot listen on {self._path}: {error.strerror}") from None
-        self.close()
-        loop = asyncio.get_running_loop()
-        self._listener = await loop.create_unix_server(
-            lambda: _Connection(self._operations), sock=listener, backlog=4096
-        )
-
-    def close(self) -> None:
-        if self._listener:
-            self._listener.close()
-
-    async def keep_open(self) -> NoReturn:
-        """With the socket's file deleted, no timer could wake the daemon."""
-        while True:
-            await anyio.sleep(_CHECK_INTERVAL)
-            try:
-                if not os.path.exists(self._path):
-                    await self.open()
-                self._on_fault(None)
-            except Refused as error:
-                self._on_fault(str(error))
-
-    def _listen(self) -> socket.socket:
-        os.makedirs(os.path.dirname(self._path), 0o755, exist_ok=True)
-        with suppress(FileNotFoundError):
-            os.unlink(self._path)
-        listener = sockets.listen(self._path)
-        # An ordinary user's group may be shared with strangers.
-        if os.geteuid() == 0:
-            os.chown(self._path, -1, self._operators or 0)
-            os.chmod(self._path, 0o660)
-        return listener
-
-
-class _Connection(asyncio.Protocol):
+class ControlConnection(asyncio.Protocol):
     def __init__(self, operations: Mapping[str, Operation]) -> None:
         self._operations = operations
         self._buffer = bytearray()

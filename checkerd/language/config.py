@@ -9,6 +9,7 @@ from yaml import MappingNode, Node
 from checkerd.language import shapes
 from checkerd.language.calendar import read_calendar_text
 from checkerd.language.document import Document
+from checkerd.language.notifiers import Notifier, notifier_or_name
 from checkerd.language.reader import Reader, environment, single_template, template
 from checkerd.language.scalars import read_boolean, read_duration_range
 from checkerd.language.shapes import Section
@@ -63,6 +64,7 @@ class Config(Section, frozen=True, kw_only=True):
     timezone: Annotated[str | None, shapes.parsed(read_timezone)] = None
     catchup: Annotated[bool, shapes.boolean] = False
     instance: Annotated[Template | None, single_template] = None
+    notify: Annotated[tuple[Notifier | str, ...], shapes.list_of(notifier_or_name)] = ()
     keep: Annotated[dict[str, Json], Keep.read_keys] = {}
     max_log_size: Annotated[int, shapes.size] = 1 << 30
     env: Annotated[dict[str, Template | DataTemplate], environment] = {}

@@ -26,7 +26,8 @@ class Defaults(msgspec.Struct, frozen=True):
 
     config: Config = Config()
     variables: dict[str, Variable] = {}
-    # A stored version was right when it was written, even if a date in its schedules has gone by since.
+    notifiers: tuple[str, ...] = ()
+    # A stored version was right when it was written, even if a date has gone by or a notifier gone since.
     is_for_stored_version: bool = False
 
 
@@ -49,6 +50,7 @@ def load_procedure(path: str, source: bytes, defaults: Defaults) -> Procedure:
     """Raises LoadError."""
     reader = Reader(path, source)
     reader.variables.update({name: variable.type for name, variable in defaults.variables.items()})
+    reader.notifiers = None if defaults.is_for_stored_version else defaults.notifiers
     procedure = None
     with suppress(Rejected):
         procedure = _read_procedure(reader, source, defaults)

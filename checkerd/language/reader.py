@@ -27,6 +27,7 @@ class Reader(Document):
         super().__init__(path, source)
         self.variables: dict[str, ValueType] = dict(BUILT_IN_VARIABLES)
         self.handlers: Collection[str] = ()
+        self.notifiers: Collection[str] | None = ()  # None takes any name
         self.used: list[str] = []  # variables, in the order that their uses are read
 
     def compile(self, node: Node, compiler: Callable[[str, Collection[str]], T]) -> T:

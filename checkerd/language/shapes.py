@@ -146,7 +146,7 @@ class _Key(msgspec.Struct):
 @cache
 def _keys(section: type) -> dict[str, _Key]:
     return {
-        keyword(field): _Key(field, hint.__metadata__[0], NULL_IS_A_VALUE in hint.__metadata__)
+        keyword(field.rstrip("_")): _Key(field, hint.__metadata__[0], NULL_IS_A_VALUE in hint.__metadata__)
         for field, hint in get_type_hints(section, include_extras=True).items()
         if hasattr(hint, "__metadata__")
     }

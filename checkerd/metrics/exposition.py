@@ -1,13 +1,9 @@
-"""The text of the metrics."""
+"""The text of jobs' metrics. Standard library only, since the wrapper writes it too."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from prometheus_client import CollectorRegistry, Gauge, generate_latest
-
-from checkerd import __version__
-from checkerd.metrics.ledger import Series
-from checkerd.store.task import Task
+from checkerd.metrics.series import Series
 
 _PROCEDURE_FAMILIES = {
     "last_run_success": "1 if the last run succeeded, else 0.",
@@ -30,12 +26,13 @@ _LABEL_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
 class ProcedureFigures(NamedTuple):
-    name: str
-    valid: bool
-    paused: bool
-    series: dict[str, Series]  # by instance
-    running: list[Task]
-    next_runs: dict[str, float]  # by instance
+    labels: dict[str, str]
+    valid: bool | None  # None for a wrapped job, which has no file
+    paused: bool | None
+    # These are by instance.
+    series: dict[str, Series]
+    running_since: dict[str, list[float]]
+    next_runs: dict[str, float]
 
 
 def procedures_text(procedures: Iterable[ProcedureFigures]) -> bytes:
@@ -53,12 +50,11 @@ def _header(family: str) -> str:
 
 
 def _samples(procedure: ProcedureFigures) -> Iterator[tuple[str, str, float]]:
-    labels = f'procedure="{procedure.name.translate(_LABEL_ESCAPES)}",runner="daemon"'
-    yield "valid", labels, int(procedure.valid)
-    yield "paused", labels, int(procedure.paused)
-    starts: dict[str, list[float]] = {}
-    for task in procedure.running:
-        starts.setdefault(task.instance, []).append(task.started or 0)
+    labels = ",".join(f'{name}="{value.translate(_LABEL_ESCAPES)}"' for name, value in procedure.labels.items())
+    if procedure.valid is not None:
+        yield "valid", labels, int(procedure.valid)
+        yield "paused", labels, int(bool(procedure.paused))
+    starts = procedure.running_since
     for instance in {**procedure.series, **procedure.next_runs, **starts} or [""]:
         own = f'{labels},procedure_instance="{instance.translate(_LABEL_ESCAPES)}"' if instance else labels
         yield from _series_samples(procedure.series.get(instance) or Series(), own)
@@ -70,34 +66,14 @@ def _samples(procedure: ProcedureFigures) -> Iterator[tuple[str, str, float]]:
 
 
 def _series_samples(series: Series, labels: str) -> Iterator[tuple[str, str, float]]:
-    for status, count in (_USUAL_STATUSES | series.totals).items():
+    for status, count in (_USUAL_STATUSES | series.get("totals", {})).items():
         yield "runs_total", f'{labels},status="{status.lower()}"', count
-    yield "consecutive_failures", labels, series.consecutive_failures
-    if series.last_success:
-        yield "last_success_timestamp_seconds", labels, series.last_success
-    if run := series.last_run:
-        yield "last_run_success", labels, int(run.status == "SUCCESS")
-        yield "last_run_timestamp_seconds", labels, run.finished
-        yield "last_run_duration_seconds", labels, run.duration
-        yield "last_run_cpu_seconds", labels, round(run.cpu_seconds, 6)
-        yield "last_run_max_rss_bytes", labels, run.max_rss_bytes
-
-
-class DaemonMetrics:
-    def __init__(self) -> None:
-        self._registry = registry = CollectorRegistry()
-        Gauge("checkerd_build_info", "The version of checkerd.", ["version"], registry=registry).labels(
-            __version__
-        ).set(1)
-        Gauge("checkerd_notifications_pending", "Notifications not yet delivered.", registry=registry)
-        self._heartbeat = Gauge(
-            "checkerd_heartbeat_timestamp_seconds", "When the daemon last wrote this.", registry=registry
-        )
-        self._faults = Gauge(
-            "checkerd_faults", "Faults of the daemon itself; checker status lists them.", registry=registry
-        )
-
-    def text(self, faults: int) -> bytes:
-        self._heartbeat.set_to_current_time()
-        self._faults.set(faults)
-        return generate_latest(self._registry)
+    yield "consecutive_failures", labels, series.get("consecutive_failures", 0)
+    if "last_success" in series:
+        yield "last_success_timestamp_seconds", labels, series["last_success"]
+    if run := series.get("last_run"):
+        yield "last_run_success", labels, int(run["status"] == "SUCCESS")
+        yield "last_run_timestamp_seconds", labels, run["finished"]
+        yield "last_run_duration_seconds", labels, run["duration"]
+        yield "last_run_cpu_seconds", labels, round(run["cpu_seconds"], 6)
+        yield "last_run_max_rss_bytes", labels, run["max_rss_bytes"]

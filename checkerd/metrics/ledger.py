@@ -4,34 +4,10 @@ from collections.abc import Callable
 
 import msgspec
 
+from checkerd.metrics.series import LastRun, Series, count, note_run
+from checkerd.process.runfolder import FAILED
 from checkerd.store.store import Store
-from checkerd.store.task import FAILED, Task
-
-
-class LastRun(msgspec.Struct):
-    task: str
-    status: str
-    finished: float
-    duration: float
-    cpu_seconds: float
-    max_rss_bytes: int
-
-
-class Series(msgspec.Struct, omit_defaults=True):
-    totals: dict[str, int] = {}
-    last_run: LastRun | None = None
-    last_success: float | None = None
-    consecutive_failures: int = 0
-    schedule_fails: bool = False
-
-    def note_outcome(self, task: Task) -> None:
-        usage = task.duration or 0, task.cpu_seconds, task.max_rss_bytes
-        self.last_run = LastRun(task.uuid, task.status, task.updated, *usage)
-        if task.status == "SUCCESS":
-            self.last_success, self.consecutive_failures, self.schedule_fails = task.updated, 0, False
-        elif task.status in FAILED:
-            self.consecutive_failures += 1
-            self.schedule_fails = not task.is_off_schedule
+from checkerd.store.task import Task
 
 
 class Ledger:
@@ -47,6 +23,9 @@ class Ledger:
     def series_of(self, name: str) -> dict[str, Series]:
         return self._series.get(name, {})
 
+    def failures(self, task: Task) -> int:
+        return self.series_of(task.name).get(task.instance, {}).get("consecutive_failures", 0)
+
     def running(self, name: str) -> list[Task]:
         return list(self._running.get(name, {}).values())
 
@@ -59,9 +38,24 @@ class Ledger:
         if running.pop(task.uuid, None) and not running:
             del self._running[task.name]
         series = self._series.setdefault(task.name, {}).setdefault(task.instance, Series())
-        series.totals[task.status] = series.totals.get(task.status, 0) + 1
+        count(series, task.status)
         # A run with other values says nothing about what made the scheduled one fail, so it does not clear that.
-        if (task.started is not None or task.status in FAILED) and not (task.is_off_schedule and series.schedule_fails):
-            series.note_outcome(task)
+        if (task.started is not None or task.status in FAILED) and not (
+            task.is_off_schedule and series.get("schedule_fails")
+        ):
+            note_run(series, _last_run(task))
+            if task.status != "CANCELLED":
+                series["schedule_fails"] = task.status in FAILED and not task.is_off_schedule
         self._store.put("series", f"{task.name}/{task.instance}", msgspec.json.encode(series))
         self._on_change(task.name)
+
+
+def _last_run(task: Task) -> LastRun:
+    return LastRun(
+        task=task.uuid,
+        status=task.status,
+        finished=task.updated,
+        duration=task.duration or 0,
+        cpu_seconds=task.cpu_seconds,
+        max_rss_bytes=task.max_rss_bytes,
+    )

@@ -8,7 +8,9 @@ from typing import NoReturn
 
 import anyio
 
-from checkerd.metrics.exposition import DaemonMetrics, ProcedureFigures, procedures_text
+from checkerd.metrics.exposition import ProcedureFigures, procedures_text
+from checkerd.metrics.files import replace_files
+from checkerd.metrics.health import DaemonMetrics
 
 _PAGE_SIZE = 200
 _PAGE_NAME = re.compile(r"checkerd-procedures-[0-9]+\.prom")
@@ -23,12 +25,12 @@ class Textfiles:
         self,
         folder: str,
         figures: Callable[[str], ProcedureFigures | None],
-        fault_count: Callable[[], int],
+        faults_and_notifications: Callable[[], tuple[int, int]],
         on_fault: Callable[[str | None], None],
     ) -> None:
         self._folder = folder
         self._figures = figures
-        self._fault_count = fault_count
+        self._faults_and_notifications = faults_and_notifications
         self._on_fault = on_fault
         self._daemon = DaemonMetrics()
         self._pages: list[dict[str, None]] = []
@@ -72,11 +74,11 @@ class Textfiles:
         )
         stale, self._stale = range(len(self._pages)) if is_whole else sorted(self._stale), set()
         self._pages_written = len(self._pages)
-        files = {"checkerd.prom": self._daemon.text(self._fault_count())}
+        files = {"checkerd.prom": self._daemon.text(*self._faults_and_notifications())}
         for page in stale:
             files[f"checkerd-procedures-{page + 1}.prom"] = self._render(page)
             await anyio.lowlevel.checkpoint()
-        await anyio.to_thread.run_sync(_replace_files, folder, files, is_whole)
+        await anyio.to_thread.run_sync(_replace_pages, folder, files, is_whole)
         self._is_in_step = True
 
     def _render(self, page: int) -> bytes:
@@ -86,21 +88,8 @@ class Textfiles:
         return procedures_text(filter(None, figures.values()))
 
 
-def _replace_files(folder: str, files: dict[str, bytes], is_whole: bool) -> None:
-    for name, text in files.items():
-        with open(f"{folder}/.{name}.new", "wb", opener=_open_fresh) as file:
-            os.fchmod(file.fileno(), 0o644)
-            file.write(text)
-    # All at once, since after a restart a series may move from one page to another.
-    for name in files:
-        os.rename(f"{folder}/.{name}.new", f"{folder}/{name}")
+def _replace_pages(folder: str, files: dict[str, bytes], is_whole: bool) -> None:
+    replace_files(folder, files)
     for name in os.listdir(folder) if is_whole else ():
         if _PAGE_NAME.fullmatch(name) and name not in files:
             os.unlink(f"{folder}/{name}")
-
-
-def _open_fresh(path: str, flags: int) -> int:
-    """The collector's user may own the folder, and root must not write through a link planted there."""
-    if os.path.lexists(path):
-        os.unlink(path)
-    return os.open(path, flags | os.O_EXCL, 0o644)

@@ -4,11 +4,12 @@ import math
 import os
 import signal
 import time
+from collections.abc import Callable
 
 from checkerd.process import tree
 from checkerd.process.logfile import LogFile
 from checkerd.process.order import Order, Outcome, StopReason
-from checkerd.process.receipt import Receipt, Traces
+from checkerd.process.receipt import Traces
 from checkerd.process.runfolder import STREAMS
 from checkerd.process.spawn import spawn
 from checkerd.process.stream import Stream
@@ -25,14 +26,14 @@ _SCANS = 20
 class Execution:
     """Raises NotStarted. The owner of `watch` calls `reap` on SIGCHLD."""
 
-    def __init__(self, order: Order, watch: Watch, receipt: Receipt) -> None:
+    def __init__(self, order: Order, watch: Watch, capture: Callable[[bytes], None] | None) -> None:
         self._order = order
         self._watch = watch
         self._outcome: Outcome = {"cpu_seconds": 0.0, "max_rss_bytes": 0}
         self._only_session: int | None = None
         self.has_children = True
         stdout, stderr = (LogFile(f"{order['log_dir']}/{name}", order["max_log_size"]) for name in STREAMS)
-        self._streams = Stream(watch, stdout, receipt.capture if order["capture"] else None), Stream(watch, stderr)
+        self._streams = Stream(watch, stdout, capture), Stream(watch, stderr)
         self._began = time.monotonic()
         before = time.clock_gettime(time.CLOCK_BOOTTIME)
         try:
@@ -56,6 +57,10 @@ class Execution:
         # At shutdown the command gets SIGTERM when we do, and may have exited 0 from its trap by now.
         if "status" not in self._outcome or reason == "interrupted":
             self._outcome.setdefault("stopped", reason)
+
+    def pass_on(self, number: int) -> None:
+        if "status" not in self._outcome:
+            tree.send(-self._pid, number)
 
     def reap(self) -> None:
         try:

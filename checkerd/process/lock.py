@@ -1,10 +1,13 @@
-"""Locks that the daemon, `checker run` and supervisors share through `flock`."""
+"""Locks that the daemon, `checker run`, the wrapper and supervisors share through `flock`."""
 
 import fcntl
 import os
 import re
+import time
 from contextlib import suppress
 from hashlib import blake2b
+
+_OVERDUE_AFTER = 3600
 
 
 class FileLock:
@@ -39,7 +42,19 @@ def holder_of(path: str) -> str:
     return "another process"
 
 
+def overdue_holder(path: str) -> str | None:
+    """Who has held the lock for so long that a run skipped for it counts as missed."""
+    with suppress(OSError):
+        if time.time() - os.stat(path).st_mtime > _OVERDUE_AFTER:
+            return holder_of(path)
+    return None
+
+
 def lock_path(folder: str, key: str) -> str:
-    """Any text makes a safe file name, with enough of it left to recognise."""
+    return f"{folder}/{safe_name(key)}"
+
+
+def safe_name(key: str) -> str:
+    """Any text makes a file name, with enough of it left to recognise."""
     readable = re.sub(r"[^A-Za-z0-9_-]+", "_", key[:48])
-    return f"{folder}/{readable}-{blake2b(key.encode(), digest_size=12).hexdigest()}"
+    return f"{readable}-{blake2b(key.encode(errors='replace'), digest_size=12).hexdigest()}"

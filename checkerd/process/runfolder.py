@@ -5,14 +5,37 @@ import os
 import re
 import time
 from contextlib import suppress
+from functools import lru_cache
 
 EVENTS = "events.jsonl"
+FAILED = ("ERROR", "TIMEOUT")
 STREAMS = ("stdout", "stderr")
 _FOLDER_NAME = re.compile(r"[0-9]{8}T[0-9]{6}Z-[0-9a-f-]{36}")
+_TAIL_BYTES = 1 << 20
+_COLOURS = r"\x1b\[[0-9;]*[mK]"
+_CONTROL_CHARACTERS = r"[\x00-\x08\x0b-\x1f\x7f]"
 
 
-def run_folder_path(log_dir: str, procedure: str, task_id: str, started: float) -> str:
-    return f"{log_dir}/{procedure}/{_stamp(started)}-{task_id}"
+def new_task_id() -> str:
+    # The uuid module takes longer to import than a short job takes to run.
+    digits = os.urandom(16).hex()
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
+
+
+def iso_time(moment: float | None) -> str | None:
+    if moment is None:
+        return None
+    second, millisecond = divmod(int(moment * 1000), 1000)
+    return f"{_iso_second(second)}.{millisecond:03}Z"
+
+
+@lru_cache(maxsize=256)
+def _iso_second(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
+
+
+def run_folder_path(parent: str, task_id: str, started: float) -> str:
+    return f"{parent}/{_stamp(started)}-{task_id}"
 
 
 def _stamp(moment: float) -> str:
@@ -49,6 +72,26 @@ def append_events(path: str, lines: bytes) -> None:
         os.close(file)
 
 
+def has_output(path: str) -> bool:
+    with suppress(OSError):
+        return any(os.stat(f"{path}/{stream}").st_size for stream in STREAMS)
+    return False
+
+
+def output_tails(path: str, lines: int = 10_000) -> dict[str, str]:
+    """The last lines of stderr and stdout, as text that is safe to send."""
+    tails = {}
+    for stream in reversed(STREAMS):
+        with suppress(OSError), open(f"{path}/{stream}", "rb") as file:
+            start = file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+            found = file.read(_TAIL_BYTES).decode(errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
+            text = ("…" if start and len(found) <= lines else "") + "\n".join(
+                found[len(found) - min(lines, len(found)) :]
+            )
+            tails[stream] = re.sub(_CONTROL_CHARACTERS, "\ufffd", re.sub(_COLOURS, "", text.replace("\r", "\n")))
+    return tails
+
+
 def remove_run_folder(path: str) -> None:
     import shutil
 
@@ -63,7 +106,7 @@ def prune_run_folders(parent: str, runner: str, runs: int, oldest: float) -> Non
         if len(names) <= runs and min(names, default="~") >= _stamp(oldest):
             return
         ours = [(*ends, name) for name in names if (ends := _ends_of(f"{parent}/{name}", runner))]
-        unseen = [{"SUCCESS"}, {"ERROR", "TIMEOUT"}]
+        unseen = [{"SUCCESS"}, set(FAILED)]
         for number, (_, status, name) in enumerate(sorted(ours, reverse=True)):
             if any(status in kind for kind in unseen):
                 unseen = [kind for kind in unseen if status not in kind]

@@ -16,6 +16,8 @@ _KEPT_FOR_OTHER_USERS = (b"PATH", b"LANG", b"LC_ALL", b"LC_CTYPE", b"TZ")
 class NotStarted(Exception):
     """Says why the command could not start."""
 
+    errno: int | None = None
+
 
 def spawn(order: Order, stdout: int, stderr: int) -> int:
     """The pid. The caller reaps it."""
@@ -28,7 +30,9 @@ def spawn(order: Order, stdout: int, stderr: int) -> int:
         options["env"] = options["env"] | {os.fsencode(name): os.fsencode(value) for name, value in added.items()}
         child = subprocess.Popen(argv, stdout=stdout, stderr=stderr, start_new_session=True, **options)
     except OSError as error:
-        raise NotStarted(_explain(error, order)) from None
+        failure = NotStarted(_explain(error, order))
+        failure.errno = error.errno
+        raise failure from None
     except ValueError:
         raise NotStarted("an argument or variable holds a NUL byte, which no program can be given") from None
     child.returncode = 0  # or Popen would reap it first
@@ -41,7 +45,9 @@ def login_variables(account: pwd.struct_passwd) -> dict[str, str]:
 
 @cache
 def _own_environment() -> dict[bytes, bytes]:
-    return dict(os.environb)
+    """As it was given. Python adds LC_CTYPE to its own in a bare one, such as cron's."""
+    with open("/proc/self/environ", "rb") as file:
+        return {name: value for name, _, value in (entry.partition(b"=") for entry in file.read().split(b"\0")) if name}
 
 
 def _as_user(user: str, workdir: str | None, pipes: tuple[int, int]) -> dict[str, Any]:

@@ -59,7 +59,7 @@ class Supervisor:
         receipt, outcome = None, Outcome()
         try:
             receipt = Receipt(f"{self._receipts}/{order['id']}")
-            self._execution = Execution(order, self._watch, receipt)
+            self._execution = Execution(order, self._watch, receipt.capture if order["capture"] else None)
         except FileExistsError:
             outcome["stopped"] = "interrupted"
         except (NotStarted, OSError) as error:

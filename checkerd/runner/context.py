@@ -7,6 +7,7 @@ from typing import Protocol
 
 from checkerd.config.places import OPERATORS_GROUP
 from checkerd.config.settings import Settings
+from checkerd.language.config import Config
 from checkerd.runner.catalog import Catalog
 from checkerd.runner.clock import SteadyClock
 from checkerd.runner.keeper import Keeper
@@ -19,10 +20,9 @@ from checkerd.store.task import Task
 
 
 class Observer(Protocol):
-    def task_started(self, task: Task) -> None:
-        """Also called for a run that is resumed."""
+    def task_started(self, task: Task, config: Config, *, is_resumed: bool) -> None: ...
 
-    def task_ended(self, task: Task) -> None:
+    def task_ended(self, task: Task, config: Config) -> None:
         """What this stores lands in the same transaction as the outcome."""
 
     def trouble(self, task: Task, problem: str) -> None:

@@ -11,9 +11,9 @@ from checkerd.engine.state import RunState
 from checkerd.language.loader import stored_version
 from checkerd.language.model import Procedure
 from checkerd.language.values import ENCODING_ERRORS, Json
-from checkerd.process.runfolder import append_events
+from checkerd.process.runfolder import append_events, iso_time
 from checkerd.runner.context import Context
-from checkerd.store.task import Task, iso_time
+from checkerd.store.task import Task
 
 VERSION_ENTRY = "version"
 

@@ -3,7 +3,7 @@
 import asyncio
 import os
 
-from checkerd.process.lock import FileLock, holder_of, lock_path
+from checkerd.process.lock import FileLock, holder_of, lock_path, overdue_holder
 
 _POLL_INTERVAL = 0.1
 
@@ -67,6 +67,9 @@ class Locks:
     def describe_holder(self, key: str) -> str:
         holder = self.holder(key)
         return f"task {holder}" if holder else holder_of(lock_path(self._folder, key))
+
+    def overdue_holder(self, key: str) -> str | None:
+        return overdue_holder(lock_path(self._folder, key))
 
     def _pass_on(self, key: str) -> None:
         lock = self._locks[key]

@@ -1,6 +1,5 @@
 """What can be asked about tasks, over the control socket or through the built-in `checker`."""
 
-import re
 from collections.abc import Callable
 
 import anyio
@@ -11,9 +10,8 @@ from checkerd.runner.retry import prepare_retry
 from checkerd.runner.run import Run
 from checkerd.runner.runner import Operation, Runner
 from checkerd.store.database import StoreError
-from checkerd.store.task import Task
+from checkerd.store.task import TASK_ID, Task
 
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _CANCEL_PATIENCE = 2.0
 
 
@@ -60,7 +58,7 @@ class TaskOperations:
         parent: str | None = None,
     ) -> Json:
         def prepare() -> list[Run]:
-            earlier = self.find(task)
+            earlier = self._find_to_repeat(task)
             if node and not self._context.node.is_called(node):
                 raise Refused(f"unknown node '{node}'; the only one is '{self._context.node.name}'")
             procedure = self._context.catalog.find(earlier.name).runnable()
@@ -76,7 +74,7 @@ class TaskOperations:
         self, task: str, from_step: str | None = None, task_id: str | None = None, parent: str | None = None
     ) -> Json:
         return await self._start(
-            lambda: prepare_retry(self._runner, self.find(task), from_step, task_id=task_id, parent=parent),
+            lambda: prepare_retry(self._runner, self._find_to_repeat(task), from_step, task_id=task_id, parent=parent),
             task_id,
             parent,
         )
@@ -127,9 +125,14 @@ class TaskOperations:
             )
         return self._runner.task(matches[0].uuid) or matches[0]
 
+    def _find_to_repeat(self, reference: str) -> Task:
+        if (task := self.find(reference)).user:
+            raise Refused(f"task {task.uuid} is a wrapped job of {task.user}; only its own command can run it again")
+        return task
+
     async def _start(self, prepare: Callable[[], list[Run]], task_id: str | None, parent: str | None) -> Json:
         store = self._context.store
-        if task_id is not None and not _UUID.fullmatch(task_id):
+        if task_id is not None and not TASK_ID.fullmatch(task_id):
             raise Refused(f"'{task_id}' cannot be a task id; use a UUID in lower case")
         if task_id and self._runner.task(task_id):
             await store.commit(patient=bool(parent))

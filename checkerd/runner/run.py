@@ -13,11 +13,11 @@ from checkerd.engine.state import RunState
 from checkerd.language.model import Procedure
 from checkerd.language.scalars import show_duration
 from checkerd.language.values import ENCODING_ERRORS, Json, shorten, to_json
-from checkerd.process.runfolder import make_run_folder, run_folder_path
+from checkerd.process.runfolder import iso_time, make_run_folder, run_folder_path
 from checkerd.runner.deadlock import break_deadlocks
 from checkerd.runner.journal import Journal
 from checkerd.runner.world import RealWorld
-from checkerd.store.task import Task, iso_time
+from checkerd.store.task import Task
 
 if TYPE_CHECKING:
     from checkerd.runner.runner import Runner
@@ -111,6 +111,7 @@ class Run:
         """How the run ends, if it may not start."""
         task, context = self.task, self.runner.context
         if task.status == "RUNNING":
+            context.observer.task_started(task, self.procedure.config, is_resumed=True)
             return None
         if (delay := task.start_at - context.clock.now()) > 0:
             self.show_waiting(f"the start delay, until {iso_time(context.clock.as_wall(task.start_at))}")
@@ -126,11 +127,13 @@ class Run:
         if objection:
             return "SKIPPED", f"Skipped: {objection}"
         self._start()
+        context.observer.task_started(task, self.procedure.config, is_resumed=False)
         return None
 
     def _contend(self, lock: str) -> str | None:
         overlap = "queue" if self.task.parent else self.procedure.config.overlap
         if overlap == "skip":
+            self.task.overdue_holder = self.runner.context.locks.overdue_holder(lock)
             return f"the lock '{_lock_name(lock)}' is held by {self._holder()}"
         if overlap == "replace":
             for other in self.runner.context.locks.contenders(lock):
@@ -144,7 +147,7 @@ class Run:
     def _start(self) -> None:
         task, context = self.task, self.runner.context
         task.status, task.started, task.began_at = "RUNNING", time.time(), context.clock.now()
-        task.log_dir = run_folder_path(context.settings.places.log_dir, task.name, task.uuid, task.started)
+        task.log_dir = run_folder_path(f"{context.settings.places.log_dir}/{task.name}", task.uuid, task.started)
         self.journal.task_changed()
         try:
             make_run_folder(task.log_dir, context.operators)
@@ -161,7 +164,6 @@ class Run:
 
     async def _execute(self, world: RealWorld) -> Ending:
         context, timeout = self.runner.context, self.procedure.config.timeout
-        context.observer.task_started(self.task)
         if timeout and self.task.began_at:
             self.deadline = self._scope.deadline = context.clock.as_monotonic(self.task.began_at + timeout)
         if self._turn:
@@ -183,7 +185,7 @@ class Run:
             task.duration = round(max(context.clock.now() - task.began_at - (self.collection_lag or 0), 0), 6)
         self.journal.report("end", {"status": status, "error": task.error, "seconds": task.duration})
         self.journal.close(keep_checkpoint=status != "SUCCESS" and task.started is not None)
-        context.observer.task_ended(task)
+        context.observer.task_ended(task, self.procedure.config)
         if task.lock:
             context.locks.leave(task.lock, task.uuid)
         await context.store.commit()

@@ -84,12 +84,12 @@ class Runner:
             run_on_vip=procedure.config.run_on_vip,
         )
 
-    def end_unrun(self, task: Task, status: str, error: str) -> None:
+    def end_unrun(self, task: Task, procedure: Procedure, status: str, error: str) -> None:
         """Records a task that has no run."""
         task.status, task.error = status, error
         task.finished = task.updated = time.time()
         self.context.history.put_ended(task)
-        self.context.observer.task_ended(task)
+        self.context.observer.task_ended(task, procedure.config)
 
     def task(self, task_id: str) -> Task | None:
         run = self.live.get(task_id)

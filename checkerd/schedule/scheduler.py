@@ -12,12 +12,12 @@ from checkerd.language.model import Procedure
 from checkerd.language.variables import public_values
 from checkerd.language.zones import host_timezone, host_timezone_stamp
 from checkerd.process.kernel import boot_id
+from checkerd.process.runfolder import iso_time
 from checkerd.runner.identity import instance_of
 from checkerd.runner.runner import Runner
 from checkerd.schedule.book import Book
 from checkerd.schedule.pauses import Pause, Pauses
 from checkerd.schedule.schedule import MOST_COUNTED, Schedule
-from checkerd.store.task import iso_time
 
 _CLOCK_CHECK_INTERVAL = 1.0
 
@@ -150,7 +150,7 @@ class Scheduler:
     def _record_unrun(self, schedule: Schedule, procedure: Procedure, status: str, error: str) -> None:
         task = self._runner.new_task(procedure, "schedule")
         task.values, task.instance = schedule.values, self.instance_of(schedule, procedure)
-        self._runner.end_unrun(task, status, error)
+        self._runner.end_unrun(task, procedure, status, error)
 
 
 def _missed(ticks: list[float]) -> str:

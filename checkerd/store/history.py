@@ -2,13 +2,17 @@
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 
 import msgspec
 
+from checkerd.process.runfolder import FAILED
 from checkerd.store.database import Row
 from checkerd.store.store import Store
-from checkerd.store.task import FAILED, UNFINISHED, Task
+from checkerd.store.task import UNFINISHED, Task
 
+_OF_PROCEDURE = "name = ?1"
+_OF_WRAPPED_JOB = "name > ?1 || '/' AND name < ?1 || '0'"
 _decode = msgspec.json.Decoder(Task).decode
 
 
@@ -23,7 +27,9 @@ class History:
         return self._last_seq
 
     def put(self, task: Task) -> None:
-        self._store.put("tasks", task.seq, task.uuid, task.name, task.status, task.created, msgspec.json.encode(task))
+        self._store.put(
+            "tasks", task.seq, task.uuid, task.history_name, task.status, task.created, msgspec.json.encode(task)
+        )
 
     def put_ended(self, task: Task) -> None:
         """For a task with no live run, which `get` must see as it now is even before the commit."""
@@ -37,9 +43,11 @@ class History:
         return next(iter(_tasks(self._store.read_now("SELECT data FROM tasks WHERE uuid = ?", [uuid]))), None)
 
     def latest_of(self, name: str) -> Task | None:
-        """The latest that ran or is to run, and failing that the latest skipped or missed."""
-        for condition in ("AND status NOT IN ('SKIPPED', 'MISSED')", ""):
-            sql = f"SELECT data FROM tasks WHERE name = ? {condition} ORDER BY seq DESC LIMIT 1"
+        """The latest that ran or is to run, else the latest skipped or missed. A procedure's before a wrapped job's."""
+        for whose, condition in product(
+            (_OF_PROCEDURE, _OF_WRAPPED_JOB), ("AND status NOT IN ('SKIPPED', 'MISSED')", "")
+        ):
+            sql = f"SELECT data FROM tasks WHERE {whose} {condition} ORDER BY seq DESC LIMIT 1"
             if rows := self._store.read_now(sql, [name]):
                 return _decode(rows[0][0])
         return None
@@ -52,16 +60,14 @@ class History:
         return _tasks(self._store.read_now("SELECT data FROM tasks WHERE status IN (?, ?) ORDER BY seq", UNFINISHED))
 
     async def newest(self, name: str | None, statuses: Sequence[str], since: float | None, limit: int) -> list[Task]:
-        conditions: list[str] = ["seq >= ?", "created >= ?"]  # the first is the one with an index
-        parameters: list[object] = [int((since or 0) * 1e6) - 1, since or 0]
-        if name is not None:
-            conditions.append("name = ?")
-            parameters.append(name)
-        if statuses:
-            conditions.append(f"status IN ({','.join('?' * len(statuses))})")
-            parameters += statuses
-        sql = f"SELECT data FROM tasks WHERE {' AND '.join(conditions)} ORDER BY seq DESC LIMIT ?"
-        return _tasks(await self._store.read(sql, [*parameters, limit]))
+        # `seq` is never below the time of creation, and it is the one with an index.
+        wanted = "seq >= ?2 * 1e6 - 1 AND created >= ?2"
+        wanted += f" AND status IN ({','.join('?' * len(statuses))})" if statuses else ""
+        tasks: list[Task] = []
+        for whose in (_OF_PROCEDURE, _OF_WRAPPED_JOB) if name else ("?1 IS NULL",):
+            sql = f"SELECT data FROM tasks WHERE {whose} AND {wanted} ORDER BY seq DESC LIMIT ?"
+            tasks += _tasks(await self._store.read(sql, [name or None, since or 0, *statuses, limit]))
+        return sorted(tasks, key=lambda task: task.seq, reverse=True)[:limit]
 
     async def names(self) -> list[str]:
         return [name for (name,) in await self._store.read("SELECT DISTINCT name FROM tasks")]

@@ -1,14 +1,14 @@
 """A task: the stored record of one run."""
 
-import time
-from functools import lru_cache
+import re
 
 import msgspec
 
 from checkerd.language.values import Json
+from checkerd.process.runfolder import iso_time
 
+TASK_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 UNFINISHED = ("PENDING", "RUNNING")
-FAILED = ("ERROR", "TIMEOUT")
 
 
 class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -23,6 +23,7 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     updated: float
     started: float | None = None
     finished: float | None = None
+    user: str | None = None  # only a wrapped job has one
     parent: str | None = None
     values: dict[str, Json] = {}  # of the public variables, at the start
     instance: str = ""
@@ -38,6 +39,7 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     max_rss_bytes: int = 0
     lock: str | None = None
     cancelled: str | None = None
+    overdue_holder: str | None = None  # of the lock that it was skipped for
     retry_of: str | None = None
     retried_as: str | None = None
     # These are on the steady clock.
@@ -45,6 +47,16 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     queued_at: float | None = None
     began_at: float | None = None
     duration: float | None = None
+
+    @property
+    def history_name(self) -> str:
+        """No procedure's name has a slash, so one user's job cannot pass for a procedure, or for another's job."""
+        return f"{self.name}/{self.user}" if self.user else self.name
+
+    def labels(self) -> dict[str, str]:
+        extra = {"user": self.user, "procedure_instance": self.instance}
+        own = {"procedure": self.name, "runner": "wrap" if self.user else "daemon"}
+        return own | {name: value for name, value in extra.items() if value}
 
     def record(self, waiting_for: str | None = None) -> dict[str, Json]:
         """What users see."""
@@ -65,6 +77,7 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
             "finished_at": iso_time(self.finished),
             "duration_seconds": self.duration,
             "trigger": self.trigger,
+            "user": self.user,
             "parent_uuid": self.parent,
             "retry_of": self.retry_of,
             "instance": self.instance or None,
@@ -72,15 +85,3 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
             "waiting_for": waiting_for,
             "log_dir": self.log_dir,
         }
-
-
-def iso_time(moment: float | None) -> str | None:
-    if moment is None:
-        return None
-    second, millisecond = divmod(int(moment * 1000), 1000)
-    return f"{_iso_second(second)}.{millisecond:03}Z"
-
-
-@lru_cache(maxsize=256)
-def _iso_second(second: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))

@@ -22,7 +22,10 @@ PROCEDURES = {
 
 
 def dump(site):
-    site.configure("node: {name: node-01}")
+    site.tool("sendmail", "exit 75")
+    site.configure(
+        "node: {name: node-01}\nnotifiers: {ops: {mail: ops@example.com, remind: 9999d}}\ndefaults: {notify: ops}"
+    )
     for name, text in PROCEDURES.items():
         site.write(name, text)
     site.start()
@@ -36,7 +39,8 @@ def dump(site):
     site.stop()
     site.pretend_reboot()
     with closing(sqlite3.connect(site.root / "state/checkerd.db")) as database:
-        database.execute("UPDATE tasks SET data = CAST(replace(data, ?, '.') AS BLOB)", [str(site.root)])
+        for table in ("tasks", "outbox"):
+            database.execute(f"UPDATE {table} SET data = CAST(replace(data, ?, '.') AS BLOB)", [str(site.root)])
         return "\n".join([*database.iterdump(), f"PRAGMA user_version = {len(MIGRATIONS)};\n"])
 
 

@@ -20,6 +20,8 @@ def test_every_format_opens_whole(site, number):
     make_database(site, (FORMATS / f"{number}.sql").read_text())
     for name in PROCEDURES:
         site.write(name, "broken, so that the stored version is the one in force")
+    site.tool("sendmail", 'cat >>"$SITE/mail"')
+    site.configure("notifiers: {ops: {mail: ops@example.com}}")
     site.open_gate("g")
     (site.root / "mended").touch()
     site.start()
@@ -32,6 +34,8 @@ def test_every_format_opens_whole(site, number):
     assert (schedule["cron"], schedule["timezone"], schedule["vars"]) == ("0 3 * * *", "Europe/Berlin", {"db": "b"})
     assert shown["pause_reason"] == "on hold"
     until(lambda: site.metrics().get(("runs_total", "failed", "error")) == 1)
+    if number >= 2:
+        until(lambda: (site.root / "mail").exists() and "failed failed on node-01" in (site.root / "mail").read_text())
 
 
 def test_a_newer_format_is_refused_by_name_and_left_as_it_is(site):

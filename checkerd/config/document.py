@@ -1,0 +1,59 @@
+"""checkerd.yaml as a YAML document, and the folders that it names."""
+
+import os
+import re
+from contextlib import suppress
+
+from yaml import MappingNode, Node
+
+from checkerd.config.places import Places
+from checkerd.language.document import Document, LoadError, Rejected, is_null, read_source
+
+FOLDER_KEYS = ("procedures-dir", "state-dir", "log-dir", "runtime-dir", "textfile-dir")
+
+
+class ConfigDocument(Document):
+    """Any text in it may be `{from-file: PATH}` or `{from-env: NAME}`."""
+
+    def text(self, node: Node) -> str:
+        if isinstance(node, MappingNode) and len(node.value) == 1:
+            source = self.keywords(node, None)
+            if "from-env" in source:
+                name = super().text(source["from-env"])
+                if name not in os.environ:
+                    self.reject(node, f"the environment variable {name} is not set; set it, or write the value here")
+                return os.fsencode(os.environ[name]).decode(errors="replace")
+            if "from-file" in source:
+                try:
+                    return read_source(self.beside(super().text(source["from-file"]))).decode().removesuffix("\n")
+                except (LoadError, UnicodeDecodeError) as error:
+                    self.reject(node, str(error))
+        return super().text(node)
+
+    def beside(self, path: str) -> str:
+        return os.path.abspath(os.path.join(os.path.dirname(self.path), os.path.expanduser(path)))
+
+    def places(self, defaults: Places) -> Places:
+        folders = {}
+        for key, node in self.keywords(self.root, None).items() if self.root else ():
+            if key in FOLDER_KEYS and not is_null(node):
+                with suppress(Rejected):
+                    folders[key.replace("-", "_")] = self.beside(self.text(node))
+        if "runtime_dir" in folders:
+            folders["lock_dir"] = f"{folders['runtime_dir']}/locks/{os.geteuid()}"
+        return defaults._replace(**folders)
+
+
+def read_folders(path: str, source: bytes, defaults: Places) -> Places:
+    try:
+        document = ConfigDocument(path, source)
+    except LoadError:
+        # A typo elsewhere in the file must not cut clients off from the daemon, which goes on with the old one.
+        line = re.search(rb"(?im)^runtime[-_]dir *:.*", source)
+        if not line and b"runtime" in re.sub(rb"#.*", b"", source).lower():
+            raise
+        document = ConfigDocument(path, line[0] if line else b"")
+    with suppress(Rejected):
+        defaults = document.places(defaults)
+    document.finish()
+    return defaults

@@ -1,0 +1,73 @@
+"""Turns the daemon's tasks into letters for the outbox."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from hashlib import blake2b
+
+import msgspec
+from anyio.abc import TaskGroup
+
+from checkerd.config.settings import Settings
+from checkerd.daemon.faults import Faults
+from checkerd.daemon.log import log
+from checkerd.language.notifiers import Notifier
+from checkerd.notify.events import AlertState, Occasion, notices_for
+from checkerd.notify.notice import Notice
+from checkerd.notify.outbox import Letter, Outbox
+from checkerd.store.store import Store
+
+
+class Alerts:
+    def __init__(self, store: Store, group: TaskGroup, settings: Callable[[], Settings], faults: Faults) -> None:
+        self._store = store
+        self._settings = settings
+        self._faults = faults
+        self._states = {
+            key: msgspec.json.decode(data, type=AlertState) for key, data in store.read_all("alerts").items()
+        }
+        self.outbox = Outbox(store, group, self._destination_of, self._report, self._log_drop)
+
+    def tell(self, occasion: Occasion, wanted: Iterable[Notifier | str], output: dict[str, str] | None = None) -> None:
+        """What this stores lands in the same transaction as the task."""
+        if not (notifiers := self.resolve(wanted)):
+            return
+        job = "/".join(occasion.task.labels().values())
+        state = self._states.setdefault(job, AlertState())
+        before = msgspec.json.encode(state)
+        for name, notice in notices_for(occasion, notifiers, state).items():
+            notice.output = output if notice.with_output else None
+            self._post(name, notifiers[name], notice)
+        if (after := msgspec.json.encode(state)) != before:
+            self._store.put("alerts", job, after)
+
+    def resolve(self, wanted: Iterable[Notifier | str]) -> dict[str, Notifier]:
+        named, notifiers = self._settings().notifiers, {}
+        for each in wanted:
+            if isinstance(each, Notifier):
+                digest = blake2b(msgspec.json.encode((each.destination, each.events)), digest_size=4).hexdigest()
+                notifiers[f"{each.kind} {digest}"] = each
+            elif each in named:
+                notifiers[each] = named[each]
+            else:
+                log.error("checkerd.yaml has no such notifier", notifier=each)
+        return notifiers
+
+    def forget_faults(self) -> None:
+        """After a reload, which may have mended or removed the notifiers that they are about."""
+        for part in [part for part in self._faults.current if part.startswith("notifier ")]:
+            self._faults.report(part, None)
+
+    def _post(self, name: str, notifier: Notifier, notice: Notice) -> None:
+        destination = None if name in self._settings().notifiers else notifier.destination
+        self.outbox.post(Letter(name, notifier.kind, destination, notice, time.time()))
+
+    def _destination_of(self, name: str) -> Mapping[str, object] | None:
+        notifier = self._settings().notifiers.get(name)
+        return notifier.destination if notifier else None
+
+    def _report(self, notifier: str, problem: str | None) -> None:
+        self._faults.report(f"notifier {notifier}", problem)
+
+    @staticmethod
+    def _log_drop(letter: Letter, why: str) -> None:
+        log.warning("notification dropped", notifier=letter.notifier, subject=letter.notice.subject, why=why)

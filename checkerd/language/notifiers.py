@@ -1,0 +1,125 @@
+"""Notifiers as they are written, in checkerd.yaml or in a procedure's `notify`."""
+
+import re
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+import msgspec
+from yaml import MappingNode, Node
+
+from checkerd.errors import suggestion
+from checkerd.language import shapes
+from checkerd.language.reader import Reader, single_template
+from checkerd.language.shapes import Section, list_of
+from checkerd.language.template import Template
+
+EVENTS = ("start", "success", "output", "failure", "recovery", "approval", "missed")
+_FOR_PEOPLE = ("failure", "recovery", "approval", "missed")
+_DEFAULT_EVENTS = {
+    "mail": _FOR_PEOPLE,
+    "url": _FOR_PEOPLE,
+    "zabbix": ("success",),
+    "sentry": ("failure", "missed"),
+    "pushgateway": ("success", "failure"),
+    "healthchecks": ("start", "success", "failure"),
+}
+
+
+def read_addresses(text: str) -> tuple[str, ...]:
+    """Raises ValueError."""
+    addresses = tuple(filter(None, re.split(r"[,;\s]+", re.sub(r"[^,;<]*<([^>]*)>", r"\1", text))))
+    if not addresses or not all(re.fullmatch(r"\w[\w.+=/'-]*(@[\w.-]+)?", address) for address in addresses):
+        raise ValueError(f"'{text}' is not a mail address; write one like ops@example.com")
+    return addresses
+
+
+def _recipients(reader: Reader, node: Node) -> tuple[str, ...]:
+    return tuple(address for item in list_of(shapes.parsed(read_addresses))(reader, node) for address in item)
+
+
+def _url(example: str, *schemes: str) -> shapes.Shape[str]:
+    def check(text: str) -> str:
+        # The message leaves the URL out, since it may hold a token.
+        problem = ValueError(f"this is not the URL that is needed here; write one like {example}")
+        try:
+            parts = urlsplit(text.strip())
+            is_right = (parts.scheme in schemes and parts.hostname and parts.port != 0) if schemes else "://" in text
+        except ValueError:
+            raise problem from None
+        if not is_right:
+            raise problem
+        return text.strip()
+
+    return shapes.parsed(check)
+
+
+class Mail(Section, frozen=True, kw_only=True):
+    to: Annotated[tuple[str, ...], _recipients]
+    from_: Annotated[str | None, shapes.text] = None
+    smtp: Annotated[str | None, _url("smtp://user:password@mail.example.com:587", "smtp", "smtps")] = None
+
+
+def _mail(reader: Reader, node: Node) -> Mail:
+    return Mail.read(reader, node) if isinstance(node, MappingNode) else Mail(to=_recipients(reader, node))
+
+
+class Zabbix(Section, frozen=True, kw_only=True):
+    item: Annotated[Template, single_template]
+    host: Annotated[str | None, shapes.text] = None
+    server: Annotated[str | None, shapes.text] = None
+    agent_config: Annotated[str, shapes.text] = "/etc/zabbix/zabbix_agentd.conf"
+
+
+class Sentry(Section, frozen=True, kw_only=True):
+    dsn: Annotated[str, _url("https://KEY@sentry.example.com/1", "http", "https")]
+    environment: Annotated[str | None, shapes.text] = None
+
+
+class Notifier(Section, frozen=True, kw_only=True):
+    mail: Annotated[Mail | None, _mail] = None
+    url: Annotated[str | None, _url("tgram://TOKEN/CHAT")] = None
+    zabbix: Annotated[Zabbix | None, Zabbix.read] = None
+    sentry: Annotated[Sentry | None, Sentry.read] = None
+    pushgateway: Annotated[str | None, _url("http://localhost:9091", "http", "https")] = None
+    healthchecks: Annotated[str | None, _url("https://hc.example.com/ping/UUID", "http", "https")] = None
+    on: Annotated[tuple[str, ...] | None, list_of(shapes.one_of("event", EVENTS))] = None
+    after_failures: Annotated[int, shapes.count] = 1
+    remind: Annotated[float | None, shapes.time_limit] = None
+    subject: Annotated[Template | None, single_template] = None
+    message: Annotated[Template | None, single_template] = None
+
+    @property
+    def kind(self) -> str:
+        return next(kind for kind in _DEFAULT_EVENTS if getattr(self, kind))
+
+    @property
+    def events(self) -> tuple[str, ...]:
+        return _DEFAULT_EVENTS[self.kind] if self.on is None else self.on
+
+    @property
+    def destination(self) -> dict[str, object]:
+        """Where it delivers, as plain data."""
+        target = getattr(self, self.kind)
+        fields = msgspec.structs.asdict(target) if isinstance(target, Section) else {"url": target}
+        return {"kind": self.kind} | {name: value for name, value in fields.items() if name != "item"}
+
+    @classmethod
+    def read(cls, document: Reader, node: Node) -> Self:
+        given = cls.nodes(document, node)
+        if sum(kind in given for kind in _DEFAULT_EVENTS) != 1:
+            document.note(node, f"a notifier has exactly one of: {', '.join(_DEFAULT_EVENTS)}")
+        used_before = len(document.used)
+        notifier = cls(**cls.read_nodes(document, node, given))
+        for name in set(document.used[used_before:]) & document.variables.keys() - {"@run"}:
+            document.note(node, f"a notifier's templates see only @run; write @run.vars.{name} for a variable")
+        return notifier
+
+
+def notifier_or_name(reader: Reader, node: Node) -> Notifier | str:
+    if isinstance(node, MappingNode):
+        return Notifier.read(reader, node)
+    name = reader.text(node)
+    if reader.notifiers is not None and name not in reader.notifiers:
+        advice = suggestion(name, reader.notifiers) or "; define it under 'notifiers' in checkerd.yaml"
+        reader.reject(node, f"unknown notifier '{name}'{advice}")
+    return name

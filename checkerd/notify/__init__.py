@@ -1,0 +1,1 @@
+"""Tells people and other systems how runs went. One module per service."""

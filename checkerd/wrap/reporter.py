@@ -1,0 +1,185 @@
+"""Reports a run's start and end: to the daemon if there is one, and otherwise to the textfile and the notifiers."""
+
+import os
+import pwd
+import shlex
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from checkerd.config.places import Places, has_notifiers, runtime_dirs
+from checkerd.control.report import Report, write_metrics
+from checkerd.metrics.series import LastRun, Series, count, note_run
+from checkerd.process.order import Outcome
+from checkerd.process.runfolder import FAILED, output_tails
+from checkerd.wrap.memory import remembered
+from checkerd.wrap.options import Options
+from checkerd.wrap.trouble import say, tolerating
+
+_DAEMON_LIMIT = 5.0
+
+
+class Reporter:
+    def __init__(self, options: Options, places: Places, task_id: str) -> None:
+        self._options = options
+        self._places = places
+        self._task_id = task_id
+        self._started = time.time()
+        self._start_told: int | None = None
+        self._user = str(os.geteuid())
+        with suppress(KeyError):
+            self._user = pwd.getpwuid(os.geteuid()).pw_name
+        self._sockets = list(
+            filter(os.path.exists, (f"{folder}/report.sock" for folder in runtime_dirs(options.config, places)))
+        )
+        self._has_notifiers = bool(options.notify) or has_notifiers(options.config)
+
+    def report(
+        self,
+        status: str,
+        log_dir: str | None,
+        error: str | None = None,
+        outcome: Outcome | None = None,
+        missed_because: str | None = None,
+    ) -> None:
+        with tolerating(f"report that the job is {status}{f' ({error})' if error else ''}"):
+            self._send(self._draft(status, log_dir, error, outcome or {}, missed_because), outcome or {})
+
+    def _send(self, report: Report, outcome: Outcome) -> None:
+        status, teller = report["status"], None
+        # One at a time, so that overlapping runs leave the newest figures in the textfile.
+        with remembered(self._places.wrap_dir, self._options.name) as memory:
+            self._count(report, outcome, memory)
+            answer = self._hand_to_daemon(report)
+            if not answer.get("has_metrics"):
+                with tolerating("write the job's metrics"):
+                    _make_public_folder(self._places.textfile_dir)
+                    write_metrics(self._places.textfile_dir, self._user, report)
+            with_config = self._has_notifiers and not answer
+            if (
+                with_config
+                or status in FAILED
+                or report["missed_because"]
+                or (status == "SUCCESS" and self._options.zabbix_item)
+            ):
+                from checkerd.wrap.telling import Teller
+
+                teller = Teller(self._options, self._user, with_config=with_config)
+                notices = teller.choose(report, memory)
+        if teller and status != "RUNNING":
+            if self._start_told is not None:
+                os.read(self._start_told, 1)
+            teller.tell(report, notices, answer.get("events", []))
+        elif teller and notices:
+            self._start_told = _in_background(partial(teller.tell, report, notices, []))
+
+    def _draft(
+        self, status: str, log_dir: str | None, error: str | None, outcome: Outcome, missed_because: str | None
+    ) -> Report:
+        has_output = "log_sizes" in outcome
+        is_output_wanted = status in FAILED or (has_output and bool(self._sockets or self._has_notifiers))
+        return Report(
+            task=self._task_id,
+            name=self._options.name,
+            command=_clean(shlex.join(self._options.command)),
+            status=status,
+            error=error and _clean(error),
+            started=self._started,
+            finished=None if status == "RUNNING" else time.time(),
+            duration=outcome.get("seconds"),
+            log_dir=log_dir and _clean(log_dir),
+            has_output=has_output,
+            output=output_tails(log_dir, self._options.tail) if log_dir and is_output_wanted else {},
+            missed_because=missed_because,
+            failures_before=0,
+            series={},
+            running_since=[],
+            next_run=self._next_run(),
+            notify=self._options.notify or ([] if self._options.mail else None),
+        )
+
+    def _count(self, report: Report, outcome: Outcome, memory: dict[str, Any]) -> None:
+        series: Series = memory.setdefault("series", {})
+        # A wrapper that was killed has left its entry behind.
+        running = {pid: since for pid, since in memory.get("running", {}).items() if os.path.exists(f"/proc/{pid}")}
+        running.pop(str(os.getpid()), None)
+        report["failures_before"] = series.get("consecutive_failures", 0)
+        if report["finished"] is None:
+            running[str(os.getpid())] = self._started
+        else:
+            count(series, report["status"])
+            if report["status"] != "SKIPPED":
+                run = LastRun(
+                    task=self._task_id,
+                    status=report["status"],
+                    finished=report["finished"],
+                    duration=round(outcome.get("seconds", 0), 6),
+                    cpu_seconds=outcome.get("cpu_seconds", 0),
+                    max_rss_bytes=outcome.get("max_rss_bytes", 0),
+                )
+                note_run(series, run)
+        memory["running"] = running
+        report["series"], report["running_since"] = series, list(running.values())
+
+    def _next_run(self) -> float | None:
+        if self._options.schedule:
+            from checkerd.language.calendar import Calendar, read_calendar_text
+
+            with tolerating("use --schedule"):
+                return Calendar.of(read_calendar_text(self._options.schedule), os.environ.get("CRON_TZ")).next_after(
+                    time.time()
+                )
+            self._options.schedule = None
+        return None
+
+    def _hand_to_daemon(self, report: Report) -> dict[str, Any]:
+        """Empty if no daemon took it."""
+        for path in self._sockets:
+            from checkerd.process import sockets
+
+            try:
+                with sockets.connect(path) as connection:
+                    connection.settimeout(_DAEMON_LIMIT)
+                    channel = sockets.Channel(connection)
+                    channel.send(report)
+                    while not (answers := channel.receive()):
+                        pass
+            except (ConnectionRefusedError, FileNotFoundError):
+                continue
+            except (OSError, EOFError) as error:
+                answers = [{"error": str(error) or "it closed the connection"}]
+            if "error" not in answers[0]:
+                return dict(answers[0])
+            say(f"the daemon did not take the report: {answers[0]['error']}")
+        return {}
+
+
+def _in_background(work: Callable[[], None]) -> int:
+    """Gives a pipe that ends when the work has. The worker is no child of ours, and holds no lock."""
+    ended, alive = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            if os.fork() == 0:
+                os.closerange(3, alive)
+                os.closerange(alive + 1, os.sysconf("SC_OPEN_MAX"))
+                work()
+        finally:
+            os._exit(0)
+    os.close(alive)
+    os.waitpid(child, 0)
+    return ended
+
+
+def _make_public_folder(path: str) -> None:
+    if not os.path.isdir(path):
+        umask = os.umask(0o022)
+        try:
+            os.makedirs(path, exist_ok=True)
+        finally:
+            os.umask(umask)
+
+
+def _clean(text: str) -> str:
+    return text.encode(errors="replace").decode()[:4000]
