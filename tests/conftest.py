@@ -3,6 +3,7 @@ import os
 import pytest
 
 from tests.harness import Site
+from tests.peers import MailServer, WebServer
 
 
 def pytest_configure(config):
@@ -14,6 +15,19 @@ def site(tmp_path):
     site = Site(tmp_path)
     yield site
     site.clean_up()
+
+
+@pytest.fixture
+def web():
+    with WebServer() as server:
+        yield server
+
+
+@pytest.fixture
+def smtp():
+    server = MailServer()
+    yield server
+    server.stop()
 
 
 @pytest.fixture

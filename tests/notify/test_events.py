@@ -1,0 +1,106 @@
+import json
+import os
+import time
+
+import pytest
+
+from tests.harness import until
+
+
+def heard(site, web):
+    until(lambda: not site.json("status")["notifications_pending"])
+    return [json.loads(request.body)["title"] for request in web.requests]
+
+
+def start(site, web, notifier, action, config=""):
+    site.configure(
+        f"notifiers: {{hook: {{url: 'json://{web.address}', subject: '{{{{ @run.event }}}}', {notifier}}}}}\ndefaults: {{notify: hook}}"
+    )
+    site.write("job", f"steps: {{s: {{action: {action}}}}}\nconfig: {{{config}}}")
+    site.start()
+
+
+@pytest.mark.parametrize(
+    ("notifier", "outcomes", "events"),
+    [
+        ("", "ok FAIL FAIL ok ok", ["failure", "failure", "recovery"]),
+        ("after-failures: 2", "FAIL ok FAIL FAIL ok", ["failure", "recovery"]),
+        ("remind: 1h", "FAIL FAIL ok FAIL", ["failure", "recovery", "failure"]),
+        ("on: [start, success]", "FAIL ok", ["start", "start", "success"]),
+    ],
+)
+def test_which_runs_are_told_of(site, web, notifier, outcomes, events):
+    start(site, web, notifier, f"{{apicall: seq-of job {outcomes}}}")
+    for number, _ in enumerate(outcomes.split()):
+        site.wait(site.execute("job"))
+        if number == 0:
+            heard(site, web)
+            site.restart()
+    assert heard(site, web) == events
+
+
+def test_a_reminder_comes_after_its_time(site, web):
+    site.use_fake_clock()
+    site.set_clock("2031-01-01T00:00:00")
+    start(site, web, "remind: 6h", "{apicall: 'false'}")
+    counts = []
+    for hour in ("00", "05", "07", "08"):
+        site.set_clock(f"2031-01-01T{hour}:00:00")
+        site.wait(site.execute("job"))
+        counts.append(len(heard(site, web)))
+    assert counts == [1, 1, 2, 2]
+
+
+def test_output_is_an_event_only_if_there_was_some(site, web):
+    start(site, web, "on: output", "{shell: '[ $(seq-of job a b) = a ] || echo hello'}")
+    for _ in range(2):
+        site.wait(site.execute("job"))
+    assert heard(site, web) == ["output"] and "hello" in web.requests[0].body
+
+
+def test_a_missed_tick_is_told_of(site, web):
+    site.use_fake_clock()
+    site.set_clock("2031-01-01T00:30:00")
+    start(site, web, "", "{const: 1}", "schedule: '@hourly'")
+    site.set_clock("2031-01-01T05:30:00")
+    until(lambda: heard(site, web) == ["missed"])
+
+
+def test_ticks_skipped_for_a_lock_held_over_an_hour_are_told_of_once(site, web):
+    start(site, web, "", "{apicall: gate g}", "schedule: '* * * * * *'")
+    until(lambda: site.tasks("--status", "skipped"))
+    assert heard(site, web) == []
+    (lock,) = (site.root / "run/locks").glob("*/*")
+    os.utime(lock, (0, time.time() - 3700))
+    skipped = len(site.tasks("--status", "skipped"))
+    until(lambda: len(site.tasks("--status", "skipped")) > skipped + 2)
+    assert heard(site, web) == ["missed"]
+
+
+def test_a_procedures_notify_replaces_the_default_and_a_bad_template_costs_no_alert(site, web):
+    own = f"notify: {{url: 'json://{web.address}/own', message: '{{{{ abs(@run) }}}}'}}"
+    start(site, web, "", "{apicall: 'false'}", own)
+    site.wait(site.execute("job"))
+    assert "job failed on" in heard(site, web)[0] and web.paths == ["/own"]
+    assert "own text failed" in web.requests[0].body
+
+
+@pytest.mark.parametrize(
+    ("notify", "said"),
+    [
+        ("osp", "did you mean 'ops'"),
+        ("{on: failure}", "exactly one of"),
+        ("{mail: '-oQ/tmp'}", "not a mail address"),
+        ("{healthchecks: example.com/ping}", "not the URL"),
+        ("{mail: a@example.com, on: fail}", "'failure'"),
+        ("{mail: a@example.com, subject: '{{ @error }}'}", "only @run"),
+    ],
+)
+def test_bad_notifiers_are_load_errors(site, notify, said):
+    site.configure("notifiers: {ops: {mail: ops@example.com}}")
+    assert (
+        said
+        in site.checker(
+            "lint", site.write("job", f"steps: {{s: {{action: {{const: 1}}}}}}\nconfig: {{notify: {notify}}}")
+        ).stderr
+    )

@@ -1,0 +1,86 @@
+import ssl
+
+import pytest
+import trustme
+from aiosmtpd.smtp import AuthResult
+
+from tests.harness import until
+
+
+def mail_of_failure(site, smtp, script, name="job", notifier=""):
+    smtp.start()
+    site.tool("work", f"{script}\nexit 3")
+    site.configure(
+        f"notifiers: {{ops: {{mail: {{to: [ops@example.com, dev@example.com], smtp: '{smtp.url}'}}, {notifier}}}}}"
+    )
+    site.write(name, "steps: {s: {action: {apicall: work}}}\nconfig: {notify: ops, description: Nightly dump}")
+    site.start()
+    site.execute(name)
+    return until(lambda: smtp.mails)[0]
+
+
+def test_a_failure_mail_has_full_headers_the_facts_and_the_last_lines(site, smtp):
+    mail = mail_of_failure(site, smtp, "seq 15000; seq -f 'e%g' 3 >&2", name="копия")
+    assert smtp.envelopes[0].rcpt_tos == ["ops@example.com", "dev@example.com"]
+    assert all(mail[header] for header in ("From", "To", "Date", "Message-ID", "MIME-Version", "Auto-Submitted"))
+    assert mail["Subject"].startswith("копия failed on ")
+    lines = mail.get_content().splitlines()
+    for field in (
+        "Description: Nightly dump",
+        "Host: ",
+        "Trigger: manual",
+        "Started: ",
+        "Ended: ",
+        "Duration: ",
+        "Error: ",
+    ):
+        assert any(line.startswith(field) for line in lines)
+    assert lines[lines.index("----- stderr -----") + 1 :][:3] == ["e1", "e2", "e3"]
+    assert lines[lines.index("----- stdout -----") + 1 :] == [str(number) for number in range(5001, 15001)]
+
+
+def test_the_body_survives_any_output_within_a_size_limit(site, smtp):
+    mail = mail_of_failure(site, smtp, r"head -c 20M /dev/zero | tr '\0' y; printf '\n%02000d\n.\na\rb\377\0\nend\n' 7")
+    raw = smtp.envelopes[0].content
+    assert len(raw) < 4 << 20 and max(map(len, raw.split(b"\r\n"))) <= 998 and b"\r" not in raw.replace(b"\r\n", b"")
+    assert mail.get_content().splitlines()[-5:] == ["7".zfill(2000), ".", "a", "b\ufffd\ufffd", "end"]
+
+
+def test_output_stays_text_in_the_subject(site, smtp):
+    script = r"printf 'x\r\nBcc: other@example.com =?utf-8?q?=0D=0AX-Added:_1?=' >&2"
+    mail = mail_of_failure(site, smtp, script, notifier="subject: '{{ @run.run_error }}'")
+    assert "Bcc: other@example.com" in mail["Subject"] and not mail["Bcc"] and not mail["X-Added"]
+
+
+@pytest.mark.parametrize("scheme", ["smtp", "smtps"])
+@pytest.mark.filterwarnings("ignore:.*(login_data|Requiring AUTH)")
+def test_tls_and_login(site, smtp, scheme):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(site.root / "ca.pem")
+    tls = (
+        {"tls_context": context, "require_starttls": True}
+        if scheme == "smtp"
+        else {"ssl_context": context, "auth_require_tls": False}
+    )
+    smtp.start(
+        auth_required=True,
+        authenticator=lambda *args: AuthResult(success=tuple(args[-1]) == (b"me@example.com", b"p/w")),
+        **tls,
+    )
+    site.configure(
+        f"notifiers: {{ops: {{mail: {{to: ops@example.com, smtp: '{scheme}://me%40example.com:p%2Fw@127.0.0.1:{smtp.port}'}}}}}}"
+    )
+    untrusted = site.checker("notify", "test", "ops")
+    assert untrusted.returncode == 1 and "certificate" in untrusted.stderr and not smtp.mails
+    site.env["SSL_CERT_FILE"] = str(site.root / "ca.pem")
+    assert site.checker("notify", "test", "ops").returncode == 0 and len(smtp.mails) == 1
+
+
+def test_sendmail(site):
+    site.configure("notifiers: {ops: {mail: {to: 'Ops <ops@example.com>, root', from: jobs@example.com}}}")
+    site.tool("sendmail", 'mark "$@"; grep ^From: >>"$SITE/marks"')
+    assert site.checker("notify", "test", "ops").returncode == 0
+    assert site.marks == ["-i|--|ops@example.com|root", "From: jobs@example.com"]
+    site.tool("sendmail", "echo queue is full >&2; exit 75")
+    assert "queue is full" in site.checker("notify", "test", "ops").stderr
