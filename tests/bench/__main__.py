@@ -8,6 +8,7 @@ from statistics import median
 
 from tests.bench.contenders import Checkerd, Cronstable
 from tests.bench.rows import ROWS
+from tests.bench.startup import startup_table
 from tests.crash import crash_repeatedly
 from tests.harness import Site
 
@@ -18,7 +19,7 @@ def measure(row, contender):
 
 
 def main(chosen):
-    if unknown := set(chosen) - set(names := [*(row.name for row in ROWS), "crash"]):
+    if unknown := set(chosen) - set(names := [*(row.name for row in ROWS), "startup", "crash"]):
         sys.exit(f"unknown row {unknown.pop()}; choose from: {' '.join(names)}")
     print("| work | checkerd | cronstable | floor | times better | target |\n|---|---|---|---|---|---|")
     for row in ROWS:
@@ -28,6 +29,9 @@ def main(chosen):
             verdict = f"{row.target:g}" + ("" if peer / ours >= row.target else " (missed)")
             cells = (row.work, f"{ours:.3g} {row.unit}", f"{peer:.3g} {row.unit}", floor, f"{peer / ours:.2f}", verdict)
             print(f"| {' | '.join(cells)} |", flush=True)
+    if "startup" in chosen or not chosen:
+        with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+            startup_table(Path(folder))
     if "crash" in chosen or not chosen:
         with tempfile.TemporaryDirectory(prefix="bench-") as folder:
             site = Site(Path(folder))
