@@ -42,6 +42,8 @@ install_checkerd() {
 
     mkdir -p "$prefix/bin" /etc/checkerd/procedures "$prefix/share/checkerd"
     for program in $programs; do
+        # Isolated, so that a job's PYTHONPATH or PYTHONHOME is the job's alone.
+        sed -i '1s|^#!.*/python[0-9.]*$|& -I|' "$home/bin/$program"
         ln -sf "$home/bin/$program" "$prefix/bin/$program"
     done
     getent group checkerd >/dev/null || groupadd --system checkerd

@@ -2,6 +2,8 @@
 
 import os
 import re
+import stat
+from contextlib import suppress
 from typing import NamedTuple
 
 from checkerd.errors import Refused
@@ -60,7 +62,7 @@ def config_source(path: str, required: bool) -> bytes:
 def default_places() -> Places:
     if os.geteuid() == 0:
         return _SYSTEM_PLACES
-    state = _xdg("XDG_STATE_HOME", "~/.local/state") + "/checkerd"
+    state = _user_state_dir()
     session = _xdg("XDG_RUNTIME_DIR", f"/run/user/{os.geteuid()}")
     runtime = f"{session}/checkerd" if os.access(session, os.W_OK) else f"{state}/run"
     # Locks stay out of the session's folder: cron has none, and a logout removes it.
@@ -110,6 +112,22 @@ def _places_in(path: str, source: bytes, defaults: Places) -> Places:
 
 def _without_comments(source: bytes) -> bytes:
     return re.sub(rb"(?m)^\s*#.*", b"", source)
+
+
+def _user_state_dir() -> str:
+    """Under /var/tmp for a user who cannot write at home, such as www-data."""
+    usual = nearest = _xdg("XDG_STATE_HOME", "~/.local/state") + "/checkerd"
+    while nearest and not os.path.exists(nearest):
+        nearest = os.path.dirname(nearest)
+    if not os.access(nearest, os.W_OK):
+        spare = f"/var/tmp/checkerd-{os.geteuid()}"
+        with suppress(OSError):
+            os.mkdir(spare, 0o700)
+        with suppress(OSError):
+            # Anyone could have made it first.
+            if (status := os.lstat(spare)).st_uid == os.geteuid() and status.st_mode == stat.S_IFDIR | 0o700:
+                return spare
+    return usual
 
 
 def _user_config_dir() -> str:

@@ -23,7 +23,9 @@ class Report(TypedDict):
     has_output: bool
     output: dict[str, str]
     missed_because: str | None
+    subject: str | None
     failures_before: int
+    is_count_kept: bool
     series: Series  # the wrapper keeps the totals, so that they are the same with a daemon and without
     running_since: list[float]
     next_run: float | None

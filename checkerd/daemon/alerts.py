@@ -42,9 +42,9 @@ class Alerts:
 
     def resolve(self, wanted: Iterable[Notifier | str]) -> dict[str, Notifier]:
         named, notifiers = self._settings().notifiers, {}
-        for each in wanted:
+        for number, each in enumerate(wanted):
             if isinstance(each, Notifier):
-                digest = blake2b(msgspec.json.encode((each.destination, each.events)), digest_size=4).hexdigest()
+                digest = blake2b(msgspec.json.encode((each.destination, number)), digest_size=4).hexdigest()
                 notifiers[f"{each.kind} {digest}"] = each
             elif each in named:
                 notifiers[each] = named[each]

@@ -74,7 +74,7 @@ class Reports:
         self._allowances[uid] = left - cost, time.monotonic()
 
     async def _take(self, report: Report, uid: int) -> dict[str, Any]:
-        """The answer says whether any notifier here takes failures, so that the wrapper need not print them."""
+        """The answer says which events somebody hears of from here, so that the wrapper need not print those."""
         settings, store = self._context.settings, self._context.store
         self._check(report, uid)
         if store.fault:
@@ -96,12 +96,19 @@ class Reports:
         with suppress(OSError):
             await anyio.to_thread.run_sync(write_metrics, settings.places.textfile_dir, user, report)
             has_metrics = True
-        events = {event for notifier in self._alerts.resolve(wanted).values() for event in notifier.events}
+        events = {event for notifier in self._alerts.resolve(wanted).values() for event in notifier.reported_events}
         return {"events": sorted(events), "has_metrics": has_metrics}
 
     def _check(self, report: Report, uid: int) -> None:
         name, series = report["name"], report["series"]
-        texts = (name, report["command"], report["error"], report["log_dir"], report["missed_because"])
+        texts = (
+            name,
+            report["command"],
+            report["error"],
+            report["log_dir"],
+            report["missed_because"],
+            report["subject"],
+        )
         times = (report["started"], report["finished"] or 0)
         counts = (*series.get("totals", {}).values(), series.get("consecutive_failures", 0))
         counts += (series["last_run"]["max_rss_bytes"],) if "last_run" in series else ()

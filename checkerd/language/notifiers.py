@@ -46,7 +46,7 @@ def _url(example: str, *schemes: str) -> shapes.Shape[str]:
             is_right = (parts.scheme in schemes and parts.hostname and parts.port != 0) if schemes else "://" in text
         except ValueError:
             raise problem from None
-        if not is_right:
+        if not is_right or (schemes and re.search(r"[^!-~]", text.strip())):
             raise problem
         return text.strip()
 
@@ -95,6 +95,11 @@ class Notifier(Section, frozen=True, kw_only=True):
     @property
     def events(self) -> tuple[str, ...]:
         return _DEFAULT_EVENTS[self.kind] if self.on is None else self.on
+
+    @property
+    def reported_events(self) -> tuple[str, ...]:
+        """Those for which somebody gets to read the report, and not just a number."""
+        return () if self.zabbix or self.pushgateway else self.events
 
     @property
     def destination(self) -> dict[str, object]:

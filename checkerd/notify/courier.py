@@ -4,13 +4,13 @@ import os
 import select
 import signal
 import subprocess
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 
 import msgspec
 
 from checkerd.notify.notice import DeliveryError, Notice
+from checkerd.process.spawn import python_module
 
 DELIVERY_LIMIT = 30.0
 
@@ -41,7 +41,7 @@ class Courier:
 
     def _ask(self, request: bytes) -> bytes:
         if not self._process:
-            words = [sys.executable, "-Pm", "checkerd.notify.worker"]
+            words = python_module("checkerd.notify.worker")
             env = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
             pipe, null = subprocess.PIPE, subprocess.DEVNULL
             self._process = subprocess.Popen(

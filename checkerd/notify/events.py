@@ -33,6 +33,8 @@ class Occasion(msgspec.Struct, kw_only=True):
     failures: int = 0  # in a row, this task included
     has_output: bool = False
     missed_because: str | None = None
+    is_count_lost: bool = False  # so that `after-failures` might never be reached
+    subject: str | None = None  # for bad news, in place of the notifiers' own
 
 
 class AlertState(msgspec.Struct, omit_defaults=True):
@@ -69,7 +71,8 @@ def _events(occasion: Occasion, notifier: Notifier, alerted_at: float | None) ->
     if task.status not in FAILED:
         return []
     is_too_soon = alerted_at is not None and abs(task.updated - alerted_at) < (notifier.remind or 0)
-    return ["failure"] * (occasion.failures >= notifier.after_failures and not is_too_soon) + output
+    is_enough = occasion.is_count_lost or occasion.failures >= notifier.after_failures
+    return ["failure"] * (is_enough and not is_too_soon) + output
 
 
 def write_notice(event: str, occasion: Occasion, notifier: Notifier) -> Notice:
@@ -93,7 +96,7 @@ def write_notice(event: str, occasion: Occasion, notifier: Notifier) -> Notice:
         event=event,
         job=task.labels(),
         run=record | {"vars": {}, "task_message": None},
-        subject=subject or headline,
+        subject=(event in ("failure", "missed") and occasion.subject) or subject or headline,
         message=(message or _default_message(occasion)) + "".join(problems),
         item=item,
         with_output=message is None and event in ("failure", "output", "success", "recovery"),

@@ -40,11 +40,12 @@ def _send_by_sendmail(recipients: list[str], mail: EmailMessage) -> None:
     # Cron's PATH has no sbin.
     if not (sendmail := shutil.which("sendmail", path=f"{os.environ.get('PATH', '')}:/usr/sbin:/usr/lib")):
         raise DeliveryError("there is no sendmail; install a mail server, or give the notifier an 'smtp' URL")
-    done = subprocess.run([sendmail, "-i", "--", *recipients], input=mail.as_bytes(), capture_output=True)
-    if done.returncode:
-        raise DeliveryError(
-            f"sendmail exited with status {done.returncode}: {done.stderr.decode(errors='replace').strip()}"
-        )
+    # Not a pipe, which a sendmail that goes on delivering in the background would hold open.
+    with open(os.memfd_create("sendmail"), "w+", errors="replace") as said:
+        done = subprocess.run([sendmail, "-i", "--", *recipients], input=mail.as_bytes(), stdout=said, stderr=said)
+        if done.returncode:
+            said.seek(0)
+            raise DeliveryError(f"sendmail exited with status {done.returncode}: {said.read(500).strip()}")
 
 
 def _send_by_smtp(url: str, recipients: list[str], mail: EmailMessage) -> None:

@@ -30,5 +30,7 @@ def occasion_of(report: Report, user: str, node: str) -> Occasion:
         failures_before=report["failures_before"],
         failures=report["series"].get("consecutive_failures", 0),
         has_output=report["has_output"],
+        is_count_lost=not report["is_count_kept"],
+        subject=report["subject"],
         missed_because=report["missed_because"],
     )

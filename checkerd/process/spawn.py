@@ -4,6 +4,7 @@ import errno
 import os
 import pwd
 import subprocess
+import sys
 from functools import cache
 from typing import Any
 
@@ -37,6 +38,11 @@ def spawn(order: Order, stdout: int, stderr: int) -> int:
         raise NotStarted("an argument or variable holds a NUL byte, which no program can be given") from None
     child.returncode = 0  # or Popen would reap it first
     return child.pid
+
+
+def python_module(name: str) -> list[str]:
+    """The words that run one of our modules, as shielded from a job's PYTHON* variables as this process is."""
+    return [sys.executable, "-Im" if sys.flags.isolated else "-Pm", name]
 
 
 def login_variables(account: pwd.struct_passwd) -> dict[str, str]:

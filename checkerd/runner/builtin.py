@@ -1,7 +1,5 @@
 """The built-in `checker` of an `apicall`: the command line's own syntax, served without starting a process."""
 
-import sys
-
 import anyio
 
 from checkerd.control.grammar import parse_quietly
@@ -10,6 +8,7 @@ from checkerd.errors import Refused
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.scalars import show_duration
 from checkerd.language.values import Json
+from checkerd.process.spawn import python_module
 from checkerd.runner.run import Run
 
 
@@ -36,7 +35,7 @@ class BuiltIn:
     def argv(self) -> list[str]:
         """For one that is not served."""
         gives_data = self._request.operation not in ("run", "lint", "task.logs") and "--" not in self._words
-        return [sys.executable, "-Pm", "checkerd.cli", *self._words, *(["--json=yes"] if gives_data else [])]
+        return [*python_module("checkerd.cli"), *self._words, *(["--json=yes"] if gives_data else [])]
 
     async def perform(self, ticket: Ticket, timeout: float | None) -> Json:
         try:

@@ -13,7 +13,7 @@ from checkerd.process.watch import Watch
 from checkerd.wrap.options import Options
 from checkerd.wrap.trouble import say
 
-_PASSED_ON = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+PASSED_ON = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _ON_EXIT_LIMIT = 300.0
 _LONGEST_MARKER_LINE = 1 << 16
 
@@ -47,7 +47,7 @@ class Job:
         self.outcome = Outcome()
         become_subreaper()
         self._watch.on_signal(signal.SIGCHLD, self._reap)
-        for number in _PASSED_ON:
+        for number in PASSED_ON:
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 self._watch.on_signal(number, partial(self._pass_on, number))
 

@@ -9,7 +9,9 @@ from typing import NoReturn
 
 from checkerd.config.places import Places, default_places, read_places
 from checkerd.errors import Refused
+from checkerd.process.kernel import set_process_name
 from checkerd.process.lock import FileLock, holder_of, lock_path, overdue_holder
+from checkerd.process.relay import fork_and_relay
 from checkerd.process.runfolder import (
     STREAMS,
     append_events,
@@ -19,7 +21,7 @@ from checkerd.process.runfolder import (
     prune_run_folders,
     run_folder_path,
 )
-from checkerd.wrap.job import Job
+from checkerd.wrap.job import PASSED_ON, Job
 from checkerd.wrap.options import Help, Options
 from checkerd.wrap.reporter import Reporter
 from checkerd.wrap.trouble import say, tolerating
@@ -49,16 +51,21 @@ def _wrap(options: Options) -> int:
         places = read_places(options.config)
     least, most = options.start_delay
     time.sleep(least + (most - least) * int.from_bytes(os.urandom(4)) / 2**32)
+    # The work goes on in a child, so that `kill -9` of the wrapper leaves the lock, timeout and report in force.
+    if (status := fork_and_relay(PASSED_ON)) is not None:
+        return status
+    os.setsid()
+    set_process_name(b"ckd-wrap")
     task_id = new_task_id()
     reporter = Reporter(options, places, task_id)
-    lock = None
-    if options.lock:
-        path, lock = _take_lock(options.lock, places, task_id)
-        if not lock:
-            reporter.report(
-                "SKIPPED", None, f"Skipped: the lock is held by {holder_of(path)}", None, overdue_holder(path)
-            )
-            return 0
+    try:
+        lock = _take_lock(options, places, task_id) if options.lock else None
+    except _LockHeld as held:
+        reporter.report("SKIPPED", None, f"Skipped: the lock is held by {held.holder}", None, overdue_holder(held.path))
+        return 0
+    except OSError as error:
+        reporter.report("ERROR", None, f"SystemError: cannot take the lock, so the job did not run: {error}")
+        return 1
     parent = os.path.abspath(options.log_dir or f"{places.log_dir}/{options.name}")
     log_dir = _make_log_folder(parent, task_id)
     _note(log_dir, "start", procedure=options.name, runner="wrap", trigger="wrap", steps=1)
@@ -81,16 +88,28 @@ def _wrap(options: Options) -> int:
     return job.exit_status
 
 
-def _take_lock(key: str, places: Places, task_id: str) -> tuple[str, FileLock | None]:
+class _LockHeld(Exception):
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.holder = holder_of(path)
+
+
+def _take_lock(options: Options, places: Places, task_id: str) -> FileLock:
     """In the user's own folder if the config's is closed to them."""
-    for folder in (places.lock_dir, default_places().lock_dir):
-        try:
-            os.makedirs(folder, 0o700, exist_ok=True)
-            path = lock_path(folder, key)
-            return path, FileLock.take(path, f"task {task_id} of process {os.getpid()}")
-        except OSError as error:
-            problem = error
-    raise Refused(f"cannot take the lock, so the job did not run: {problem}")
+    assert options.lock
+    folder = places.lock_dir
+    with suppress(OSError):
+        os.makedirs(folder, 0o700, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        os.makedirs(folder := default_places().lock_dir, 0o700, exist_ok=True)
+    path = lock_path(folder, options.lock)
+    script = f" for {options.script!a}" if options.script else ""
+    if lock := FileLock.take(path, f"task {task_id} of process {os.getpid()}{script}"):
+        return lock
+    held = _LockHeld(path)
+    if script and " for " in held.holder and not held.holder.endswith(script):
+        say(f"skipped: another script called {options.name} has the lock ({held.holder}); give each its own --name")
+    raise held
 
 
 def _make_log_folder(parent: str, task_id: str) -> str:
@@ -100,17 +119,10 @@ def _make_log_folder(parent: str, task_id: str) -> str:
         for stream in STREAMS:
             _link_to_latest(parent, stream, path)
         return path
-    # The report still needs the output.
+    # The report still needs the output. Failing this too, it has the end of stderr from memory.
+    path = run_folder_path(f"{default_places().log_dir}/{os.path.basename(parent)}", task_id, time.time())
     with suppress(OSError):
-        make_run_folder(
-            path := run_folder_path(f"{default_places().log_dir}/{os.path.basename(parent)}", task_id, time.time()),
-            None,
-        )
-        return path
-    import tempfile
-
-    with suppress(OSError):
-        return tempfile.mkdtemp(prefix="checker-wrap-")
+        make_run_folder(path, None)
     return path
 
 

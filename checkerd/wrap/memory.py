@@ -3,31 +3,41 @@
 import fcntl
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from contextlib import suppress
+from typing import Any, Self
 
 from checkerd.process.lock import safe_name
 from checkerd.wrap.trouble import tolerating
 
 
-@contextmanager
-def remembered(folder: str, name: str) -> Iterator[dict[str, Any]]:
-    """Keeps other runs of the job out meanwhile. If it cannot be read or stored, the job starts from nothing."""
-    path, guard = f"{folder}/{safe_name(name)}", None
-    memory: dict[str, Any] = {}
-    with tolerating("keep the job's totals"):
-        os.makedirs(folder, 0o700, exist_ok=True)
-        guard = os.open(f"{path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
-        fcntl.flock(guard, fcntl.LOCK_EX)
-        with suppress(FileNotFoundError), open(f"{path}.json", "rb") as file:
-            memory = json.load(file)
-    try:
-        yield memory
-    finally:
-        if guard is not None:
+class Memory:
+    """Keeps other runs of the job out while it is entered. If it cannot be read, the job starts from nothing."""
+
+    def __init__(self, folder: str, name: str) -> None:
+        self._folder = folder
+        self._path = f"{folder}/{safe_name(name)}"
+        self._guard: int | None = None
+        self.facts: dict[str, Any] = {}
+
+    def __enter__(self) -> Self:
+        with tolerating("keep the job's totals"):
+            os.makedirs(self._folder, 0o700, exist_ok=True)
+            self._guard = os.open(f"{self._path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+            fcntl.flock(self._guard, fcntl.LOCK_EX)
+            with suppress(FileNotFoundError), open(f"{self._path}.json", "rb") as file:
+                self.facts = dict(json.load(file))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._guard is not None:
+            os.close(self._guard)
+            self._guard = None
+
+    def save(self) -> bool:
+        if self._guard is not None:
             with tolerating("keep the job's totals"):
-                with open(f"{path}.new", "wb") as new:
-                    new.write(json.dumps(memory).encode())
-                os.rename(f"{path}.new", f"{path}.json")
-            os.close(guard)
+                with open(f"{self._path}.new", "wb") as new:
+                    new.write(json.dumps(self.facts).encode())
+                os.rename(f"{self._path}.new", f"{self._path}.json")
+                return True
+        return False

@@ -29,7 +29,7 @@ Options, each with the variable that stands in for it:
   --marker TEXT                            Fail unless stdout has this line.
   --on-exit COMMAND                        Run this with sh afterwards, however the job ended.
   --schedule EXPR                          The job's cron text, so that Prometheus sees when it is overdue.
-  --exit-zero                              Exit 0 whatever happens.
+  --exit-zero                              Exit 0 whatever the job did.
   --config FILE        CHECKERD_CONFIG
 
 Example:
@@ -64,6 +64,14 @@ class Options:
             raise Refused("a command is missing; see checker-wrap --help")
         get = self._given.get
         self.name = _checked_name(get("name") or _name_of(self.command))
+        is_named_for_its_path = (
+            len(self.command) == 1 and "/" in self.command[0] and not get("name") and not get("lock-name")
+        )
+        self.script = (
+            os.path.normpath(os.path.join(os.environ.get("PWD", ""), self.command[0]))
+            if is_named_for_its_path
+            else None
+        )
         self.timeout = self._duration("timeout", "8h") or None
         self.kill_after = self._duration("kill-after", "60")
         self.start_delay = self._range()

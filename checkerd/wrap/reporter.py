@@ -14,7 +14,7 @@ from checkerd.control.report import Report, write_metrics
 from checkerd.metrics.series import LastRun, Series, count, note_run
 from checkerd.process.order import Outcome
 from checkerd.process.runfolder import FAILED, output_tails
-from checkerd.wrap.memory import remembered
+from checkerd.wrap.memory import Memory
 from checkerd.wrap.options import Options
 from checkerd.wrap.trouble import say, tolerating
 
@@ -34,7 +34,7 @@ class Reporter:
         self._sockets = list(
             filter(os.path.exists, (f"{folder}/report.sock" for folder in runtime_dirs(options.config, places)))
         )
-        self._has_notifiers = bool(options.notify) or has_notifiers(options.config)
+        self._has_notifiers = has_notifiers(options.config)
 
     def report(
         self,
@@ -50,20 +50,17 @@ class Reporter:
     def _send(self, report: Report, outcome: Outcome) -> None:
         status, teller = report["status"], None
         # One at a time, so that overlapping runs leave the newest figures in the textfile.
-        with remembered(self._places.wrap_dir, self._options.name) as memory:
-            self._count(report, outcome, memory)
+        with Memory(self._places.wrap_dir, self._options.name) as memory:
+            self._count(report, outcome, memory.facts)
+            report["is_count_kept"] = memory.save()
             answer = self._hand_to_daemon(report)
             if not answer.get("has_metrics"):
                 with tolerating("write the job's metrics"):
                     _make_public_folder(self._places.textfile_dir)
                     write_metrics(self._places.textfile_dir, self._user, report)
-            with_config = self._has_notifiers and not answer
-            if (
-                with_config
-                or status in FAILED
-                or report["missed_because"]
-                or (status == "SUCCESS" and self._options.zabbix_item)
-            ):
+            with_config = bool(self._has_notifiers or self._options.notify) and not answer.get("has_our_notifiers")
+            is_bad_news = status in FAILED or report["missed_because"]
+            if with_config or is_bad_news or (status == "SUCCESS" and self._options.zabbix_item):
                 from checkerd.wrap.telling import Teller
 
                 teller = Teller(self._options, self._user, with_config=with_config)
@@ -72,14 +69,18 @@ class Reporter:
             if self._start_told is not None:
                 os.read(self._start_told, 1)
             teller.tell(report, notices, answer.get("events", []))
+            teller.forget_undelivered(memory)
         elif teller and notices:
             self._start_told = _in_background(partial(teller.tell, report, notices, []))
 
     def _draft(
         self, status: str, log_dir: str | None, error: str | None, outcome: Outcome, missed_because: str | None
     ) -> Report:
-        has_output = "log_sizes" in outcome
+        has_output = "log_sizes" in outcome or "log_error" in outcome
         is_output_wanted = status in FAILED or (has_output and bool(self._sockets or self._has_notifiers))
+        output = output_tails(log_dir, self._options.tail) if log_dir and is_output_wanted else {}
+        if "log_error" in outcome and outcome.get("stderr_tail"):
+            output["stderr"] = outcome["stderr_tail"]
         return Report(
             task=self._task_id,
             name=self._options.name,
@@ -91,9 +92,11 @@ class Reporter:
             duration=outcome.get("seconds"),
             log_dir=log_dir and _clean(log_dir),
             has_output=has_output,
-            output=output_tails(log_dir, self._options.tail) if log_dir and is_output_wanted else {},
+            output=output,
             missed_because=missed_because,
+            subject=self._options.subject and _clean(self._options.subject),
             failures_before=0,
+            is_count_kept=False,
             series={},
             running_since=[],
             next_run=self._next_run(),
@@ -139,11 +142,13 @@ class Reporter:
         for path in self._sockets:
             from checkerd.process import sockets
 
+            # The system's daemon does not know the notifiers in a user's own config.
+            has_ours = not self._has_notifiers or os.path.dirname(path) == self._places.runtime_dir
             try:
                 with sockets.connect(path) as connection:
                     connection.settimeout(_DAEMON_LIMIT)
                     channel = sockets.Channel(connection)
-                    channel.send(report)
+                    channel.send(report if has_ours or not self._options.notify else {**report, "notify": []})
                     while not (answers := channel.receive()):
                         pass
             except (ConnectionRefusedError, FileNotFoundError):
@@ -151,7 +156,7 @@ class Reporter:
             except (OSError, EOFError) as error:
                 answers = [{"error": str(error) or "it closed the connection"}]
             if "error" not in answers[0]:
-                return dict(answers[0])
+                return {**answers[0], "has_our_notifiers": has_ours}
             say(f"the daemon did not take the report: {answers[0]['error']}")
         return {}
 

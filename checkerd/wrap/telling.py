@@ -4,7 +4,6 @@ import os
 import socket
 import sys
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 
@@ -15,10 +14,11 @@ from checkerd.language.notifiers import Mail, Notifier, Zabbix, read_addresses
 from checkerd.language.template import Template
 from checkerd.notify.courier import Courier
 from checkerd.notify.events import AlertState, notices_for, write_notice
-from checkerd.notify.notice import DeliveryError, Notice
+from checkerd.notify.notice import Notice
 from checkerd.notify.wrapped import occasion_of
+from checkerd.wrap.memory import Memory
 from checkerd.wrap.options import Options
-from checkerd.wrap.trouble import say, tolerating
+from checkerd.wrap.trouble import tolerating
 
 
 class Teller:
@@ -27,7 +27,8 @@ class Teller:
     def __init__(self, options: Options, user: str, *, with_config: bool) -> None:
         self._user = user
         self._node = os.environ.get("HOSTNAME") or socket.gethostname()
-        self._subject = Template([options.subject]) if options.subject else None
+        self._is_new_miss = False
+        self._undelivered: list[str] = []
         self._notifiers: dict[str, Notifier] = {}
         self._is_incomplete = True
         with tolerating("use every notifier"):
@@ -36,30 +37,38 @@ class Teller:
                 self._add_from_config(options)
             self._is_incomplete = False
 
-    def choose(self, report: Report, memory: dict[str, Any]) -> dict[str, Notice]:
-        state = msgspec.convert(memory.get("alerts", {}), AlertState)
+    def choose(self, report: Report, memory: Memory) -> dict[str, Notice]:
+        state = msgspec.convert(memory.facts.get("alerts", {}), AlertState)
         self._is_new_miss = report["missed_because"] not in (None, state.missed_because)
         notices = notices_for(occasion_of(report, self._user, self._node), self._notifiers, state)
-        memory["alerts"] = msgspec.to_builtins(state)
+        memory.facts["alerts"] = msgspec.to_builtins(state)
+        memory.save()
         return notices
 
     def tell(self, report: Report, notices: dict[str, Notice], daemon_events: list[str]) -> None:
-        courier, has_failed = Courier(), self._is_incomplete
+        courier = Courier()
+        self._undelivered = list(notices)
         for name, notice in notices.items():
             notice.output = report["output"]
-            try:
+            with tolerating(f"notify {name}"):
                 courier.deliver(self._notifiers[name].destination, notice)
-            except DeliveryError as error:
-                say(f"cannot notify {name}: {error}")
-                has_failed = True
+                self._undelivered.remove(name)
         courier.dismiss()
         event = "missed" if self._is_new_miss else "failure" if report["status"] in ("ERROR", "TIMEOUT") else None
-        heard = {*daemon_events, *(each for notifier in self._notifiers.values() for each in notifier.events)}
-        if event and (has_failed or event not in heard):
+        heard = {*daemon_events, *(each for notifier in self._notifiers.values() for each in notifier.reported_events)}
+        if event and (self._is_incomplete or self._undelivered or event not in heard):
             self._print(event, report)
 
+    def forget_undelivered(self, memory: Memory) -> None:
+        """Or `remind` would keep a notifier quiet about a failure that it never heard of."""
+        if self._undelivered:
+            with memory:
+                for name in self._undelivered:
+                    memory.facts.get("alerts", {}).get("alerted_at", {}).pop(name, None)
+                memory.save()
+
     def _print(self, event: str, report: Report) -> None:
-        notice = write_notice(event, occasion_of(report, self._user, self._node), Notifier(subject=self._subject))
+        notice = write_notice(event, occasion_of(report, self._user, self._node), Notifier())
         notice.output = report["output"]
         with suppress(OSError, AttributeError):  # stdout may be closed
             sys.stdout.buffer.write(f"{notice.subject}\n\n{notice.text()}\n".encode())
@@ -72,7 +81,7 @@ class Teller:
         if options.mail:
             mail = Mail(to=read_addresses(options.mail))
             # As the bash wrapper did: a job that is well again stays silent.
-            self._notifiers["by mail"] = Notifier(mail=mail, on=("failure", "missed"), subject=self._subject)
+            self._notifiers["by mail"] = Notifier(mail=mail, on=("failure", "missed"))
 
     def _add_from_config(self, options: Options) -> None:
         settings = load_settings(options.config)
@@ -80,7 +89,6 @@ class Teller:
         wanted = options.notify or settings.defaults.config.notify
         for number, each in enumerate(wanted):
             if notifier := settings.notifiers.get(each) if isinstance(each, str) else each:
-                notifier = msgspec.structs.replace(notifier, subject=self._subject or notifier.subject)
                 self._notifiers[f"'{each}'" if isinstance(each, str) else f"{notifier.kind} {number + 1}"] = notifier
         if unknown := [name for name in options.notify if name not in settings.notifiers]:
             raise Refused(f"{settings.path} has no notifier '{unknown[0]}'")

@@ -104,3 +104,17 @@ def test_bad_notifiers_are_load_errors(site, notify, said):
             "lint", site.write("job", f"steps: {{s: {{action: {{const: 1}}}}}}\nconfig: {{notify: {notify}}}")
         ).stderr
     )
+
+
+def test_two_notifiers_in_place_may_share_a_destination(site, web):
+    hook = f"url: 'json://{web.address}'"
+    start(
+        site,
+        web,
+        "",
+        "{apicall: 'false'}",
+        f"notify: [{{{hook}, subject: first}}, {{{hook}, subject: louder, after-failures: 2}}]",
+    )
+    for _ in range(2):
+        site.wait(site.execute("job"))
+    assert sorted(heard(site, web)) == ["first", "first", "louder"]

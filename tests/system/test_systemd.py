@@ -44,7 +44,12 @@ def test_a_timer_fires_a_procedure_and_prometheus_sees_its_success(host):
     assert query("node_textfile_scrape_error") == ["0"]
     assert host.json("status")["scheduler"] == "systemd"
     assert host.sh("systemctl show -P LastTriggerUSec checkerd-pulse.timer") not in ("", "n/a")
-    assert host.run("cat /var/lib/prometheus/node-exporter/checkerd*.prom | promtool check metrics").stderr == ""
+    assert (
+        host.sh(
+            'for file in /var/lib/prometheus/node-exporter/checkerd*.prom; do promtool check metrics <"$file" 2>&1; done'
+        )
+        == ""
+    )
     host.sh("systemctl stop prometheus prometheus-node-exporter")
 
 
@@ -273,3 +278,21 @@ def test_the_wrapper_under_real_cron_as_an_ordinary_user(host):
     metrics = host.sh("cat /var/lib/prometheus/node-exporter/checkerd-wrap-*.prom")
     assert 'checkerd_procedure_last_run_success{procedure="quiet",runner="wrap",user="worker"} 1' in metrics
     assert "belong to worker" in host.run("checker task logs quiet").stderr
+
+
+def test_the_wrapper_for_a_user_with_no_home_and_python_variables_of_their_own(host):
+    job = "runuser -u www-data -- env -i PATH=/usr/local/bin:/usr/bin HOME=/nonexistent PYTHONHOME=/opt/none checker-wrap --lock --name site"
+    done = host.run(f"{job} sh -c 'echo $PYTHONHOME'")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert host.sh("cat /var/tmp/checkerd-33/log/site/stdout") == "/opt/none"
+    assert "2 failures in a row" in [host.run(f"{job} false") for _ in range(2)][1].stdout
+
+
+def test_a_users_own_notifiers_work_beside_the_systems_daemon(host):
+    host.sh("useradd -m owner; runuser -u owner -- mkdir -p /home/owner/.config/checkerd /home/owner/bin")
+    host.write("/home/owner/.config/checkerd/checkerd.yaml", "notifiers: {mine: {mail: me@example.com}}")
+    host.write("/home/owner/bin/sendmail", "#!/bin/sh\ncat >>/home/owner/mailbox\n")
+    host.sh("chmod 755 /home/owner/bin/sendmail")
+    done = host.run("runuser -l owner -c 'PATH=~/bin:$PATH checker-wrap --notify mine false'")
+    assert (done.stdout, done.stderr, host.statuses("false")) == ("", "", ["ERROR"])
+    assert "To: me@example.com" in host.sh("cat /home/owner/mailbox")

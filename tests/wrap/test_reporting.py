@@ -18,14 +18,19 @@ def test_the_configs_notifiers_hear_of_wrapped_jobs(site, web, has_daemon):
     )
     if has_daemon:
         site.start()
-    runs = [site.wrap("--name", "job", "seq-of", "job", "FAIL", "FAIL", "ok") for _ in range(3)]
+    runs = [
+        site.wrap("--name", "job", "--subject", "job failed badly", "seq-of", "job", "FAIL", "FAIL", "ok")
+        for _ in range(3)
+    ]
     assert [(done.stdout, done.stderr) for done in runs] == [("", "")] * 3
     until(lambda: len(web.paths) == 2)
     site.wrap("--notify", "ping", "true")
     until(lambda: web.paths == ["/hook", "/hook", "/ping/start", "/ping"])
     failure, recovery = (json.loads(request.body) for request in web.requests[:2])
     assert (
-        "job failed" in failure["title"] and "it broke" in failure["message"] and "job recovered" in recovery["title"]
+        failure["title"] == "job failed badly"
+        and "it broke" in failure["message"]
+        and "job recovered" in recovery["title"]
     )
     unknown = site.wrap("--notify", "nobody", "false")
     assert "nobody" in unknown.stderr and "false failed" in unknown.stdout
@@ -71,7 +76,7 @@ def test_report_sock_takes_nothing_but_reports_and_root_touches_no_path_in_one(s
             return json.loads(connection.readline())
 
     def report(**changes):
-        nulls = dict.fromkeys(("error", "duration", "missed_because", "next_run", "notify"))
+        nulls = dict.fromkeys(("error", "duration", "missed_because", "next_run", "notify", "subject"))
         fields = {
             "task": str(uuid.uuid4()),
             "name": "x",
@@ -84,6 +89,7 @@ def test_report_sock_takes_nothing_but_reports_and_root_touches_no_path_in_one(s
         fields |= {
             "log_dir": str(site.root / "precious"),
             "has_output": False,
+            "is_count_kept": True,
             "output": {},
             "failures_before": 0,
             "series": {},
@@ -103,3 +109,24 @@ def test_report_sock_takes_nothing_but_reports_and_root_touches_no_path_in_one(s
     (task,) = until(lambda: len(tasks := site.tasks()) == 1 and tasks)
     assert "error" in send(report(task=task["task_uuid"]))
     assert (task["user"], site.marks, (site.root / "precious").exists()) == (USER, [], True)
+
+
+def test_a_failure_that_was_not_delivered_does_not_start_the_silence_of_remind(site, web):
+    site.configure(f"defaults: {{notify: {{url: 'json://{web.address}/hook', remind: 6h}}}}")
+    web.status = 500
+    assert "false failed" in site.wrap("false").stdout
+    web.status = 200
+    assert [site.wrap("false").stdout for _ in range(2)] == ["", ""] and web.paths == ["/hook"]
+
+
+def test_after_failures_does_not_wait_for_a_count_that_cannot_be_kept(site, web):
+    site.configure(f"defaults: {{notify: {{url: 'json://{web.address}/hook', after-failures: 3}}}}")
+    (site.root / "state").mkdir()
+    (site.root / "state/wrap").write_text("a file in the way")
+    site.wrap("false")
+    assert web.paths == ["/hook"]
+
+
+def test_a_notifier_that_takes_only_numbers_does_not_stand_in_for_the_report(site, web):
+    site.configure(f"defaults: {{notify: {{pushgateway: 'http://{web.address}'}}}}")
+    assert "false failed" in site.wrap("false").stdout and len(web.paths) == 1

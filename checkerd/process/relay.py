@@ -1,0 +1,30 @@
+"""Splits a process in two: the child does the work, and the parent stands in for it to whoever started it."""
+
+import os
+import signal
+from collections.abc import Collection
+from contextlib import suppress
+
+from checkerd.process import tree
+
+
+def fork_and_relay(passed_on: Collection[int]) -> int | None:
+    """None in the child. The parent passes those signals on, reaps any child of its own, and gives the exit status."""
+    awaited = {*passed_on, signal.SIGCHLD}
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it came ignored, there would be no status to wait for
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    if (child := os.fork()) == 0:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        return None
+    while (status := reap_children().get(child)) is None:
+        if (number := signal.sigwait(awaited)) != signal.SIGCHLD:
+            tree.send(child, number)
+    return status if status >= 0 else 128 - status
+
+
+def reap_children() -> dict[int, int]:
+    ended = {}
+    with suppress(ChildProcessError):
+        while (child := os.waitpid(-1, os.WNOHANG))[0]:
+            ended[child[0]] = os.waitstatus_to_exitcode(child[1])
+    return ended
