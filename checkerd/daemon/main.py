@@ -38,6 +38,8 @@ def main(config: str | None) -> None:
 def _serve(config: str | None) -> None:
     # Nothing made while starting is garbage, and looking for some doubles the time with thousands of procedures.
     gc.disable()
+    # Where rich is installed structlog loads it, for tracebacks that are never drawn here: 5 MiB and 40 ms.
+    sys.modules["rich"] = None  # type: ignore[assignment]
     import anyio
 
     from checkerd.daemon.daemon import Daemon
