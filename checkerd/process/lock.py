@@ -4,8 +4,8 @@ import fcntl
 import os
 import re
 import time
+from _blake2 import blake2b  # hashlib would load OpenSSL too, a tenth of the wrapper's start-up
 from contextlib import suppress
-from hashlib import blake2b
 
 _OVERDUE_AFTER = 3600
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from hashlib import blake2b
+from _blake2 import blake2b
 
 from checkerd import __version__
 from checkerd.errors import Refused, suggestion
