@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import socket
+import subprocess  # noqa: F401  (loaded once here, and never from files that an upgrade has since replaced)
 import sys
 
 from checkerd.process.kernel import set_process_name
@@ -24,6 +25,7 @@ def main() -> None:
     while listeners := socket.recv_fds(owner, 1, 1)[1]:
         if os.fork() == 0:
             owner.close()
+            os.set_inheritable(listeners[0], False)
             Supervisor(socket.socket(fileno=listeners[0]), receipts, outlives_owner=mode == "outlive").serve()
             os._exit(0)
         os.close(listeners[0])
