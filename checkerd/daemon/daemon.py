@@ -42,6 +42,7 @@ from checkerd.schedule.internal import InternalScheduler
 from checkerd.schedule.scheduler import Scheduler
 from checkerd.schedule.systemd import Manager
 from checkerd.schedule.timers import Timers
+from checkerd.store.database import StoreError
 from checkerd.store.store import Store
 
 _STOP_LIMIT = 10.0
@@ -152,6 +153,8 @@ class Daemon:
                 self._scheduler.follow_file(name)
         await resume_runs(self._runner)
         self._scheduler.run_boot_schedules()
+        with suppress(StoreError):  # it shows as a fault
+            await self._context.store.commit(patient=False)
         for listener in self._listeners:
             await listener.open()
             self._group.start_soon(listener.keep_open)

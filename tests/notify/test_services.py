@@ -101,7 +101,7 @@ def zabbix(site):
         "DBName": folder / "zabbix.db",
         "PidFile": folder / "zabbix.pid",
         "LogType": "console",
-        "SocketDir": "/tmp",
+        "SocketDir": ".",
     }
     settings |= dict.fromkeys(
         ("StartPollers", "StartPollersUnreachable", "StartPingers", "StartDiscoverers", "StartHTTPPollers"), 0
@@ -110,7 +110,9 @@ def zabbix(site):
     (folder / "agent.conf").write_text(f"ServerActive=127.0.0.1:{port}\nHostname=web-1\n")
 
     def start():
-        proxy = subprocess.Popen([ZABBIX_PROXY, "-f", "-c", folder / "proxy.conf"], stdout=subprocess.PIPE, text=True)
+        proxy = subprocess.Popen(
+            [ZABBIX_PROXY, "-f", "-c", folder / "proxy.conf"], cwd=folder, stdout=subprocess.PIPE, text=True
+        )
         next(line for line in proxy.stdout if "[trapper #1]" in line)
         return proxy
 
