@@ -94,10 +94,10 @@ def control_sockets(option: str | None) -> list[str]:
     return [f"{folder}/control.sock" for folder in runtime_dirs(option, read_places(option))]
 
 
-def has_notifiers(option: str | None) -> bool:
-    """Whether the config is worth loading for them."""
+def config_mentions(option: str | None, word: bytes) -> bool:
+    """Whether the whole config is worth loading for that."""
     try:
-        return b"notif" in _without_comments(config_source(*config_path(option))).lower()
+        return word in _without_comments(config_source(*config_path(option))).lower()
     except Refused:
         return False
 

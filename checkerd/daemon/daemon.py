@@ -46,7 +46,7 @@ from checkerd.store.database import StoreError
 from checkerd.store.store import Store
 
 _STOP_LIMIT = 10.0
-# The default of 700 has a burst of runs spend a tenth of its time looking for garbage.
+# With the default of 700, a burst of runs would keep stopping to look for garbage.
 _YOUNG_OBJECTS = 20_000
 
 

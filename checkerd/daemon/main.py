@@ -36,9 +36,9 @@ def main(config: str | None) -> None:
 
 
 def _serve(config: str | None) -> None:
-    # Nothing made while starting is garbage, and looking for some doubles the time with thousands of procedures.
+    # Little that is made while starting is garbage, so looking for it among thousands of procedures is time lost.
     gc.disable()
-    # Where rich is installed structlog loads it, for tracebacks that are never drawn here: 5 MiB and 40 ms.
+    # Where rich is installed structlog loads it, for tracebacks that are never drawn here. That costs megabytes.
     sys.modules["rich"] = None  # type: ignore[assignment]
     import anyio
 

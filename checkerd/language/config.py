@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 from yaml import MappingNode, Node
 
-from checkerd.language import shapes
+from checkerd.language import KEPT_DAYS, KEPT_RUNS, shapes
 from checkerd.language.calendar import read_calendar_text
 from checkerd.language.document import Document
 from checkerd.language.notifiers import Notifier, notifier_or_name
@@ -43,8 +43,8 @@ def _lock(reader: Reader, node: Node) -> bool | Template:
 
 
 class Keep(Section, frozen=True, kw_only=True):
-    runs: Annotated[int, shapes.count] = 200
-    days: Annotated[float, shapes.amount] = 30
+    runs: Annotated[int, shapes.count] = KEPT_RUNS
+    days: Annotated[float, shapes.amount] = KEPT_DAYS
 
     def oldest_kept(self) -> float:
         return max(time.time() - self.days * 86400, 0)

@@ -36,7 +36,7 @@ class ProcedureFigures(NamedTuple):
 
 
 def procedures_text(procedures: Iterable[ProcedureFigures]) -> bytes:
-    # By hand: the client library needs ten times as long per sample, and these are rewritten all day.
+    # By hand: importing the client library would more than double the wrapper's start-up.
     lines: dict[str, list[str]] = {family: [] for family in _PROCEDURE_FAMILIES}
     for procedure in procedures:
         for family, labels, value in _samples(procedure):

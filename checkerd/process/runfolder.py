@@ -1,11 +1,10 @@
 """The folder that holds one run's `stdout`, `stderr` and `events.jsonl`."""
 
-import json
 import os
 import re
 import time
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 
 EVENTS = "events.jsonl"
 FAILED = ("ERROR", "TIMEOUT")
@@ -93,32 +92,34 @@ def output_tails(path: str, lines: int = 10_000) -> dict[str, str]:
 
 
 def remove_run_folder(path: str) -> None:
-    import shutil
-
     with suppress(FileNotFoundError, NotADirectoryError):
-        shutil.rmtree(path)
+        for name in os.listdir(path):
+            os.unlink(f"{path}/{name}")
+        os.rmdir(path)
 
 
 def prune_run_folders(parent: str, runner: str, runs: int, oldest: float) -> None:
     """For a runner that has no database. Its latest success and failure stay, and so does any run under way."""
     with suppress(OSError):
-        names = list(filter(_FOLDER_NAME.fullmatch, os.listdir(parent)))
-        if len(names) <= runs and min(names, default="~") >= _stamp(oldest):
+        names, too_old = list(filter(_FOLDER_NAME.fullmatch, os.listdir(parent))), _stamp(oldest)
+        if len(names) <= runs and min(names, default="~") >= too_old:
             return
-        ours = [(*ends, name) for name in names if (ends := _ends_of(f"{parent}/{name}", runner))]
-        unseen = [{"SUCCESS"}, set(FAILED)]
-        for number, (_, status, name) in enumerate(sorted(ours, reverse=True)):
-            if any(status in kind for kind in unseen):
-                unseen = [kind for kind in unseen if status not in kind]
-            elif name < _stamp(oldest) or (status and number >= runs):
+        # A name has the time only to the second.
+        names.sort(key=lambda name: (name[: len(too_old)], os.stat(f"{parent}/{name}").st_mtime_ns), reverse=True)
+        ending = cache(lambda name: _ending_of(f"{parent}/{name}", runner))
+        for number, name in enumerate(names):
+            if (number < runs and name >= too_old) or ending(name) is None:
+                continue
+            alike = FAILED if ending(name) in FAILED else ("SUCCESS",)
+            is_latest = ending(name) in alike and not any(ending(newer) in alike for newer in names[:number])
+            if not is_latest and (ending(name) or name < too_old):
                 remove_run_folder(f"{parent}/{name}")
 
 
-def _ends_of(path: str, runner: str) -> tuple[str, str] | None:
-    """When it started, and how it ended if it has. None if it is another runner's."""
-    with suppress(OSError, ValueError), open(f"{path}/{EVENTS}", "rb") as file:
-        if (first := json.loads(file.readline())).get("runner") == runner:
+def _ending_of(path: str, runner: str) -> str | None:
+    """Its status, which is empty if it has not ended. None if it is another runner's."""
+    with suppress(OSError), open(f"{path}/{EVENTS}", "rb") as file:
+        if f'"runner":"{runner}"'.encode() in file.readline():
             file.seek(max(file.seek(0, os.SEEK_END) - 65536, 0))
-            ending = re.search(rb'"event":"end","status":"([A-Z]+)"', file.read())
-            return first["time"], ending[1].decode() if ending else ""
+            return file.read().partition(b'"event":"end","status":"')[2].partition(b'"')[0].decode()
     return None

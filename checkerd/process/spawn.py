@@ -32,7 +32,7 @@ def spawn(order: Order, stdout: int, stderr: int) -> int:
         options["env"] = options["env"] | {os.fsencode(name): os.fsencode(value) for name, value in added.items()}
         if order["user"] or order["workdir"] or "PATH" in added:
             return _spawn_with_options(argv, stdout, stderr, options)
-        # The usual case needs only what posix_spawn has, which takes a fifth less time.
+        # The usual case needs only what posix_spawn has, which does less work.
         outputs = [(os.POSIX_SPAWN_DUP2, stdout, 1), (os.POSIX_SPAWN_DUP2, stderr, 2)]
         return os.posix_spawnp(
             argv[0], argv, options["env"], file_actions=outputs, setsid=True, setsigdef=_IGNORED_BY_PYTHON

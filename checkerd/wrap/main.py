@@ -7,8 +7,9 @@ import time
 from contextlib import suppress
 from typing import NoReturn
 
-from checkerd.config.places import Places, default_places, read_places
+from checkerd.config.places import Places, config_mentions, default_places, read_places
 from checkerd.errors import Refused
+from checkerd.language import KEPT_DAYS, KEPT_RUNS
 from checkerd.process.kernel import set_process_name
 from checkerd.process.lock import FileLock, holder_of, lock_path, overdue_holder
 from checkerd.process.relay import fork_and_relay
@@ -25,9 +26,6 @@ from checkerd.wrap.job import PASSED_ON, Job
 from checkerd.wrap.options import Help, Options
 from checkerd.wrap.reporter import Reporter
 from checkerd.wrap.trouble import say, tolerating
-
-_KEPT_RUNS = 200
-_KEPT_SECONDS = 30 * 86400
 
 
 def main() -> NoReturn:
@@ -84,8 +82,19 @@ def _wrap(options: Options) -> int:
         seconds=job.outcome.get("seconds"),
     )
     reporter.report(job.status, log_dir, job.error, job.outcome)
-    prune_run_folders(os.path.dirname(log_dir), "wrap", _KEPT_RUNS, time.time() - _KEPT_SECONDS)
+    with tolerating("prune old logs"):
+        prune_run_folders(os.path.dirname(log_dir), "wrap", *_what_to_keep(options))
     return job.exit_status
+
+
+def _what_to_keep(options: Options) -> tuple[int, float]:
+    """How many runs, and since when."""
+    if not config_mentions(options.config, b"keep"):
+        return KEPT_RUNS, time.time() - KEPT_DAYS * 86400
+    from checkerd.config.settings import load_settings
+
+    keep = load_settings(options.config).defaults.config.keeping
+    return keep.runs, keep.oldest_kept()
 
 
 class _LockHeld(Exception):

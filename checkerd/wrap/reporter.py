@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from checkerd.config.places import Places, has_notifiers, runtime_dirs
+from checkerd.config.places import Places, config_mentions, runtime_dirs
 from checkerd.control.report import Report, write_metrics
 from checkerd.metrics.series import LastRun, Series, count, note_run
 from checkerd.process.order import Outcome
@@ -34,7 +34,7 @@ class Reporter:
         self._sockets = list(
             filter(os.path.exists, (f"{folder}/report.sock" for folder in runtime_dirs(options.config, places)))
         )
-        self._has_notifiers = has_notifiers(options.config)
+        self._has_notifiers = config_mentions(options.config, b"notif")
 
     def report(
         self,

@@ -42,6 +42,8 @@ def startup_table(folder):
         ),
     ]
     print("\n| program | time | times `python -c pass` | target |\n|---|---|---|---|")
+    for _ in range(200):  # so that every timed run also has an old one to prune
+        subprocess.run([*ordinary, *wrap], env=home, check=True)
     with running(daemon):
         for work, launcher, words, env, target in rows:
             launch = seconds([*launcher, "/bin/true"], env) - seconds(["/bin/true"], env) if launcher else 0
