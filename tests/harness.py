@@ -159,9 +159,12 @@ class Site:
 
     def metrics(self):
         """Values by name and labels, without the common prefix and the runner label."""
-        found = {}
+        found, texts = {}, []
         for path in (self.root / "prom").glob("checkerd*.prom"):
-            for family in text_string_to_metric_families(path.read_text()):
+            with suppress(FileNotFoundError):
+                texts.append(path.read_text())
+        for text in texts:
+            for family in text_string_to_metric_families(text):
                 for sample in family.samples:
                     labels = tuple(value for key, value in sample.labels.items() if key != "runner")
                     key = (sample.name.removeprefix("checkerd_").removeprefix("procedure_"), *labels)

@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import time
 
 import pytest
@@ -35,7 +36,7 @@ def test_which_runs_are_told_of(site, web, notifier, outcomes, events):
         site.wait(site.execute("job"))
         if number == 0:
             heard(site, web)
-            site.restart()
+            site.restart(signal.SIGTERM)
     assert heard(site, web) == events
 
 

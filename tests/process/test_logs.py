@@ -1,6 +1,7 @@
 import json
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -31,13 +32,10 @@ def test_memory_stays_flat_under_a_large_output(site):
     site.start()
     site.execute("main")
     site.reach_gate("g")
-    statuses = [Path(f"/proc/{pid}/status") for pid in site.processes()]
-    peaks = [
-        int(peak)
-        for status in statuses
-        if status.exists()
-        for peak in re.findall(r"VmHWM:\s+(\d+)", status.read_text())
-    ]
+    peaks = []
+    for pid in site.processes():
+        with suppress(OSError):  # the gate's own short-lived children
+            peaks += map(int, re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text()))
     assert max(peaks) < 100 << 10
     (site.root / "log/main/latest/stdout").unlink()
 

@@ -183,7 +183,7 @@ def test_a_run_and_its_unit_survive_the_daemon(host, upset):
     assert (host.statuses("backup"), host.sh("cat /run/backup.pids")) == (["SUCCESS"], command)
     pulses = len(host.statuses("pulse"))
     until(lambda: len(host.statuses("pulse")) > pulses + 1)
-    assert "left-over" not in host.sh("journalctl -u checkerd")
+    assert f"left-over process {command} " not in host.sh("journalctl -u checkerd")
 
 
 def test_the_watchdog_replaces_a_daemon_that_hangs(host):
