@@ -21,7 +21,8 @@ def measure(row, contender):
 def main(chosen):
     if unknown := set(chosen) - set(names := [*(row.name for row in ROWS), "startup", "crash"]):
         sys.exit(f"unknown row {unknown.pop()}; choose from: {' '.join(names)}")
-    print("| work | checkerd | cronstable | floor | times better | target |\n|---|---|---|---|---|---|")
+    if not chosen or set(chosen) - {"startup", "crash"}:
+        print("| work | checkerd | cronstable | floor | times better | target |\n|---|---|---|---|---|---|")
     for row in ROWS:
         if row.name in chosen or not chosen:
             ours, peer = measure(row, Checkerd), measure(row, Cronstable)
