@@ -107,8 +107,8 @@ class Site:
         assert "Traceback" not in str(stderr), stderr
         return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
 
-    def wrap(self, *words, stdin="", **variables):
-        words = ["checker-wrap", *map(str, words)]
+    def wrap(self, *words, stdin="", launcher=(), **variables):
+        words = [*launcher, "checker-wrap", *map(str, words)]
         done = subprocess.run(
             words, env=self.env | variables, cwd=self.root, input=stdin, capture_output=True, text=True, timeout=90
         )

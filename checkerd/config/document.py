@@ -48,11 +48,11 @@ def read_folders(path: str, source: bytes, defaults: Places) -> Places:
     try:
         document = ConfigDocument(path, source)
     except LoadError:
-        # A typo elsewhere in the file must not cut clients off from the daemon, which goes on with the old one.
-        line = re.search(rb"(?im)^runtime[-_]dir *:.*", source)
-        if not line and b"runtime" in re.sub(rb"#.*", b"", source).lower():
+        # A typo elsewhere in the file must not cut clients off from the daemon, or move a wrapped job's files.
+        lines = b"\n".join(re.findall(rb"(?im)^[a-z]+[-_]dir *:.*", source))
+        if b"runtime" not in lines.lower() and b"runtime" in re.sub(rb"#.*", b"", source).lower():
             raise
-        document = ConfigDocument(path, line[0] if line else b"")
+        document = ConfigDocument(path, lines)
     with suppress(Rejected):
         defaults = document.places(defaults)
     document.finish()

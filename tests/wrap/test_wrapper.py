@@ -160,9 +160,12 @@ def test_bad_options(site, words, said):
 def test_trouble_never_stops_the_job(site, obstacle):
     config = (site.root / "checkerd.yaml").read_text()
     (site.root / obstacle).write_text(config + "notifiers: [")
-    done = site.wrap("--lock", "sh", "-c", "mark ran; exit 5", XDG_STATE_HOME=str(site.root / "xdg"))
+    # Not as root, whose spare folders are the machine's own.
+    launcher = ["unshare", "--user", "--map-user=1000"] if os.geteuid() == 0 else []
+    words = "--lock", "sh", "-c", "mark ran; exit 5"
+    done = site.wrap(*words, launcher=launcher, XDG_STATE_HOME=str(site.root / "xdg"))
     assert (done.returncode, site.marks) == (5, ["ran"]) and "checker-wrap: cannot" in done.stderr
-    assert done.stdout.endswith("ran\n")
+    assert done.stdout.endswith("ran\n") and bool(site.metrics()) == (obstacle != "prom")
 
 
 @pytest.mark.skipif(not shutil.which("shellcheck"), reason="needs shellcheck")
