@@ -1,8 +1,6 @@
 """`checker notify test`."""
 
-import socket
 import time
-import uuid
 
 from checkerd.cli.terminal import complain, print_json
 from checkerd.config.settings import load_settings
@@ -11,6 +9,8 @@ from checkerd.errors import Refused, suggestion
 from checkerd.notify.courier import Courier
 from checkerd.notify.events import Occasion, write_notice
 from checkerd.notify.notice import DeliveryError
+from checkerd.process.runfolder import new_task_id
+from checkerd.runner.node import Node
 from checkerd.store.task import Task
 
 
@@ -19,10 +19,10 @@ def send_test(request: Request) -> int:
     if not (notifier := settings.notifiers.get(name)):
         advice = suggestion(name, settings.notifiers) or f"; define it under 'notifiers' in {settings.path}"
         raise Refused(f"unknown notifier '{name}'{advice}")
-    now, node = time.time(), settings.node.name or socket.gethostname()
+    now, node = time.time(), Node(settings).name
     task = Task(
         seq=0,
-        uuid=str(uuid.uuid4()),
+        uuid=new_task_id(),
         name=request.arguments["procedure"],
         status="SUCCESS",
         trigger="checker notify test",

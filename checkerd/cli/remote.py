@@ -1,5 +1,6 @@
 """Requests that the daemon answers."""
 
+import os
 import re
 import signal
 import sys
@@ -14,6 +15,7 @@ from checkerd.control.client import Client
 from checkerd.control.options import Request
 from checkerd.errors import Refused
 from checkerd.process.runfolder import new_task_id
+from checkerd.process.users import user_name
 
 if TYPE_CHECKING:
     from checkerd.cli.follower import Follower
@@ -88,13 +90,11 @@ def _wait(request: Request, client: Client) -> int:
 
 
 def _logs(request: Request, client: Client, paths: Sequence[str]) -> int:
-    import getpass
-
     from checkerd.cli.follower import Follower, follower_for
 
     record = client.ask("task.show", {"task": request.arguments["task"]})
     stream = request.arguments["stream"]
-    if record["user"] not in (None, getpass.getuser()):
+    if record["user"] not in (None, user_name(os.geteuid())):
         # The path is that user's word, and must not be opened with anyone else's rights.
         raise Refused(
             f"this wrapped job's logs belong to {record['user']}; read them as that user: {record['log_dir']}"

@@ -1,7 +1,6 @@
 """report.sock, open to every user. It takes a wrapped job's report, under the sender's uid, and nothing else."""
 
 import asyncio
-import pwd
 import socket
 import struct
 import time
@@ -18,6 +17,7 @@ from checkerd.daemon.alerts import Alerts
 from checkerd.daemon.log import log
 from checkerd.errors import Refused, suggestion
 from checkerd.notify.wrapped import occasion_of
+from checkerd.process.users import user_name
 from checkerd.runner.runner import Runner
 from checkerd.store.database import StoreError
 from checkerd.store.task import TASK_ID
@@ -79,7 +79,7 @@ class Reports:
         self._check(report, uid)
         if store.fault:
             raise StoreError("the daemon cannot write its database")
-        user = _user_name(uid)
+        user = user_name(uid)
         wanted = settings.defaults.config.notify if report["notify"] is None else report["notify"]
         for name in report["notify"] or ():
             if name not in settings.notifiers:
@@ -128,10 +128,3 @@ class Reports:
         if name not in jobs and len(jobs) >= _JOBS_PER_USER and uid != 0:
             raise Refused(f"this user has reported over {_JOBS_PER_USER} jobs; give them a --name that stays the same")
         jobs.add(name)
-
-
-def _user_name(uid: int) -> str:
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return str(uid)

@@ -36,6 +36,10 @@ class FileLock:
         os.close(self.descriptor)
 
 
+def task_as_holder(task_id: str) -> str:
+    return f"task {task_id} of process {os.getpid()}"
+
+
 def holder_of(path: str) -> str:
     with suppress(OSError), open(path, errors="replace") as file:
         return file.readline().strip() or "another process"

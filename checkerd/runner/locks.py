@@ -3,7 +3,7 @@
 import asyncio
 import os
 
-from checkerd.process.lock import FileLock, holder_of, lock_path, overdue_holder
+from checkerd.process.lock import FileLock, holder_of, lock_path, overdue_holder, task_as_holder
 
 _POLL_INTERVAL = 0.1
 
@@ -91,7 +91,7 @@ class Locks:
             del self._locks[key]
 
     def _take_file(self, key: str, task: str) -> FileLock | None:
-        path, holder = lock_path(self._folder, key), f"task {task} of process {os.getpid()}"
+        path, holder = lock_path(self._folder, key), task_as_holder(task)
         try:
             return FileLock.take(path, holder)
         except FileNotFoundError:

@@ -2,7 +2,6 @@
 
 import random
 import time
-import uuid
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 
@@ -13,6 +12,7 @@ from checkerd.errors import Refused
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json
 from checkerd.language.variables import default_values, public_values
+from checkerd.process.runfolder import new_task_id
 from checkerd.runner.context import Context
 from checkerd.runner.deadlock import break_deadlocks
 from checkerd.runner.identity import has_own_values, instance_of, lock_key
@@ -72,7 +72,7 @@ class Runner:
         now = time.time()
         return Task(
             seq=self.context.history.next_seq(),
-            uuid=task_id or str(uuid.uuid4()),
+            uuid=task_id or new_task_id(),
             name=procedure.name,
             status="PENDING",
             trigger=trigger,

@@ -2,7 +2,6 @@
 
 import math
 import time
-import uuid
 from typing import TYPE_CHECKING
 
 import anyio
@@ -15,6 +14,7 @@ from checkerd.engine.world import Call, Ticket
 from checkerd.language.values import Json, shorten
 from checkerd.process.kernel import boot_id
 from checkerd.process.order import Order, Outcome
+from checkerd.process.runfolder import new_task_id
 
 if TYPE_CHECKING:
     from checkerd.runner.run import Run
@@ -34,7 +34,7 @@ class RealWorld:
         await anyio.sleep(max(moment - self.now(), 0))
 
     def new_ticket(self) -> Ticket:
-        return Ticket(str(uuid.uuid4()), boot_id())
+        return Ticket(new_task_id(), boot_id())
 
     async def perform(self, call: Call, ticket: Ticket, *, resumed: bool) -> Json:
         if call.kind == "shell":

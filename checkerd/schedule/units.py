@@ -1,8 +1,9 @@
 """The text and names of generated units."""
 
 import re
-import sys
 from collections.abc import Iterable
+
+from checkerd.process.spawn import python_module
 
 TICK_SERVICE = "checkerd-tick@.service"
 _LONGEST_NAME = 200
@@ -37,7 +38,8 @@ def timer_text(procedure: str, schedule_id: str, calendar_lines: Iterable[str], 
 
 def tick_service_text(control_socket: str) -> str:
     # Only a command's arguments have their variables expanded.
-    command = f"{_quote(sys.executable)} -Pm checkerd.control.tick {_quote(control_socket).replace('$', '$$')} %i"
+    program = " ".join(map(_quote, python_module("checkerd.control.tick")))
+    command = f"{program} {_quote(control_socket).replace('$', '$$')} %i"
     return (
         "[Unit]\nDescription=Wake checkerd for schedule %i\nStartLimitIntervalSec=0\nCollectMode=inactive-or-failed\n\n"
         f"[Service]\nType=oneshot\nExecStart={command}\nLogLevelMax=notice\nSyslogLevel=warning\n"

@@ -11,7 +11,7 @@ from checkerd.config.places import Places, config_mentions, default_places, read
 from checkerd.errors import Refused
 from checkerd.language import KEPT_DAYS, KEPT_RUNS
 from checkerd.process.kernel import set_process_name
-from checkerd.process.lock import FileLock, holder_of, lock_path, overdue_holder
+from checkerd.process.lock import FileLock, holder_of, lock_path, overdue_holder, task_as_holder
 from checkerd.process.relay import fork_and_relay
 from checkerd.process.runfolder import (
     STREAMS,
@@ -113,7 +113,7 @@ def _take_lock(options: Options, places: Places, task_id: str) -> FileLock:
         os.makedirs(folder := default_places().lock_dir, 0o700, exist_ok=True)
     path = lock_path(folder, options.lock)
     script = f" for {options.script!a}" if options.script else ""
-    if lock := FileLock.take(path, f"task {task_id} of process {os.getpid()}{script}"):
+    if lock := FileLock.take(path, task_as_holder(task_id) + script):
         return lock
     held = _LockHeld(path)
     if script and " for " in held.holder and not held.holder.endswith(script):

@@ -1,11 +1,9 @@
 """Reports a run's start and end: to the daemon if there is one, and otherwise to the textfile and the notifiers."""
 
 import os
-import pwd
 import shlex
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -14,6 +12,7 @@ from checkerd.control.report import Report, write_metrics
 from checkerd.metrics.series import LastRun, Series, count, note_run
 from checkerd.process.order import Outcome
 from checkerd.process.runfolder import FAILED, output_tails
+from checkerd.process.users import user_name
 from checkerd.wrap.memory import Memory
 from checkerd.wrap.options import Options
 from checkerd.wrap.trouble import say, tolerating
@@ -28,9 +27,7 @@ class Reporter:
         self._task_id = task_id
         self._started = time.time()
         self._start_told: int | None = None
-        self._user = str(os.geteuid())
-        with suppress(KeyError):
-            self._user = pwd.getpwuid(os.geteuid()).pw_name
+        self._user = user_name(os.geteuid())
         self._sockets = list(
             filter(os.path.exists, (f"{folder}/report.sock" for folder in runtime_dirs(options.config, places)))
         )

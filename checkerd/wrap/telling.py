@@ -16,6 +16,7 @@ from checkerd.notify.courier import Courier
 from checkerd.notify.events import AlertState, notices_for, write_notice
 from checkerd.notify.notice import Notice
 from checkerd.notify.wrapped import occasion_of
+from checkerd.process.runfolder import FAILED
 from checkerd.wrap.memory import Memory
 from checkerd.wrap.options import Options
 from checkerd.wrap.trouble import tolerating
@@ -54,7 +55,7 @@ class Teller:
                 courier.deliver(self._notifiers[name].destination, notice)
                 self._undelivered.remove(name)
         courier.dismiss()
-        event = "missed" if self._is_new_miss else "failure" if report["status"] in ("ERROR", "TIMEOUT") else None
+        event = "missed" if self._is_new_miss else "failure" if report["status"] in FAILED else None
         heard = {*daemon_events, *(each for notifier in self._notifiers.values() for each in notifier.reported_events)}
         if event and (self._is_incomplete or self._undelivered or event not in heard):
             self._print(event, report)
