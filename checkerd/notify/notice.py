@@ -7,14 +7,17 @@ import msgspec
 from checkerd.language.values import Json
 
 _FEWEST_CHARACTERS = 10
+# A timeout, "too early" and "too many requests" ask for another try.
+_HTTP_REFUSALS = set(range(400, 500)) - {408, 425, 429}
 
 
 class DeliveryError(Exception):
-    """Says why, without the notifier's credentials. `is_final` says that trying again would do harm."""
+    """Says why, without the notifier's credentials. `status` is that of an HTTP answer."""
 
-    def __init__(self, problem: str, *, is_final: bool = False) -> None:
+    def __init__(self, problem: str, *, is_final: bool = False, status: int | None = None) -> None:
         super().__init__(problem)
         self.is_final = is_final
+        self.is_refusal = status in _HTTP_REFUSALS
 
 
 class Notice(msgspec.Struct, kw_only=True):
