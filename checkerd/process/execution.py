@@ -125,7 +125,7 @@ class Execution:
             return spawn(self._order, stdout, stderr)
         # A file in memory, which needs no feeding and leaves no secret on a disk.
         with open(memory_file(b"stdin"), "w+b") as stdin:
-            stdin.write(self._order["stdin"].encode())
+            stdin.write(os.fsencode(self._order["stdin"]))
             stdin.seek(0)
             return spawn(self._order, stdout, stderr, stdin.fileno())
 

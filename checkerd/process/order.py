@@ -1,6 +1,7 @@
 """What a supervisor is asked to do, and what came of it.
 
 Both cross from one version of checkerd to the next in an upgrade: add keys, and never change one.
+An order's text may hold the surrogates U+DC80 to U+DCFF, which stand for raw bytes, so encode it with `os.fsencode`.
 """
 
 from typing import Literal, NotRequired, TypedDict

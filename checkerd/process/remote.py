@@ -35,7 +35,7 @@ class RemoteExecution(Execution):
     """The far end says when it is ready and how the command ended, since ssh's own status cannot tell those apart."""
 
     def __init__(self, order: Order, watch: Watch, capture: Callable[[bytes], None] | None) -> None:
-        self._unsent = memoryview(remote_script.script(order).encode())
+        self._unsent = memoryview(os.fsencode(remote_script.script(order)))
         self._lifeline: int | None = None
         self._is_sending = self._was_refused = False
         self._endings: list[int] = []  # one for each stream
@@ -166,7 +166,7 @@ def _local_order(order: Order) -> Order:
     if os.geteuid() == 0:
         os.chown(folder, owner, -1)
     # %C alone is the same for two aliases that reach one private address through different jump hosts.
-    alias = crc32(remote["destination"].encode())
+    alias = crc32(os.fsencode(remote["destination"]))
     options = [word for option in (*_OPTIONS, f"ControlPath={alias}-%C") for word in ("-o", option)]
     port = ["-p", str(remote["port"])] if remote["port"] else []
     local = order.copy()
