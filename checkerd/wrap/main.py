@@ -24,6 +24,7 @@ from checkerd.process.runfolder import (
 )
 from checkerd.process.utf8 import restart_in_utf8_mode
 from checkerd.wrap.job import PASSED_ON, Job
+from checkerd.wrap.naming import distinct_name
 from checkerd.wrap.options import Help, Options
 from checkerd.wrap.reporter import Reporter
 from checkerd.wrap.trouble import say, tolerating
@@ -52,6 +53,8 @@ def _wrap(options: Options) -> int:
     least, most = options.start_delay
     if most:
         time.sleep(least + (most - least) * int.from_bytes(os.urandom(4)) / 2**32)
+    with tolerating("tell this script from others of its name"):
+        options.name = distinct_name(options, places.wrap_dir)
     # The work goes on in a child, so that `kill -9` of the wrapper leaves the lock, timeout and report in force.
     if (status := fork_and_relay(PASSED_ON)) is not None:
         return status
@@ -115,13 +118,9 @@ def _take_lock(options: Options, places: Places, task_id: str) -> FileLock:
     if not os.access(folder, os.W_OK):
         os.makedirs(folder := default_places().lock_dir, 0o700, exist_ok=True)
     path = lock_path(folder, options.lock)
-    script = f" for {options.script!a}" if options.script else ""
-    if lock := FileLock.take(path, task_as_holder(task_id) + script):
+    if lock := FileLock.take(path, task_as_holder(task_id)):
         return lock
-    held = _LockHeld(path)
-    if script and " for " in held.holder and not held.holder.endswith(script):
-        say(f"skipped: another script called {options.name} has the lock ({held.holder}); give each its own --name")
-    raise held
+    raise _LockHeld(path)
 
 
 def _make_log_folder(parent: str, task_id: str) -> str:

@@ -33,11 +33,14 @@ class Memory:
             os.close(self._guard)
             self._guard = None
 
-    def save(self) -> bool:
+    def save(self, *, sync: bool = False) -> bool:
         if self._guard is not None:
             with tolerating("keep the job's totals"):
                 with open(f"{self._path}.new", "wb") as new:
                     new.write(json.dumps(self.facts).encode())
+                    if sync:
+                        new.flush()
+                        os.fsync(new.fileno())
                 os.rename(f"{self._path}.new", f"{self._path}.json")
                 return True
         return False

@@ -44,6 +44,7 @@ _VARIABLES = {
     "subject": "REPORT_SUBJ",
     "zabbix-item": "ZABBIX_ITEM",
 }
+_IN_TEMPLATE = "CHECKER_WRAP_INSIDE"
 _SWITCHES = ("lock", "exit-zero")
 _OPTIONS = [line.split()[0][2:] for line in USAGE.splitlines() if line.startswith("  --")]
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -64,24 +65,23 @@ class Options:
             raise Refused("a command is missing; see checker-wrap --help")
         get = self._given.get
         self.name = _checked_name(get("name") or _name_of(self.command))
-        is_named_for_its_path = (
-            len(self.command) == 1 and "/" in self.command[0] and not get("name") and not get("lock-name")
-        )
-        self.script = (
-            os.path.normpath(os.path.join(os.environ.get("PWD", ""), self.command[0]))
-            if is_named_for_its_path
-            else None
-        )
+        # checker-wrap.sh gives --name too, but makes it from the file's name, as the default is made.
+        self.template_script = self.command[1] if self.command[1:2] == [os.environ.get(_IN_TEMPLATE)] else None
+        self.name_is_chosen = bool(get("name")) and not self.template_script
         self.timeout = self._duration("timeout", "8h") or None
         self.kill_after = self._duration("kill-after", "60")
         self.start_delay = self._range()
-        self.lock = f"name:{get('lock-name')}" if get("lock-name") else f"wrap:{self.name}" if get("lock") else None
         self.tail = self._tail()
         self.exit_zero = "exit-zero" in self._given
         self.log_dir, self.mail, self.subject, self.zabbix_item = map(
             get, ("log-dir", "mail", "subject", "zabbix-item")
         )
         self.marker, self.on_exit, self.schedule, self.config = map(get, ("marker", "on-exit", "schedule", "config"))
+
+    @property
+    def lock(self) -> str | None:
+        shared = self._given.get("lock-name")
+        return f"name:{shared}" if shared else f"wrap:{self.name}" if "lock" in self._given else None
 
     def _take_options(self, words: list[str]) -> list[str]:
         while words and words[0].startswith("-"):

@@ -198,17 +198,6 @@ def test_killing_the_wrapper_leaves_the_lock_and_the_report_in_force(site):
     assert "exited with status 4" in wrapper.stdout.read() and site.marks == ["g"]
 
 
-def test_a_skip_for_another_script_of_the_same_name_is_not_silent(site):
-    for folder in "ab":
-        (site.root / folder).mkdir()
-        (site.root / folder / "cron.sh").write_text("#!/bin/sh\nexec gate g\n")
-        (site.root / folder / "cron.sh").chmod(0o755)
-    start(site, "--lock", site.root / "a/cron.sh")
-    site.reach_gate("g")
-    assert site.wrap("--lock", site.root / "a/cron.sh").stderr == ""
-    assert "its own --name" in site.wrap("--lock", site.root / "b/cron.sh").stderr
-
-
 def test_a_subject_in_another_encoding_costs_no_report(site, mailbox):
     site.wrap("sh", "-c", "echo the evidence; exit 1", REPORT_MAIL="ops@example.com", REPORT_SUBJ="\udcd3\udcc2")
     assert "\nthe evidence\n" in mailbox()
