@@ -10,6 +10,7 @@ from typing import NoReturn
 from checkerd.config.places import Places, config_mentions, default_places, read_places
 from checkerd.errors import Refused
 from checkerd.language import KEPT_DAYS, KEPT_RUNS
+from checkerd.process.clock import confirmed_time_in, days_before
 from checkerd.process.kernel import set_process_name
 from checkerd.process.lock import FileLock, holder_of, lock_path, overdue_holder, task_as_holder
 from checkerd.process.relay import fork_and_relay
@@ -89,18 +90,19 @@ def _wrap(options: Options) -> int:
     )
     reporter.report(job.status, log_dir, job.error, job.outcome)
     with tolerating("prune old logs"):
-        prune_run_folders(os.path.dirname(log_dir), "wrap", *_what_to_keep(options))
+        (runs, days), parent = _what_to_keep(options), os.path.dirname(log_dir)
+        prune_run_folders(parent, "wrap", runs, days_before(confirmed_time_in(parent), days))
     return job.exit_status
 
 
 def _what_to_keep(options: Options) -> tuple[int, float]:
-    """How many runs, and since when."""
+    """How many runs, and of how many days."""
     if not config_mentions(options.config, b"keep"):
-        return KEPT_RUNS, time.time() - KEPT_DAYS * 86400
+        return KEPT_RUNS, KEPT_DAYS
     from checkerd.config.settings import load_settings
 
     keep = load_settings(options.config).defaults.config.keeping
-    return keep.runs, keep.oldest_kept()
+    return keep.runs, keep.days
 
 
 class _LockHeld(Exception):
