@@ -50,9 +50,9 @@ def _script_of(options: Options) -> str | None:
     if not arguments:
         return program if "/" in program else _on_path(program)
     # The name has a hash of the words, so only the working folder or PATH can give them a second meaning.
-    if "/" in program and not os.path.isabs(program):
-        return program
     is_interpreted = _is_interpreter(program)
+    if "/" in program and not os.path.isabs(program) and not is_interpreted:
+        return program
     for argument in filter(str.strip, arguments):
         word = argument if os.path.isfile(argument) else argument.split()[0]  # as in sh -c './job >log'
         if _is_interpreter(word):
@@ -107,7 +107,7 @@ def _is_gone(path: str) -> bool:
 
 
 def _common_ending(one: str, other: str) -> int:
-    return len(os.path.commonprefix([one.split("/")[::-1], other.split("/")[::-1]]))
+    return len(os.path.commonpath([one[::-1], other[::-1]]))
 
 
 def _unused_name(plain: str, path: str, scripts: dict[str, str]) -> str:

@@ -29,6 +29,7 @@ def runs(site):
         "checker-wrap --lock $SITE/{}/backup",
         "cd {} && checker-wrap --lock ./backup --full",
         "cd {} && checker-wrap --lock nice bash backup",
+        "cd {} && ln -sf /bin/bash . && checker-wrap --lock ./bash backup",
         "cd {} && checker-wrap --lock sh -c './backup 2>&1'",
         "PATH=$SITE/{}:$PATH checker-wrap --lock backup --full",
         "SET_EXECUTION_LOCK=yes {}/template/backup",
@@ -49,7 +50,8 @@ def test_two_scripts_of_one_name_share_no_lock_logs_or_metrics(site, line):
 
 def test_namesakes_that_start_at_once_each_keep_one_name(site):
     paths = [script(site, f"{folder}/backup", f"echo {folder}") for folder in "abc"]
-    assert not any([each.wait() for each in [shell(site, f"checker-wrap {path}") for path in paths * 2]])
+    started = [shell(site, f"checker-wrap {path}") for path in paths * 2]
+    assert [each.wait() for each in started] == [0] * 6
     logs = {job.name: [log.read_text() for log in job.glob("2*/stdout")] for job in site.root.glob("log/*")}
     assert sorted(logs.values()) == [["a\n"] * 2, ["b\n"] * 2, ["c\n"] * 2] and "backup" in logs
 
