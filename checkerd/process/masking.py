@@ -1,15 +1,18 @@
-"""Finds secrets in text, also where JSON, a URL or a shell has quoted some of their characters."""
+"""Finds secrets in text, also where some of their characters are quoted, or have colour codes between them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
 from checkerd.process.rewriter import Rewriter
+from checkerd.process.unseen import views_of
 
 MASK = "***"
 _NEVER_QUOTED = re.compile("[A-Za-z0-9]+")
 _PIECE = re.compile(r"([A-Za-z0-9]+)|(\\+)|(.)", re.DOTALL)
 _LONGEST_QUOTING = 40  # of one character, in bytes
+_MOST_UNSEEN = 1 << 16  # bytes within one secret
+_COLOUR = re.compile(rb"\x1b\[[0-9;:]*m")
 _ESCAPE = r"\\{1,8}"  # doubled by each level of quoting
 _OWN_SPELLINGS = {
     " ": [r"\+"],
@@ -40,20 +43,30 @@ class Masker:
             for secret in sorted(secrets, key=len, reverse=True)
         }
 
+        self._longest = max(
+            (len(secret) + _LONGEST_QUOTING * len(_encoded(_NEVER_QUOTED.sub("", secret))) for secret in self._anchors),
+            default=0,
+        )
+
     def mask(self, text: str) -> str:
-        data = text.encode(errors="surrogatepass")
-        pattern = self._pattern_for(data)
-        return pattern.sub(MASK.encode(), data).decode(errors="surrogatepass") if pattern else text
+        if not self._may_be_in(data := _encoded(text)):
+            return text
+        return self.rewriter().feed(data, is_last=True).decode(errors="surrogatepass")
 
     def found_in(self, text: str) -> list[str]:
-        data = text.encode(errors="surrogatepass")
-        return [secret for secret, anchor in self._anchors.items() if anchor in data and _any_of(secret).search(data)]
+        texts = [view.data for view in views_of(_encoded(text))]
+        return [
+            secret
+            for secret, anchor in self._anchors.items()
+            if any(anchor in data and _any_of(secret).search(data) for data in texts)
+        ]
 
     def rewriter(self) -> Rewriter:
-        longest = max(
-            len(secret) + _LONGEST_QUOTING * len(_NEVER_QUOTED.sub("", secret).encode()) for secret in self._anchors
-        )
-        return Rewriter(self._pattern_for, longest, lambda _: MASK.encode())
+        return _Masking(self._may_be_in, self._pattern_for, self._longest)
+
+    def _may_be_in(self, data: bytes) -> bool:
+        # Most output lacks some letter of a secret, and so needs no closer look.
+        return any(all(map(data.__contains__, anchor)) for anchor in self._anchors.values())
 
     def _pattern_for(self, data: bytes) -> re.Pattern[bytes] | None:
         # A plain search for the part that no quoting changes is many times faster than the pattern.
@@ -61,9 +74,53 @@ class Masker:
         return _any_of(*likely) if likely else None
 
 
+class _Masking(Rewriter):
+    """Searches every view of the data, so that nothing that removes what is unseen can put a secret together."""
+
+    def __init__(
+        self, may_be_in: Callable[[bytes], bool], pattern_for: Callable[[bytes], re.Pattern[bytes] | None], longest: int
+    ) -> None:
+        super().__init__(pattern_for, longest, lambda _: b"")
+        self._may_be_in = may_be_in
+
+    def _settled(self, data: bytes) -> int:
+        reach = self._longest + _MOST_UNSEEN
+        start = max(data.rfind(b"\n", -reach) + 1, len(data) - reach)
+        return start + min(view.origins([max(len(view.data) - self._longest, 0)])[0] for view in views_of(data[start:]))
+
+    def _changes(self, data: bytes, before: int) -> Iterator[tuple[int, int, bytes]]:
+        spans: list[tuple[int, int]] = []
+        for view in views_of(data) if self._may_be_in(data) else ():
+            if pattern := self._pattern_for(view.data):
+                edges = view.origins(
+                    [edge for match in pattern.finditer(view.data) for edge in (match.start(), match.end() - 1)]
+                )
+                spans += zip(edges[::2], edges[1::2], strict=True)
+        for start, last in _joined(spans):
+            if start >= before:
+                break
+            # Its colour codes stay, or a colour that ends within it would run on.
+            yield start, last + 1, b"".join([MASK.encode(), *_COLOUR.findall(data, start, last + 1)])
+
+
+def _joined(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Returns the first and last positions in order, with those that overlap made one."""
+    joined: list[tuple[int, int]] = []
+    for first, last in sorted(spans):
+        if joined and first <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(last, joined[-1][1])
+        else:
+            joined.append((first, last))
+    return joined
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
 @lru_cache(maxsize=64)
 def _any_of(*secrets: str) -> re.Pattern[bytes]:
-    return re.compile("|".join(_PIECE.sub(_spellings, secret) for secret in secrets).encode())
+    return re.compile("|".join(_PIECE.sub(_spellings, secret) for secret in secrets).encode(errors="surrogatepass"))
 
 
 def _spellings(piece: re.Match[str]) -> str:
@@ -72,7 +129,9 @@ def _spellings(piece: re.Match[str]) -> str:
         return plain
     if backslashes:
         return rf"(?:\\|%(?:25)?5[cC]){{{len(backslashes)},{8 * len(backslashes)}}}"
-    encoded, units = character.encode(), re.findall("....", character.encode("utf-16-be").hex())
+    is_raw_byte = "\udc80" <= character <= "\udcff"
+    encoded = character.encode(errors="surrogateescape") if is_raw_byte else _encoded(character)
+    units = re.findall("....", character.encode("utf-16-be", "surrogatepass").hex())
     by_code = (
         "".join(f"%(?:25)?{byte:02x}" for byte in encoded),
         f"&#(?:0{{0,3}}{ord(character)}|x0{{0,3}}{ord(character):x});",
@@ -81,4 +140,8 @@ def _spellings(piece: re.Match[str]) -> str:
     )
     literal = re.escape(character)
     spellings = [*_OWN_SPELLINGS.get(character, ()), f"(?i:{'|'.join(by_code)})", literal, _ESCAPE + literal]
+    if is_raw_byte:
+        spellings += rf"\x{encoded.hex()}", "\ufffd"
+    elif not character.isascii():
+        spellings.append(encoded.decode("latin-1"))  # from a web server that names the wrong charset
     return f"(?:{'|'.join(spellings)})"

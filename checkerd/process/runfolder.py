@@ -7,13 +7,17 @@ import time
 from contextlib import suppress
 from functools import cache, lru_cache
 
+from checkerd.process.unseen import ESCAPE_SEQUENCE
+
 EVENTS = "events.jsonl"
 FAILED = ("ERROR", "TIMEOUT")
 STREAMS = ("stdout", "stderr")
 _FOLDER_NAME = re.compile(r"[0-9]{8}T[0-9]{6}Z-[0-9a-f-]{36}")
 _TAIL_BYTES = 1 << 20
+_MOST_SEARCHED_BYTES = 8 << 20  # for the lines before a progress bar
+_CUT_MARK = "[… earlier output left out]"
 _MOST_EVENT_BYTES, _FIRST_EVENT_BYTES, _LAST_EVENT_BYTES = 32 << 20, 1 << 20, 4 << 20
-_COLOURS = r"\x1b\[[0-9;]*[mK]"
+_TO_FIRST_COLUMN = rb"\x1b\[[01]?G"
 _CONTROL_CHARACTERS = r"[\x00-\x08\x0b-\x1f\x7f]"
 
 
@@ -91,23 +95,40 @@ def has_output(path: str) -> bool:
 
 
 def output_tails(path: str, lines: int = 10_000) -> dict[str, str]:
-    """The last lines of stderr and stdout, as text that is safe to send."""
+    """Returns the last lines of stderr and stdout as text that is safe to send, under a mark if there were more."""
     tails = {}
     for stream in reversed(STREAMS):
-        with suppress(OSError), open(f"{path}/{stream}", "rb") as file:
-            start = file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-            found = file.read(_TAIL_BYTES).decode(errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
-            text = ("…" if start and len(found) <= lines else "") + "\n".join(
-                found[len(found) - min(lines, len(found)) :]
-            )
-            tails[stream] = plain_text(text)
+        with suppress(OSError):
+            tails[stream] = _tail_of(f"{path}/{stream}", lines) if lines else ""
     return tails
+
+
+def _tail_of(path: str, lines: int) -> str:
+    with open(path, "rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        for reach in (_TAIL_BYTES, _MOST_SEARCHED_BYTES):
+            start = file.seek(max(size - reach, 0))
+            data = file.read(size - start)
+            found = data.removesuffix(b"\n").rsplit(b"\n", lines)
+            tail = b"\n".join(map(_last_drawn, found[-lines:]))
+            if not start or len(found) > lines or len(tail) > len(data) // 2:
+                break
+    text = plain_text(tail[-_TAIL_BYTES:].decode(errors="replace"))
+    return f"{_CUT_MARK}\n{text}" if start or len(found) > lines or len(tail) > _TAIL_BYTES else text
+
+
+def _last_drawn(line: bytes) -> bytes:
+    """Returns the last text that a line showed, where a progress bar has drawn it again and again."""
+    drawings = re.sub(_TO_FIRST_COLUMN, b"\r", line).split(b"\r")
+    while len(drawings) > 1 and not re.sub(ESCAPE_SEQUENCE.encode(), b"", drawings[-1]).strip():
+        drawings.pop()
+    return drawings[-1]
 
 
 def plain_text(output: str) -> str:
     """Without what was meant for a terminal."""
     lines = output.replace("\r\n", "\n").replace("\r", "\n")
-    return re.sub(_CONTROL_CHARACTERS, "\ufffd", re.sub(_COLOURS, "", lines))
+    return re.sub(_CONTROL_CHARACTERS, "\ufffd", re.sub(ESCAPE_SEQUENCE, "", lines))
 
 
 def remove_run_folder(path: str) -> None:
