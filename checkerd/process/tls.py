@@ -2,28 +2,43 @@
 
 import os
 import ssl
-from collections.abc import Mapping
+import threading
+from functools import lru_cache
 
+AUTHORITY_VARIABLES = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "SSL_CERT_DIR")
 _SYSTEM_FOLDER = "/etc/ssl/certs"
+_sharing = threading.Lock()
 
 
-def client_context(environment: Mapping[str, str] = os.environ) -> ssl.SSLContext:
-    """Returns a context that accepts the certificates that curl accepts in that environment."""
-    file, folder = named_authorities(environment)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+def client_context() -> ssl.SSLContext:
+    """Returns a new context that accepts the certificates that curl accepts. Raises OSError."""
     # Not create_default_context: from Python 3.13 it refuses a CA that lacks an extension, as most private ones do.
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    usual = ssl.get_default_verify_paths()
-    if file or os.path.isfile(usual.openssl_cafile):
-        try:
-            context.load_verify_locations(file or usual.openssl_cafile)
-        except OSError as error:
-            raise OSError(f"cannot read certificates from {file or usual.openssl_cafile}: {error.strerror}") from None
-    # A Python that came with its own OpenSSL, as conda's does, would not look where an admin installs a CA.
-    context.load_verify_locations(capath=folder or f"{usual.openssl_capath}:{_SYSTEM_FOLDER}")
+    file, folders = _authorities()
+    try:
+        context.load_verify_locations(file, folders)
+    except OSError as error:
+        raise OSError(f"cannot read certificates from {file}: {error.strerror}") from None
     return context
 
 
-def named_authorities(environment: Mapping[str, str]) -> tuple[str | None, str | None]:
-    """Returns the file and the folder of certificates that variables put in place of the system's."""
-    return environment.get("SSL_CERT_FILE") or environment.get("CURL_CA_BUNDLE"), environment.get("SSL_CERT_DIR")
+def shared_context() -> ssl.SSLContext:
+    """Returns the same for callers that leave it unchanged, since making one takes longer than most requests."""
+    file, folders = _authorities()
+    with _sharing:
+        return _context_as_of(file, folders, file and os.path.exists(file) and os.stat(file).st_ctime_ns)
+
+
+@lru_cache(maxsize=1)
+def _context_as_of(*state: object) -> ssl.SSLContext:
+    return client_context()
+
+
+def _authorities() -> tuple[str | None, str]:
+    """Returns the file of trusted certificates, and the folders with colons between them."""
+    named_file, curl_file, folder = map(os.environ.get, AUTHORITY_VARIABLES)
+    usual = ssl.get_default_verify_paths()
+    file = named_file or curl_file or (usual.openssl_cafile if os.path.isfile(usual.openssl_cafile) else None)
+    # A Python that came with its own OpenSSL, as conda's does, would not look where an admin installs a CA.
+    return file, folder or f"{usual.openssl_capath}:{_SYSTEM_FOLDER}"
