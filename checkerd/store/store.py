@@ -38,6 +38,7 @@ class Store:
         self._is_busy = self._has_timer = False
         self._batches: SimpleQueue[_Batch] = SimpleQueue()
         self._write_fault: str | None = None
+        self._callback_faults: dict[str, str] = {}  # by the callback's name
         self._retry: asyncio.Task[None] | None = None
         self.outage: str | None = None
         threading.Thread(target=self._write_batches, name="store", daemon=True).start()
@@ -50,7 +51,7 @@ class Store:
         if self._write_fault and self.outage:
             self._write_fault = self.outage  # or the older words would be logged as a new fault when the outage ends
         self.outage = outage
-        self._on_fault(self.fault)
+        self._report_fault()
 
     def put(self, table: str, *row: Any) -> None:
         self._next.changes.setdefault(table, {})[row[0]] = row
@@ -61,7 +62,10 @@ class Store:
         self._commit_soon()
 
     def before_commit(self, collector: Callable[[], None]) -> None:
-        """Has `collector` put its rows at the last moment, once however often it asks."""
+        """Has `collector` put its rows at the last moment, once however often it asks.
+
+        If it raises, that shows as a fault and the commit goes on without its rows.
+        """
         self._collectors[collector] = None
         self._commit_soon()
 
@@ -109,7 +113,7 @@ class Store:
     def _begin(self) -> None:
         collectors, self._collectors = self._collectors, {}
         for collect in collectors:
-            collect()
+            self._call(collect)
         batch, self._next = self._next, _Batch()
         self._batches.put(batch)
 
@@ -125,7 +129,7 @@ class Store:
     def _end(self, batch: _Batch, fault: str | None) -> None:
         if fault != self._write_fault:
             self._write_fault = fault
-            self._on_fault(self.fault)
+            self._report_fault()
         if fault:
             self._keep_for_retry(batch, fault)
             self._retry = self._loop.create_task(self._try_again())
@@ -146,7 +150,22 @@ class Store:
         else:
             self._is_busy = False
         for action in batch.afterwards:
-            action()
+            self._call(action)
+
+    def _call(self, callback: Callable[[], object]) -> None:
+        """Calls it so that its error cannot hold up a commit. The fault lasts until it next succeeds."""
+        name = getattr(callback, "__qualname__", "a callback")
+        try:
+            callback()
+        except Exception as error:
+            self._callback_faults[name] = f"some changes could not be stored, since {name} failed: {error!r}"
+            self._report_fault()
+        else:
+            if self._callback_faults.pop(name, None):
+                self._report_fault()
+
+    def _report_fault(self) -> None:
+        self._on_fault(self.fault or next(iter(self._callback_faults.values()), None))
 
     def _keep_for_retry(self, failed: _Batch, fault: str) -> None:
         newer, self._next = self._next, failed
