@@ -5,13 +5,14 @@ from contextlib import suppress
 
 from checkerd.language.document import Document, LoadError, Rejected
 from checkerd.language.failures import ErrorType, Failure
+from checkerd.language.raw_bytes import from_bytes
 from checkerd.language.values import MAX_VALUES, Json, TooManyValues, brief, from_json, refuse_too_many_values
 
 _STARTS_LIKE_JSON = re.compile(r"\s*[{[]")
 
 
 def read_output(data: bytes, form: str | None) -> Json:
-    text = data.decode("utf-8-sig", errors="replace")
+    text = from_bytes(data).removeprefix("\ufeff")
     try:
         return _parse(text, form)
     except TooManyValues as error:

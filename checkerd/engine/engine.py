@@ -14,6 +14,7 @@ from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import Attempts, Command, Condition, Parse, Procedure, Step
 from checkerd.language.scope import Scope
 from checkerd.language.template import variables_read
+from checkerd.language.values import PlainOutput
 
 _ONCE = Attempts()
 
@@ -227,17 +228,20 @@ class Engine:
         if not state.position.command_begun:
             messages.before()
             state.position.command_begun = True
-        result = Result(None, set())
+        result = Result(None)
         if plan:
             calls = Calls(plan, attempts, messages, state, self._world, is_question=is_question)
             names_every_miss = is_question and state.position.stage == "assert" and len(plan.calls) > 1
             outputs = await calls.make(command.parallel, command.keep_going or names_every_miss)
-            texts = {
-                id(each)
-                for each in outputs
+            result = Result(plan.shape(outputs), outputs)
+            marked = [
+                PlainOutput(each)
                 if isinstance(each, str) and (command.kind != "const" or each == scope.variables["@result"])
-            }
-            result = Result(plan.shape(outputs), texts, outputs)
+                else each
+                for each in outputs
+            ]
+            if PlainOutput in map(type, marked):
+                result.marked = plan.shape(marked)
             if needs_result:
                 await self._keep(result, parse)
         state.position.has_acted |= state.position.stage == "action"

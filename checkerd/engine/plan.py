@@ -13,7 +13,7 @@ from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import Command
 from checkerd.language.scope import MAX_UNPACKED, Scope
 from checkerd.language.template import Template, unpackings_of
-from checkerd.language.values import Json, to_text
+from checkerd.language.values import Json
 
 IMMEDIATE_KINDS = ("const", "metric")
 _MAX_UNPACKED_BYTES = 128 << 20
@@ -71,10 +71,12 @@ def plan_command(
         plan.widths.append(len(scopes) if plan.unpackings else None)
         differs_by_run = any(part.differs_by_run for each in (entry, *settings) if each for part in each.expressions)
         for each in scopes:
+            env_values = {name: value.strict_text(each) for name, value in env.items()}
             call = Call(
                 command.kind,
-                entry.render(each),
-                {name: to_text(value.render(each)) for name, value in env.items()},
+                # To a shell, `env` wins over a variable of the same name.
+                entry.render(each.having(env_values) if env_values and command.kind == "shell" else each),
+                env_values,
                 _setting("workdir", workdir, each),
                 _setting("user", user, each),
                 command.timeout,
@@ -114,6 +116,6 @@ def _setting(key: str, template: Template | None, scope: Scope) -> str | None:
     if template is None:
         return None
     # Falling back to the default would run the command as root, or in the wrong folder.
-    if not (text := template.text(scope)):
+    if not (text := template.strict_text(scope)):
         raise Failure(ErrorType.TEMPLATE, f"'{key}' came out empty; give it a value")
     return text

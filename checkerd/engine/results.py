@@ -15,7 +15,7 @@ from checkerd.language.model import Condition, Expect, Parse
 from checkerd.language.reader import BUILT_IN_VARIABLES
 from checkerd.language.scalars import read_boolean
 from checkerd.language.scope import Scope
-from checkerd.language.values import ANY, Json, ValueType, brief
+from checkerd.language.values import ANY, Json, PlainOutput, ValueType, brief
 from checkerd.language.variables import Variable
 
 _ARRAY = Variable(type=ValueType("array"))
@@ -24,8 +24,22 @@ _MOST_LISTED = 100
 
 class Result(msgspec.Struct):
     value: Json
-    text_outputs: set[int]  # the ids of the strings in it that are a command's plain text
     of_each_call: list[Json] = []
+    marked: Json = None  # the value with a PlainOutput for each text that a command printed, if it has any
+
+    def select(self, filter: Expression, scope: Scope, *, for_all: bool = False) -> Json:
+        """Applies a filter to the value. Raises a ParseError if the filter reads into a command's plain text."""
+        if self.marked is None:
+            return filter.select(self.value, scope, for_all=for_all)
+        return _unmarked(filter.select(self.marked, scope, for_all=for_all))
+
+
+def _unmarked(value: Json) -> Json:
+    if isinstance(value, list):
+        return list(map(_unmarked, value))
+    if isinstance(value, dict):
+        return {key: _unmarked(item) for key, item in value.items()}
+    return str(value) if isinstance(value, PlainOutput) else value
 
 
 class Change(NamedTuple):
@@ -48,7 +62,7 @@ def misses(expectations: Iterable[Expect], result: Result, scope: Scope) -> Iter
     """What does not hold, with the value seen and the value wanted."""
     for expect in expectations:
         for each in scope.unpack(expect.unpackings):
-            seen = expect.filter.select(result.value, each, result.text_outputs, for_all=expect.op.startswith("*"))
+            seen = result.select(expect.filter, each, for_all=expect.op.startswith("*"))
             wanted = expect.value.render(each)
             if not holds(seen, expect.op, wanted):
                 subject = "the result" if expect.filter.source == "@" else expect.filter.source
@@ -81,7 +95,7 @@ def parse_changes(
         wanted = declared.get(entry.var) or Variable(type=BUILT_IN_VARIABLES[entry.var])
         values = []
         for each in seeing(entry.filter.inputs).unpack(entry.filter.unpackings):
-            selected = entry.filter.select(result.value, each, result.text_outputs)
+            selected = result.select(entry.filter, each)
             try:
                 values.append(_convert(entry, selected, wanted, scope.variables.get(entry.var, [])))
             except ValueError as error:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import jmespath
 from jmespath import exceptions
@@ -12,11 +12,12 @@ from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.functions import check_call
 from checkerd.language.interpreter import Interpreter, Node
 from checkerd.language.scope import Scope
-from checkerd.language.values import MAX_NESTING, Json, is_too_deep, shorten
+from checkerd.language.values import MAX_NESTING, Json, is_too_deep, shorten, to_text
 
 # Their first child sees the current value; the others see what it yields.
 _CHAINS = {"subexpression", "index_expression", "pipe", "projection", "filter_projection", "value_projection"}
 _MOST_COPIES = 100_000
+_ERROR_FIELDS = ("type", "message", "step")
 EVERY_VARIABLE = "@"
 _EVALUATION_ERRORS = (ValueError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
@@ -54,6 +55,17 @@ class Expression:
         """What it stands for as a template."""
         return scope.elements[self] if self.is_unpacked else self.whole(scope)
 
+    def strict_text(self, scope: Scope) -> str:
+        """Returns its text for a command. Null raises a TemplateError, but a null field of @run or @error is empty."""
+        if (value := self.value(scope)) is not None:
+            return to_text(value)
+        if self._is_built_in_field(scope):
+            return ""
+        inner = shorten(self.source.strip("{}").lstrip("*").strip())
+        fix = f"map(&not_null(@, ''), {inner})" if self.is_unpacked else f"not_null({inner}, '')"
+        problem = f"{shorten(self.source)} {'has an element that ' * self.is_unpacked}is null"
+        raise Failure(ErrorType.TEMPLATE, f"{problem}; check its spelling and value, or write {fix} for empty text")
+
     def whole(self, scope: Scope) -> Json:
         if scope.unknown and self.inputs & scope.unknown:
             return self.source
@@ -64,11 +76,11 @@ class Expression:
         except _EVALUATION_ERRORS as error:
             raise Failure(ErrorType.TEMPLATE, f"{self.source}: {shorten(str(error), 400)}") from None
 
-    def select(self, value: Json, scope: Scope, text_outputs: Collection[int], *, for_all: bool = False) -> Json:
+    def select(self, value: Json, scope: Scope, *, for_all: bool = False) -> Json:
         """Applies it as a filter. `for_all` refuses an array that is empty only because of a misspelt field."""
         if self._tree["type"] == "current":
             return value
-        interpreter = self._interpreter(scope, text_outputs)
+        interpreter = self._interpreter(scope)
         try:
             selected = interpreter.visit(self._tree, value)
             if for_all and selected == [] and interpreter.absent_field:
@@ -77,7 +89,18 @@ class Expression:
             raise Failure(ErrorType.PARSE, f"filter {self.source}: {shorten(str(error), 400)}") from None
         return selected
 
-    def _interpreter(self, scope: Scope, text_outputs: Collection[int] = ()) -> Interpreter:
+    def _is_built_in_field(self, scope: Scope) -> bool:
+        is_chain = self._tree["type"] in ("subexpression", "pipe")
+        match [(node["type"], node["value"]) for node in (self._tree["children"] if is_chain else [self._tree])]:
+            case [("variable", "@run"), ("field", name)]:
+                return name in scope.read("@run")
+            case [("variable", "@error"), ("field", name)]:
+                return name in _ERROR_FIELDS
+            case [("variable", "@error")]:
+                return True
+        return False
+
+    def _interpreter(self, scope: Scope) -> Interpreter:
         known: dict[int, Json] = {}
 
         def nested(index: int) -> Json:
@@ -85,7 +108,7 @@ class Expression:
                 known[index] = self._nested[index].value(scope)
             return known[index]
 
-        return Interpreter(scope.read, nested, text_outputs)
+        return Interpreter(scope.read, nested)
 
     def _adapt(self, node: Node, *, sees_variables: bool, depth: int, is_argument: bool = False) -> Node:
         """A copy of the library's tree, which it caches, with nodes for variables and marks."""

@@ -1,13 +1,13 @@
 """Evaluates a JMESPath tree, with nodes for variables and templates, and guards against accidental passes."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from jmespath import visitor
 
 from checkerd.language.functions import FUNCTIONS
 from checkerd.language.marks import fill, marked_number
-from checkerd.language.values import Json, brief, equal, to_text
+from checkerd.language.values import Json, PlainOutput, brief, equal, to_text
 
 Node = dict[str, Any]
 _OPTIONS = visitor.Options(custom_functions=FUNCTIONS)
@@ -15,21 +15,14 @@ _Base: Any = visitor.TreeInterpreter
 
 
 class Interpreter(_Base):  # type: ignore[misc]
-    """For one evaluation.
-
-    `text_outputs` are the ids of strings that a command printed: reading into one is an error, not null.
-    `absent_field` is left naming a field whose absence from every element emptied a projection.
-    """
+    """For one evaluation. `absent_field` is left naming a field whose absence everywhere emptied a projection."""
 
     COMPARATOR_FUNC = _Base.COMPARATOR_FUNC | {"eq": equal, "ne": lambda left, right: not equal(left, right)}
 
-    def __init__(
-        self, variable: Callable[[str], Json], nested: Callable[[int], Json], text_outputs: Collection[int] = ()
-    ) -> None:
+    def __init__(self, variable: Callable[[str], Json], nested: Callable[[int], Json]) -> None:
         super().__init__(_OPTIONS)
         self._variable = variable
         self._nested = nested
-        self._text_outputs = text_outputs
         self._missed_field: str | None = None
         self.absent_field: str | None = None
 
@@ -113,7 +106,7 @@ class Interpreter(_Base):  # type: ignore[misc]
         return self._refuse_text(self.visit(node["children"][0], value))
 
     def _refuse_text(self, value: Json) -> Json:
-        if id(value) in self._text_outputs:
+        if type(value) is PlainOutput:
             raise ValueError(f"the output is not JSON: {brief(value) if value else 'it is empty'}")
         return value
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 
 from checkerd.language.expression import Expression
+from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.scope import Scope
 from checkerd.language.values import Json, to_text
 
@@ -28,4 +29,11 @@ class Script:
         self.mentioned = {name for name in _MENTION.findall(text) if name in variables}
 
     def render(self, scope: Scope) -> Json:
-        return {"text": self.text, "env": {name: to_text(scope.read(name)) for name in self.mentioned}}
+        return {"text": self.text, "env": {name: _text_of(name, scope) for name in self.mentioned}}
+
+
+def _text_of(name: str, scope: Scope) -> str:
+    if (value := scope.read(name)) is None:
+        for_empty_text = f"""env: {{{name}: "{{{{ not_null({name}, '') }}}}"}}"""
+        raise Failure(ErrorType.TEMPLATE, f"${name} is null; give it a value, or add {for_empty_text} for empty text")
+    return to_text(value)

@@ -34,6 +34,10 @@ class Template:
     def text(self, scope: Scope) -> str:
         return "".join([part if isinstance(part, str) else to_text(part.value(scope)) for part in self.parts])
 
+    def strict_text(self, scope: Scope) -> str:
+        """Returns the text for a part of a command, where null must not become the word "null"."""
+        return "".join([part if isinstance(part, str) else part.strict_text(scope) for part in self.parts])
+
 
 class CheckedTemplate:
     """Text that `parse` reads once it is filled in, or refuses with a ValueError."""
@@ -46,7 +50,7 @@ class CheckedTemplate:
         self.expressions = template.expressions
 
     def render(self, scope: Scope) -> Json:
-        text = self.template.text(scope)
+        text = self.template.strict_text(scope)
         try:
             return self._parse(text)
         except ValueError as error:
@@ -66,6 +70,10 @@ class DataTemplate:
 
     def render(self, scope: Scope) -> Json:
         return _render(self._data, scope) if self.expressions else self._data
+
+    def strict_text(self, scope: Scope) -> str:
+        """Returns the value as JSON, in which null is at home."""
+        return to_text(self.render(scope))
 
 
 def unpackings_of(templates: Iterable[Renderable | None]) -> list[Expression]:

@@ -15,8 +15,16 @@ MAX_NESTING = 100
 MAX_VALUES = 5_000_000
 # Such as for an integer of thousands of digits.
 ENCODING_ERRORS = (ValueError, TypeError, OverflowError, RecursionError)
+
+
+class PlainOutput(str):
+    """Text that a command printed, as a filter sees it: reading a field or index of it is an error, not null."""
+
+
+PlainOutput.__name__ = "str"  # JMESPath's functions tell types by name
 _KINDS = {
     str: "string",
+    PlainOutput: "string",
     int: "number",
     float: "number",
     bool: "boolean",
@@ -28,6 +36,7 @@ _ONE_KIND_OF_BRACKET = bytes.maketrans(b"{}", b"[]")
 _OTHER_BYTES = bytes(set(range(256)) - set(b'[]{}"'))
 _OTHER_BYTES_THAN_COMMAS = _OTHER_BYTES.replace(b",", b"")
 _SLICE = 1 << 20
+_ENCODER = msgspec.json.Encoder(enc_hook=str.__str__)  # which takes a PlainOutput and nothing else
 TYPE_NAMES = ("string", "number", "boolean", "array", "object", "null", "any")
 # A run masks its secrets here, since one that has been cut in two could no longer be found.
 BEFORE_SHORTENING: ContextVar[Callable[[str], str]] = ContextVar("before_shortening", default=str)
@@ -43,7 +52,7 @@ def kind_of(value: Json) -> str:
 
 
 def to_json(value: Json) -> str:
-    return msgspec.json.encode(value).decode()
+    return _ENCODER.encode(value).decode()
 
 
 def from_json(text: str) -> Json:

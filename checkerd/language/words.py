@@ -47,7 +47,7 @@ class Words:
         return self._words[0] if isinstance(self._words[0], str) else None
 
     def render(self, scope: Scope) -> list[str]:
-        return [word if isinstance(word, str) else word.text(scope) for word in self._words]
+        return [word if isinstance(word, str) else word.strict_text(scope) for word in self._words]
 
     def _compile(self, word: str) -> str | Template:
         parts = [self.expressions[part] if isinstance(part, int) else part for part in marks.split_marks(word)]

@@ -5,6 +5,8 @@ from checkerd.commands.shell import shell_words
 from checkerd.config.settings import Settings
 from checkerd.engine.world import Call
 from checkerd.language.failures import ErrorType, Failure
+from checkerd.language.raw_bytes import to_surrogates
+from checkerd.language.values import Json
 from checkerd.process.order import Order, Remote
 
 
@@ -31,3 +33,17 @@ def describe_call(order: Order, call: Call, settings: Settings) -> None:
                 raise Failure(
                     ErrorType.TEMPLATE, f"a remote shell cannot set '{name}'; use Latin letters, digits and _"
                 )
+
+
+def with_raw_bytes(order: Order) -> Order:
+    """Returns the order with the bytes that are not UTF-8 written as a supervisor takes them."""
+    converted: Order = _convert(order)
+    return converted
+
+
+def _convert(value: Json) -> Json:
+    if isinstance(value, str):
+        return to_surrogates(value)
+    if isinstance(value, list):
+        return list(map(_convert, value))
+    return {key: _convert(item) for key, item in value.items()} if isinstance(value, dict) else value

@@ -13,12 +13,13 @@ from checkerd.commands.outcome import failure_of, label_of
 from checkerd.commands.output import read_output
 from checkerd.engine.world import Call, T, Ticket
 from checkerd.language.budget import OF_THE_EVENT_LOOP, Spent
+from checkerd.language.raw_bytes import from_surrogates
 from checkerd.language.values import Json, to_json
 from checkerd.process.inherited import SECRETS_VARIABLE
 from checkerd.process.kernel import boot_id
 from checkerd.process.order import Order, Outcome, has_succeeded
 from checkerd.runner.aside import compute_aside
-from checkerd.runner.orders import describe_call
+from checkerd.runner.orders import describe_call, with_raw_bytes
 
 if TYPE_CHECKING:
     from checkerd.runner.run import Run
@@ -149,7 +150,9 @@ class RealWorld:
         if not resumed:
             self.report("command", call=ticket.id, command=label_of(call))
         lock = self._context.locks.descriptor(run.task.lock)
-        outcome = await self._context.processes.outcome(order, ticket, lock, resumed=resumed)
+        outcome = await self._context.processes.outcome(with_raw_bytes(order), ticket, lock, resumed=resumed)
+        if "not_started" in outcome:  # it may quote the order
+            outcome["not_started"] = from_surrogates(outcome["not_started"])
         if resumed and "ended_at" in outcome and ticket.boot.startswith(boot_id()):
             run.collection_lag = min(time.monotonic() - outcome["ended_at"], run.collection_lag or math.inf)
         if outcome.get("stopped") in ("deadline", "cancelled"):

@@ -6,6 +6,7 @@ import msgspec
 
 from checkerd.engine.world import Call, Ticket
 from checkerd.language.failures import Failure
+from checkerd.language.raw_bytes import from_bytes
 from checkerd.language.values import Json, to_json
 from checkerd.process.order import SILENCE_LIMIT, Outcome
 from checkerd.runner.run import Run
@@ -95,7 +96,7 @@ class Recorder(RealWorld):
         answer = served
         if (outcome := self._outcomes.get(ticket.id)) is not None:
             status = int(call.kind == "http") if "not_started" in outcome else outcome.get("status", 0)
-            stdout = self._outputs.pop(ticket.id).decode(errors="replace") or outcome.get("stdout_tail", "")
+            stdout = from_bytes(self._outputs.pop(ticket.id)) or outcome.get("stdout_tail", "")
             if call.marker and not call.needs_result and not outcome.keys() & {"lacks_marker", "not_started"}:
                 stdout = call.marker
             answer = Answer(

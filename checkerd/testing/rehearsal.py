@@ -173,7 +173,7 @@ class Rehearsal:
 
 def _result(plan: Plan) -> Result:
     outputs = [call.arguments for call in plan.calls]
-    return Result(plan.shape(outputs), set(), outputs)
+    return Result(plan.shape(outputs), outputs)
 
 
 def _targets(command: Command) -> set[str]:

@@ -19,6 +19,7 @@ from checkerd.engine.world import Call, T, Ticket
 from checkerd.errors import Refused
 from checkerd.language.functions import WALL_CLOCK
 from checkerd.language.model import Procedure
+from checkerd.language.raw_bytes import to_bytes
 from checkerd.language.values import Json
 from checkerd.process.order import SILENCE_LIMIT, Outcome
 from checkerd.store.task import Task
@@ -111,7 +112,7 @@ class Stage:
             raise failure
         if request and children and request.operation == "task.cancel":
             children[0].cancel(self.now())
-        return read_output(answer.stdout.encode(), call.output) if call.needs_result else None
+        return read_output(to_bytes(answer.stdout), call.output) if call.needs_result else None
 
     async def wait_for_tasks(self, task_ids: list[str]) -> list[Json]:
         if unknown := set(task_ids) - self._children.by_id.keys():

@@ -15,7 +15,6 @@ def result_of(site, action, **variables):
         (r'{"a": [1]}\n', None, {"a": [1]}),
         (r"42\n\n", None, "42"),
         (r"[INFO] fine\n", None, "[INFO] fine"),
-        (r"a\377b", None, "a\ufffdb"),
         (r"42\n", "json", 42),
         (r"[1]\n", "text", "[1]"),
         (r"1\n\n[2]\n", "jsonl", [1, [2]]),
@@ -169,6 +168,6 @@ def test_an_action_sees_the_result_of_the_last_condition(site):
 
 def test_the_configs_env_sees_it_too(site):
     site.run(
-        "steps: {s: {conditions: {apicall: echo found}, action: {shell: mark $R}}}\nconfig: {env: {R: '{{ @result }}'}}"
+        "steps: {s: {conditions: {apicall: echo found}, action: {shell: mark $R}}}\nconfig: {env: {R: '{{ not_null(@result, `0`) }}'}}"
     )
     assert site.marks == ["found"]

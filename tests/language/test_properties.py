@@ -36,7 +36,7 @@ def test_a_template_keeps_the_text_around_it_and_alone_keeps_the_type(before, va
 
 
 @seeded
-@given(st.lists(plain_texts, min_size=1, max_size=4), values)
+@given(st.lists(plain_texts, min_size=1, max_size=4), values.filter(lambda value: value is not None))
 def test_quoted_words_come_back_and_a_value_stays_one_word(words, value):
     for line in (shlex.join(words), join_words(words)):
         assert Words(line + " {{ v }}", ["v"]).render(Scope({"v": value}, dict)) == [*words, to_text(value)]
