@@ -11,7 +11,7 @@ import msgspec
 from checkerd.engine.state import RunState
 from checkerd.language.loader import stored_version
 from checkerd.language.model import Procedure
-from checkerd.language.values import ENCODING_ERRORS, Json
+from checkerd.language.values import Json
 from checkerd.process.runfolder import append_events, iso_time
 from checkerd.runner.context import Context
 from checkerd.store.task import Task
@@ -110,6 +110,15 @@ class Journal:
                 self._context.observer.trouble(self._task, f"cannot write the run's events: {error}")
 
     def _collect(self) -> None:
+        try:
+            self._put_changes()
+        except Exception as error:
+            # The commit goes on for every other run, so this one must not act on a ticket that is not in it.
+            if not self._is_stale:
+                self._is_closed = self._is_stale = True
+                self._stop_run(f"InternalError: the run's state cannot be stored: {error}")
+
+    def _put_changes(self) -> None:
         history = self._context.history
         if self._task_changed:
             self._task_changed = False
@@ -119,14 +128,7 @@ class Journal:
         if not self._is_closed:
             if self._task.finished is None:
                 self._context.on_run_change(self._task)
-            try:
-                history.change_checkpoint(
-                    self._task.seq, self._state.take_changes(), sealed=self._task.sealed is not None
-                )
-            except ENCODING_ERRORS as error:
-                # One run's odd value must not hold up the commit that every other run is waiting for.
-                self._is_closed = self._is_stale = True
-                self._stop_run(f"InternalError: the run holds a value that cannot be stored: {error}")
+            history.change_checkpoint(self._task.seq, self._state.take_changes(), sealed=self._task.sealed is not None)
         if self._is_stale:
             return  # receipts stay, since the checkpoint does not have their outcomes
         for call_id in self._spent:
