@@ -9,6 +9,7 @@ from typing import Literal, NotRequired, TypedDict
 # `timeout` is the command's own limit and `deadline` the run's.
 StopReason = Literal["timeout", "deadline", "cancelled", "interrupted"]
 SILENCE_LIMIT = 300.0  # of a web server, for a request with no timeout
+NAMED_SURVIVORS = 10
 QUOTED_STDOUT = 500  # how much of its end an outcome holds
 
 
@@ -24,6 +25,7 @@ class WebRequest(TypedDict):
     headers: dict[str, str]
     body: str | None
     statuses: list[int]
+    redirects: NotRequired[bool]
 
 
 class Order(TypedDict):
@@ -61,6 +63,7 @@ class Outcome(TypedDict, total=False):
     log_error: str
     log_sizes: dict[str, int]  # where its output ends, for each stream that it wrote to
     survivors: int  # processes that SIGKILL did not end
+    survivor_names: list[str]  # of the first few, each as "pid (name)"
     seconds: float
     ended_at: float  # on the monotonic clock
     cpu_seconds: float
@@ -70,6 +73,14 @@ class Outcome(TypedDict, total=False):
 def has_succeeded(outcome: Outcome) -> bool:
     is_cut_off = "stopped" in outcome or "not_started" in outcome or "lacks_marker" in outcome
     return outcome.get("is_accepted", outcome.get("status") == 0) and not is_cut_off
+
+
+def survivors_text(outcome: Outcome) -> str:
+    """Returns what an error says of the processes that could not be ended, or nothing if there are none."""
+    if not (count := outcome.get("survivors")):
+        return ""
+    text = f"{count} of its processes could not be ended and {'is' if count == 1 else 'are'} still running"
+    return f"{text}: {', '.join(names)}" if (names := outcome.get("survivor_names")) else text
 
 
 def is_wanted(status: int, statuses: list[int]) -> bool:

@@ -3,16 +3,20 @@
 import os
 import signal
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from checkerd.process.order import NAMED_SURVIVORS, Outcome
 from checkerd.process.receipt import Traces
 
 CALL_VARIABLE = "CHECKERD_CALL"
 # Neither has "checkerd" in it, so that `pkill checkerd` leaves running commands alone.
 SUPERVISOR_NAME = b"ckd-supervisor"
 LINGERING_NAME = b"ckd-output"
+# Children of sudo, and processes stuck in the kernel, outlive SIGKILL.
+SIGKILL_WAIT = 5.0
+_OUT_OF_REACH_WAIT = 0.5
 _TICK = 1 / os.sysconf("SC_CLK_TCK")
 
 
@@ -57,16 +61,36 @@ def send(pid: int, *signals: int) -> None:
             os.kill(pid, number)
 
 
-def kill_leftovers(call_id: str, traces: Traces | None) -> None:
-    """Kills what is left of a command whose supervisor died, so that its processes have no common parent."""
-    deadline = time.monotonic() + 5
-    while (leftovers := _leftovers(call_id, traces)) and time.monotonic() < deadline:
-        for pid in leftovers:
+def time_to_die(pids: Iterable[int]) -> float:
+    """Returns how long to wait for these after SIGKILL. Those that it cannot reach may still follow their parent."""
+    for pid in pids:
+        with suppress(PermissionError, ProcessLookupError):
+            os.kill(pid, 0)
+            return SIGKILL_WAIT
+    return _OUT_OF_REACH_WAIT
+
+
+def as_survivors(pids: Collection[int]) -> Outcome:
+    """Returns the part of an outcome that names these as processes that could not be ended."""
+    names = []
+    for pid in sorted(pids)[:NAMED_SURVIVORS]:
+        with suppress(OSError), open(f"/proc/{pid}/comm", errors="replace") as name:
+            names.append(f"{pid} ({name.read().strip()})")
+    return {"survivors": len(pids), "survivor_names": names} if pids else {}
+
+
+def kill_leftovers(call_id: str, traces: Traces | None) -> set[int]:
+    """Kills what is left of a command whose supervisor died, and returns the pids of those that live on."""
+    began = time.monotonic()
+    while (pids := leftovers(call_id, traces)) and time.monotonic() < began + time_to_die(pids):
+        for pid in pids:
             send(pid, signal.SIGKILL)
         time.sleep(0.02)
+    return pids
 
 
-def _leftovers(call_id: str, traces: Traces | None) -> set[int]:
+def leftovers(call_id: str, traces: Traces | None) -> set[int]:
+    """Returns the pids of a command whose supervisor died, so that its processes have no common parent."""
     own_session = os.getsid(0)
     processes = [process for process in living_processes() if process.session not in (0, own_session)]
     # A pid alone proves nothing, since it may have been given out again.

@@ -14,8 +14,8 @@ from pathlib import Path
 import checkerd
 from checkerd.process.spawn import login_variables, own_environment
 
-# No site-packages and no PYTHON* variables: it starts faster, and nothing in a job's environment can break it.
-_LAUNCH = "import sys; sys.path.append(sys.argv.pop(1)); from checkerd.process.keeper import main; main()"
+# No site module and no PYTHON* variables: it starts faster, and nothing in a job's environment can break it.
+_LAUNCH = "import sys; sys.path += sys.argv.pop(1).split(':'); from checkerd.process.keeper import main; main()"
 _SYSTEMD_VARIABLES = (
     "NOTIFY_SOCKET",
     "WATCHDOG_PID",
@@ -50,9 +50,10 @@ class Keeper:
         launcher: Callable[[], Sequence[str]] = tuple,
         on_launcher_failure: Callable[[], None] = lambda: None,
     ) -> None:
-        package_root = str(Path(checkerd.__file__).parent.parent)
+        # An `http` command imports libraries, which need not lie beside checkerd.
+        import_path = ":".join([str(Path(checkerd.__file__).parent.parent), *filter(os.path.isabs, sys.path)])
         mode = "outlive" if outlives_owner else "follow"
-        self._words = [sys.executable, "-IS", "-Xutf8", "-c", _LAUNCH, package_root, receipts, mode]
+        self._words = [sys.executable, "-IS", "-Xutf8", "-c", _LAUNCH, import_path, receipts, mode]
         self._words.append(str(_FILE_LIMIT_FOR_COMMANDS))
         given = {os.fsdecode(name): os.fsdecode(value) for name, value in own_environment().items()}
         self._environment = {name: value for name, value in given.items() if name not in _SYSTEMD_VARIABLES}
