@@ -6,7 +6,7 @@ import msgspec
 
 from checkerd.authoring.survey import Place
 from checkerd.language.expression import Expression
-from checkerd.language.model import BUILT_IN_HANDLERS, Command, Handler, OnError, Procedure, Step
+from checkerd.language.model import BUILT_IN_HANDLERS, Command, Handler, Procedure, Step
 
 
 def steps_of(procedure: Procedure) -> Iterator[tuple[Place, Step]]:
@@ -27,17 +27,6 @@ def commands_of(procedure: Procedure) -> Iterator[tuple[Place, Command]]:
             yield (*place, "action"), step.action
     for name, handler in own_handlers(procedure).items():
         yield ("error-handlers", name), handler
-
-
-def error_rules_of(step: Step) -> Iterator[OnError]:
-    for part in (*step.when, *step.assert_, *step.conditions, step.action, step):
-        yield from part.on_error if part else ()
-
-
-def handlers_for(step: Step, procedure: Procedure) -> list[Handler]:
-    """Those that an error in the step may reach."""
-    named = {rule.handler for rule in error_rules_of(step)}
-    return [each for name, each in procedure.handlers.items() if name in named or each.error_type_default]
 
 
 def expressions_in(part: object) -> Iterator[Expression]:

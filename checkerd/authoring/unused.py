@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 
-from checkerd.authoring.parts import error_rules_of, expressions_in, own_handlers
+from checkerd.authoring.parts import expressions_in, own_handlers
 from checkerd.authoring.survey import Finding, Survey
 from checkerd.config.settings import Settings
 from checkerd.language.expression import EVERY_VARIABLE, Expression
@@ -34,7 +34,7 @@ def _variables_reached(expression: Expression, names: Collection[str]) -> Iterat
 
 
 def unused_handlers(procedure: Procedure) -> Iterator[Finding]:
-    used = {"_terminate", *(rule.handler for step in procedure.steps for rule in error_rules_of(step))}
+    used = {"_terminate", *(rule.handler for step in procedure.steps for rule in step.error_rules)}
     for name, handler in own_handlers(procedure).items():
         if name not in used and not handler.error_type_default:
             yield Finding(

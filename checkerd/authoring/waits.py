@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from checkerd.authoring.parts import handlers_for, steps_of
+from checkerd.authoring.parts import steps_of
 from checkerd.authoring.survey import Finding, Place
 from checkerd.language.model import Procedure, Step
 
@@ -57,5 +57,5 @@ def _waits_in(place: Place, step: Step, procedure: Procedure) -> Iterator[Findin
         # With no `expect` it cannot miss, and under `min` a miss is an error.
         if condition.expect and attempts.max is None and attempts.min is None:
             yield Finding((*place, "conditions", number), "this condition waits without limit")
-    if any(handler.control_flow == "repeat" for handler in handlers_for(step, procedure)):
+    if any(handler.control_flow == "repeat" for handler in procedure.handlers_for(step)):
         yield Finding(place, "a handler repeats this step without limit")

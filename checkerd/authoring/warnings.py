@@ -1,7 +1,6 @@
 """What loads but bites, as `file:line:column: warning: message` lines."""
 
 from checkerd.authoring.command_lines import exposed_secrets, templates_in_code
-from checkerd.authoring.deps import unread_statuses
 from checkerd.authoring.idle_keys import idle_keys
 from checkerd.authoring.numbers import ordered_values, respelt_numbers
 from checkerd.authoring.survey import SettingsSurvey, Survey
@@ -18,7 +17,6 @@ def procedure_warnings(path: str, source: bytes, settings: Settings) -> list[str
     own = {name: variable for name, variable in procedure.variables.items() if name not in procedure.shared}
     return survey.lines(
         [
-            *unread_statuses(procedure),
             *inherited_retries(procedure),
             *endless_waits(procedure),
             *idle_conditions(procedure),

@@ -21,6 +21,7 @@ from checkerd.language.document import read_source
 from checkerd.language.loader import load_procedure
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json
+from checkerd.process.clock import confirmed_time_in, days_before
 from checkerd.process.inherited import inherited_secrets
 from checkerd.process.runfolder import prune_run_folders
 from checkerd.runner.context import Context
@@ -112,8 +113,8 @@ async def _run(
                 await next(iter(runner.live.values())).ended.wait()
             group.cancel_scope.cancel()
     for entry in catalog.entries.values():
-        keep = entry.runnable().config.keeping
-        prune_run_folders(f"{settings.places.log_dir}/{entry.name}", _RUNNER, keep.runs, keep.oldest_kept())
+        keep, parent = entry.runnable().config.keeping, f"{settings.places.log_dir}/{entry.name}"
+        prune_run_folders(parent, _RUNNER, keep.runs, days_before(confirmed_time_in(parent), keep.days))
     return run
 
 

@@ -11,7 +11,8 @@ from checkerd.cluster.queue import Cancel, Request
 from checkerd.cluster.runner import ClusterRunner
 from checkerd.errors import Refused
 from checkerd.runner.operations import Origin
-from checkerd.runner.retry import prepare_sequel, retry_cancelled_children
+from checkerd.runner.retry import prepare_sequel
+from checkerd.runner.retry_children import retry_children
 from checkerd.runner.run import Run
 from checkerd.store.database import Outage, StoreError
 from checkerd.store.task import UNFINISHED, VIP, Posting, Task
@@ -142,7 +143,5 @@ class Inbox:
             raise Refused(f"task {posted.retry_of}, which it was to retry, has been pruned")
         run = await prepare_sequel(runner, failed, posted.from_step, posted.uuid, posted.parent)
         origin = Origin(parent=posted.uuid, who=posted.requested_by)
-        await retry_cancelled_children(
-            runner, run, lambda child: self._operations.post_retry(child, None, None, origin)
-        )
+        await retry_children(runner, run, lambda child: self._operations.post_retry(child, None, None, origin))
         return run

@@ -3,6 +3,7 @@
 from checkerd.config.settings import Settings
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.values import Json
+from checkerd.store.task import Task
 
 
 def built_in_words(words: list[str], settings: Settings) -> list[str] | None:
@@ -18,10 +19,9 @@ def program_words(words: list[str], settings: Settings) -> list[str]:
     return words if "/" in words[0] else [*settings.default_plugin, *words]
 
 
-def refuse_unless_successful(records: list[Json]) -> list[Json]:
-    """For the tasks that a built-in has waited for."""
-    for record in records:
-        if record["task_status"] != "SUCCESS":
-            ending = f"{record['task_status']}: {record['run_error']}"
-            raise Failure(ErrorType.COMMAND, f"'{record['task_name']}' ({record['task_uuid']}) ended in {ending}")
-    return records
+def refuse_unless_successful(tasks: list[Task]) -> list[Json]:
+    """Returns the records of the tasks that a built-in has waited for. Raises a Failure if one did not succeed."""
+    for task in tasks:
+        if task.status != "SUCCESS":
+            raise Failure(ErrorType.COMMAND, task.ending)
+    return [task.record() for task in tasks]

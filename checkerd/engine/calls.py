@@ -124,16 +124,17 @@ class Calls:
 
     async def _attempt(self, index: int, call: Call, progress: CallState) -> None:
         resumed = progress.ticket is not None
-        if progress.ticket is None:
-            if progress.wake_at:
-                await self._world.sleep_until(progress.wake_at)
-                self._world.show_waiting(None)
-            progress.ticket = self._world.new_ticket()
-            self._state.note_call(index, progress)
-            await self._world.save()
+        if not resumed and progress.wake_at:
+            await self._world.sleep_until(progress.wake_at)
+            self._world.show_waiting(None)
         try:
+            if progress.ticket is None:
+                progress.ticket = await self._world.new_ticket(call)
+                self._state.note_call(index, progress)
+                await self._world.save()
             result = await self._world.perform(call, progress.ticket, resumed=resumed)
         except Failure as failure:
+            progress.failed_ticket = progress.ticket.id if progress.ticket else None
             self._settle(index, progress)
             self._count_failure(
                 progress, unsuited_secret() if call.prints_secret and failure.type == ErrorType.PARSE else failure

@@ -1,15 +1,16 @@
 """Steps, conditions and error handlers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 
 from checkerd.engine.calls import Calls, pause_after, unsuited_secret
+from checkerd.engine.children import Children
 from checkerd.engine.messages import Messages
 from checkerd.engine.plan import plan_command
 from checkerd.engine.results import Result, apply_changes, check_unpackings, false_values, listed, misses, parse_changes
-from checkerd.engine.state import Position, RunState
-from checkerd.engine.world import World
+from checkerd.engine.state import ChildCalls, Position, RunState
+from checkerd.engine.world import T, World
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import Attempts, Command, Condition, Parse, Procedure, Step
 from checkerd.language.scope import Scope
@@ -22,22 +23,29 @@ _ONCE = Attempts()
 class Engine:
     """Runs a procedure from wherever its state stands, so starting and resuming are the same."""
 
-    __slots__ = ("_procedure", "_scope", "_state", "_world")
+    __slots__ = ("_children", "_procedure", "_scope", "_state", "_world")
 
     def __init__(self, procedure: Procedure, state: RunState, world: World) -> None:
         self._procedure = procedure
         self._state = state
         self._world = world
-        self._scope = Scope(state.variables, world.task_record)
+        self._scope = Scope(state.variables, world.task_record, on_statuses_read=self._note_statuses_read)
+        self._children = Children(procedure, state, world)
 
     async def run(self, end: int) -> str | None:
         """The error that ended the steps before number `end`, or None for success."""
         steps = self._procedure.steps
+        if self._state.position.is_retrying_children:
+            await self._children.wait_for_retried()
+            if self._state.position.stage != "leave" and (error := self._children.unread_error()):
+                return error
         while True:
             at = self._state.position
             await self._run_step(steps[at.step], at)
             if at.flow == "terminate":
                 return at.error
+            if error := self._children.unread_error():
+                return error
             if at.flow == "exit" or (at.flow == "continue" and at.step + 1 == end):
                 return None
             if at.flow == "repeat":
@@ -68,11 +76,12 @@ class Engine:
                     at.is_half_done = bool(step.when)
                     await self._perform(step.action, step.attempts_of(step.action), step.action.parse)
                 at.stage = "leave"
+            if not at.handler:
+                await self._children.wait()
         except Failure as failure:
             self._choose_handler(step, at, failure)
-        if at.stage == "handler":
-            await self._run_handler(at)
-        await self._wait_for_deps()
+        if at.handler:
+            await self._run_handler(at, at.handler)
 
     async def _start_step(self, step: Step, at: Position) -> None:
         await self._pause(at)
@@ -169,7 +178,7 @@ class Engine:
                 await self._world.sleep_until(self._world.now() + min(step.attempts_of(condition).interval, 1))
         if is_question and condition.kind == "const":
             return list(false_values(condition, result))
-        return await self._world.compute(lambda: list(islice(misses(condition.expect, result, self._scope), most)))
+        return await self._compute(lambda: list(islice(misses(condition.expect, result, self._scope), most)))
 
     def _count_miss(self, at: Position, attempts: Attempts, miss: Failure) -> None:
         if attempts.max is None and attempts.min is not None:
@@ -220,9 +229,7 @@ class Engine:
         if command.kind:
             config = self._procedure.config
             options = {"needs_result": needs_result, "prints_secret": prints_secret}
-            plan = await self._world.compute(
-                partial(plan_command, command, config, scope, secrets=state.secrets, **options)
-            )
+            plan = await self._compute(partial(plan_command, command, config, scope, secrets=state.secrets, **options))
         # A result with a secret in it is not logged before `parse` has picked that out.
         messages = Messages(command.log, plan, parsed + ["@result"] * prints_secret, scope, self._log)
         if not state.position.command_begun:
@@ -244,6 +251,9 @@ class Engine:
                 result.marked = plan.shape(marked)
             if needs_result:
                 await self._keep(result, parse)
+            if "@deps" in parsed and state.position.stage == "action":
+                step = self._procedure.step_names[state.position.step]
+                state.note_child_calls(ChildCalls(step, dict(zip(plan.keys, outputs, strict=False))))
         state.position.has_acted |= state.position.stage == "action"
         state.end_command()
         messages.after()
@@ -253,12 +263,21 @@ class Engine:
         """If one entry fails none takes effect, but a handler still gets `@result`."""
         declared, scope = self._procedure.variables, self._scope.having({"@result": result.value})
         try:
-            changes = await self._world.compute(partial(parse_changes, parse, result, scope, declared)) if parse else []
+            changes = await self._compute(partial(parse_changes, parse, result, scope, declared)) if parse else []
         except Failure:
             self._state.assign("@result", result.value)
             raise
         self._state.assign("@result", result.value)
         apply_changes(changes, declared, self._state)
+
+    async def _compute(self, work: Callable[[], T]) -> T:
+        at = self._state.position
+        # Handed back with the result, since the work may be done in a fork.
+        result, at.has_read_statuses = await self._world.compute(lambda: (work(), at.has_read_statuses))
+        return result
+
+    def _note_statuses_read(self) -> None:
+        self._state.position.has_read_statuses = True
 
     def _log(self, message: str) -> None:
         message = self._state.secrets.mask(message)
@@ -268,7 +287,7 @@ class Engine:
 
     def _choose_handler(self, step: Step, at: Position, failure: Failure) -> None:
         checks = {"when": step.when, "assert": step.assert_, "conditions": step.conditions}.get(at.stage)
-        command = checks[at.condition] if checks else step.action if at.stage == "action" else None
+        command = checks[at.condition] if checks else step.action if at.stage in ("action", "leave") else None
         failure = Failure(failure.type, self._state.secrets.mask(failure.message), failure.also)
         levels = (
             [(rule.error_type, rule.handler) for rule in (command.on_error if command else ())],
@@ -284,24 +303,17 @@ class Engine:
         self._world.show_waiting(None)
         self._world.report("error", step=name, type=failure.type.value, message=failure.message, handler=at.handler)
 
-    async def _run_handler(self, at: Position) -> None:
-        assert at.handler
-        handler = self._procedure.handlers[at.handler]
+    async def _run_handler(self, at: Position, name: str) -> None:
+        handler = self._procedure.handlers[name]
         try:
-            await self._perform(handler, Attempts(**handler.attempts), handler.parse)
-            at.flow = handler.control_flow
+            if at.stage == "handler":
+                await self._perform(handler, Attempts(**handler.attempts), handler.parse)
+                at.stage, at.flow = "leave", handler.control_flow
+            await self._children.wait()
         except Failure as failure:
-            at.flow, at.error = "terminate", f"{at.error}; then the handler '{at.handler}' failed: {failure}"
-        at.stage = "leave"
-
-    async def _wait_for_deps(self) -> None:
-        if deps := self._state.variables["@deps"]:
-            self._world.save_soon()
-            records = await self._world.wait_for_tasks([dep["task_uuid"] for dep in deps])
-            for record in records:
-                if record["task_status"] not in ("SUCCESS", "TIMEOUT"):
-                    record["task_status"] = "ERROR"
-            self._state.assign("@deps_status", records)
+            at.stage, at.flow = "leave", "terminate"
+            at.error = f"{at.error}; then the handler '{name}' failed: {failure}"
+            await self._children.wait()
 
 
 def _matching_handlers(levels: Iterable[list[tuple[tuple[str, ...], str]]], failure: Failure) -> Iterator[str]:

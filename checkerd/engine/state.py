@@ -37,6 +37,10 @@ class Position(msgspec.Struct, omit_defaults=True):
     is_half_done: bool = False  # the action has begun, perhaps before a repeat or retry, and `when` no longer counts
     has_acted: bool = False  # the action is over and its `parse` applied
     failed_call: NotedFailure | None = None
+    failed_tickets: dict[str, str] = {}  # by the key of each of the action's calls that did not finish
+    has_read_statuses: bool = False  # `@deps_status`
+    raised_children: list[str] = []  # those whose failure is the step's error
+    is_retrying_children: bool = False  # it waits for `failed_children` before anything else
     handler: str | None = None
     flow: str = "continue"
     error: str | None = None
@@ -54,6 +58,21 @@ class CallState(msgspec.Struct, omit_defaults=True):
     has_result: bool = False
     result: Json = None
     failure: NotedFailure | None = None  # under `keep-going`
+    failed_ticket: str | None = None  # the id of its last attempt that failed, which is also that of a child
+
+
+class FailedChild(msgspec.Struct, array_like=True):
+    """A task in `@deps` that did not succeed."""
+
+    step: str  # the one that waited for it
+    ending: str
+
+
+class ChildCalls(msgspec.Struct):
+    """The results, by key, of the calls of the latest action that added to `@deps`."""
+
+    step: str
+    results: dict[str, Json]
 
 
 class Verdict(msgspec.Struct, omit_defaults=True):
@@ -64,6 +83,8 @@ class Verdict(msgspec.Struct, omit_defaults=True):
     position: Position = msgspec.field(default_factory=Position)
     finished_calls: dict[str, list[Json]] = {}
     deps: list[Json] = []
+    deps_status: list[Json] | None = None
+    failed_children: dict[str, FailedChild] = {}
     is_final_word: bool = False  # `finally` is over, and has not changed the status
 
 
@@ -75,6 +96,8 @@ class RunState:
         "_parts",
         "_stored",
         "calls",
+        "child_calls",
+        "failed_children",
         "finished_calls",
         "gauges",
         "messages",
@@ -100,6 +123,8 @@ class RunState:
         # The results, by key, of the calls that succeeded before this step's action failed. A retry starts with them.
         # Each is in a list, which is empty if nothing used the output.
         self.finished_calls: dict[str, list[Json]] = {}
+        self.failed_children: dict[str, FailedChild] = {}  # by id, until a step or a handler has seen to them
+        self.child_calls: ChildCalls | None = None
         self.messages: deque[str] | tuple[()] = ()
         self._first_message = 0
         self._message_text = 0
@@ -144,10 +169,31 @@ class RunState:
             self.keep_finished_calls(
                 {call.key: [call.result] * call.has_result for call in self.calls.values() if call.done}
             )
+            for call in self.calls.values():
+                if not call.done and (ticket := call.ticket.id if call.ticket else call.failed_ticket):
+                    self.position.failed_tickets[call.key] = ticket
 
     def keep_finished_calls(self, results: dict[str, list[Json]]) -> None:
         if results:
             self.finished_calls = self._changed["finished"] = self.finished_calls | results
+
+    def note_child_calls(self, calls: ChildCalls) -> None:
+        self.child_calls = self._changed["child-calls"] = calls
+
+    def note_failures(self, failed: dict[str, FailedChild]) -> None:
+        if failed or self.failed_children:
+            self.failed_children = self._changed["failed-children"] = failed
+
+    def forget_failures(self, task_ids: Iterable[str]) -> None:
+        gone = set(task_ids)
+        self.note_failures({task: child for task, child in self.failed_children.items() if task not in gone})
+
+    def forget_read_failures(self) -> None:
+        """Leaves the children in `@deps_status` to the procedure, if it has read that."""
+        if self.position.has_read_statuses and self.failed_children:
+            shown = {record["task_uuid"] for record in self.variables["@deps_status"]}
+            self.forget_failures(shown.difference(self.position.raised_children))
+        self.position.has_read_statuses = False
 
     def move_to(self, position: Position) -> None:
         self.position = position
@@ -158,9 +204,21 @@ class RunState:
     def begin_finally(self, status: str, error: str | None, first_step: int) -> None:
         self.set_finished_calls_aside()
         self.end_command()
-        self.note_verdict(Verdict(status, error, self.position, self.finished_calls, self.variables["@deps"]))
+        self.forget_read_failures()
+        verdict = Verdict(status, error, self.position, self.finished_calls, self.variables["@deps"])
+        if error:
+            verdict.deps_status, verdict.failed_children = self.variables["@deps_status"], self.failed_children
+            self.note_failures({})
+        self.note_verdict(verdict)
         self.move_to(Position(first_step))
         self.assign("@deps", [])
+
+    def rewind_to_verdict(self, verdict: Verdict) -> None:
+        """Goes back to where the steps before `finally` failed, for a retry to read."""
+        self.position, self.finished_calls, self.calls = verdict.position, verdict.finished_calls, {}
+        self.variables["@deps"], self.failed_children = verdict.deps, verdict.failed_children
+        if verdict.deps_status is not None:
+            self.variables["@deps_status"] = verdict.deps_status
 
     def note_verdict(self, verdict: Verdict) -> None:
         self.verdict = self._changed["verdict"] = verdict
@@ -178,6 +236,8 @@ class RunState:
     def carry_over(self, earlier: "RunState") -> None:
         """What a retry keeps besides the variables."""
         self.learn_secrets(earlier.secrets.lines)
+        if earlier.child_calls:
+            self.note_child_calls(earlier.child_calls)
         for gauge in earlier.gauges.values():
             self.set_gauge(gauge)
 
@@ -223,6 +283,10 @@ class RunState:
                 self.position = msgspec.json.decode(entries[key], type=Position)
             elif kind == "finished":
                 self.finished_calls = msgspec.json.decode(entries[key])
+            elif kind == "failed-children":
+                self.failed_children = msgspec.json.decode(entries[key], type=dict[str, FailedChild])
+            elif kind == "child-calls":
+                self.child_calls = msgspec.json.decode(entries[key], type=ChildCalls)
             elif kind == "verdict":
                 self.verdict = msgspec.json.decode(entries[key], type=Verdict)
             elif kind == "secrets":

@@ -6,6 +6,7 @@ from typing import Protocol, TypeVar
 import msgspec
 
 from checkerd.language.values import Json
+from checkerd.store.task import Task
 
 T = TypeVar("T")
 
@@ -33,11 +34,13 @@ class Call(msgspec.Struct, frozen=True):
         return {**self.arguments["env"], **self.env} if self.kind == "shell" else self.env
 
 
-class Ticket(msgspec.Struct, frozen=True):
+class Ticket(msgspec.Struct, frozen=True, omit_defaults=True):
     """Names one attempt at a call. It is stored before the attempt starts."""
 
     id: str
     boot: str
+    slot: int | None = None  # where the proof lies that its command has not started
+    pinned: dict[str, Json] = {}  # a built-in operation's arguments, with ids in place of names
 
 
 class World(Protocol):
@@ -46,7 +49,8 @@ class World(Protocol):
 
     async def sleep_until(self, moment: float) -> None: ...
 
-    def new_ticket(self) -> Ticket: ...
+    async def new_ticket(self, call: Call) -> Ticket:
+        """Returns a ticket for one attempt at the call. Raises a Failure if the call names an unknown task."""
 
     async def perform(self, call: Call, ticket: Ticket, *, resumed: bool) -> Json:
         """The call's result, or a Failure. A ticket is acted on at most once, however often it is presented."""
@@ -54,8 +58,8 @@ class World(Protocol):
     async def compute(self, work: Callable[[], T]) -> T:
         """For filters and templates, which may take long. The work must change nothing."""
 
-    async def wait_for_tasks(self, task_ids: list[str]) -> list[Json]:
-        """Their records, once all have ended."""
+    async def wait_for_tasks(self, task_ids: list[str]) -> list[Task]:
+        """Returns the tasks, in this order, once all have ended."""
 
     async def wait_for_approval(self, question: str, *, is_new: bool) -> None:
         """Returns once the position `is_approved`."""

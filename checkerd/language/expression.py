@@ -9,6 +9,7 @@ from jmespath import exceptions
 
 from checkerd.language import marks
 from checkerd.language.failures import ErrorType, Failure
+from checkerd.language.fields import fields_read
 from checkerd.language.functions import check_call
 from checkerd.language.interpreter import Interpreter, Node
 from checkerd.language.scope import Scope
@@ -50,6 +51,11 @@ class Expression:
     @property
     def differs_by_run(self) -> bool:
         return self._tells_time or "@run" in self.reads
+
+    def fields_of(self, variable: str) -> set[str]:
+        """Returns the fields that it reads directly from a variable, such as `step` in `@run.step`."""
+        nested = {name for template in self._nested for name in template.fields_of(variable)}
+        return nested | fields_read(self._tree, variable)
 
     def value(self, scope: Scope) -> Json:
         """What it stands for as a template."""

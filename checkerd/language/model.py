@@ -29,7 +29,14 @@ from checkerd.language.reader import (
 from checkerd.language.scalars import read_duration, read_number
 from checkerd.language.scanner import scan_filter
 from checkerd.language.shapes import NULL_IS_A_VALUE, Section, list_of, one_of
-from checkerd.language.template import CheckedTemplate, DataTemplate, Renderable, Template, unpackings_of
+from checkerd.language.template import (
+    CheckedTemplate,
+    DataTemplate,
+    Renderable,
+    Template,
+    unpackings_of,
+    variables_read,
+)
 from checkerd.language.variables import Variable
 from checkerd.language.web import WebCall
 
@@ -227,6 +234,7 @@ class Command(Section, frozen=True, kw_only=True):
     # Which of COMMAND_KINDS it holds. Only a handler may hold none.
     kind: str = ""
     reads_result: bool = False
+    reads_statuses: bool = False
 
     @property
     def entries(self) -> Entries:
@@ -248,7 +256,9 @@ class Command(Section, frozen=True, kw_only=True):
                 document.note(given[key], f"'{key}' does nothing for '{kinds[0]}'; remove it")
         used_before = len(document.used)
         keys = cls.read_nodes(document, node, given)
-        return cls(**keys, kind=kinds[0] if kinds else "", reads_result="@result" in document.used[used_before:])
+        used = document.used[used_before:]
+        kind = kinds[0] if kinds else ""
+        return cls(**keys, kind=kind, reads_result="@result" in used, reads_statuses="@deps_status" in used)
 
 
 _on_error = list_of(OnError.read)
@@ -267,6 +277,10 @@ class Action(Command, frozen=True, kw_only=True):
     """Parts of the result to keep in variables."""
     on_error: Annotated[tuple[OnError, ...], _on_error] = ()
     """Handlers for this action's errors."""
+
+    @property
+    def adds_deps(self) -> bool:
+        return any(entry.var == "@deps" for entry in self.parse)
 
 
 class Handler(Command, frozen=True, kw_only=True):
@@ -316,6 +330,11 @@ class Step(Section, frozen=True, kw_only=True):
     def commands(self) -> tuple[Command, ...]:
         return (*self.when, *self.assert_, *self.conditions, *filter(None, [self.action]))
 
+    @property
+    def error_rules(self) -> Iterator[OnError]:
+        for part in (*self.when, *self.assert_, *self.conditions, self.action, self):
+            yield from part.on_error if part else ()
+
     def attempts_of(self, command: Command) -> Attempts:
         """The step's keys under the command's own. The step's `min` is for conditions only."""
         inherited = self.attempts if isinstance(command, Condition) else self.attempts | {"min": None}
@@ -348,3 +367,13 @@ class Procedure(msgspec.Struct, frozen=True, kw_only=True):
         for step in self.steps:
             yield from step.commands
         yield from (handler for handler in self.handlers.values() if handler.kind)
+
+    def handlers_for(self, step: Step) -> list[Handler]:
+        """Returns the handlers that an error in the step may reach."""
+        named = {rule.handler for rule in step.error_rules}
+        return [each for name, each in self.handlers.items() if name in named or each.error_type_default]
+
+    def reads_statuses(self, step: Step) -> bool:
+        """Says whether the step, without its handlers, mentions `@deps_status`."""
+        is_in_template = "@deps_status" in variables_read([step.approve, *self.config.env.values()])
+        return is_in_template or any(command.reads_statuses for command in step.commands)

@@ -21,7 +21,7 @@ class Unpacking(Protocol):
 class Scope:
     """A run's variables, and the element that each unpacking stands for at the moment."""
 
-    __slots__ = ("elements", "task_record", "unknown", "variables")
+    __slots__ = ("elements", "on_statuses_read", "task_record", "unknown", "variables")
 
     def __init__(
         self,
@@ -29,23 +29,27 @@ class Scope:
         task_record: Callable[[], Json],
         elements: Mapping[Unpacking, Json] | None = None,
         unknown: Set[str] = frozenset(),
+        on_statuses_read: Callable[[], None] = lambda: None,
     ) -> None:
         self.variables = variables
         self.task_record = task_record
         self.elements = elements or {}
         self.unknown = unknown  # in a dry run, where a template that reads one stands for itself
+        self.on_statuses_read = on_statuses_read
 
     def read(self, name: str) -> Json:
         if name in self.unknown:
             return f"{{{{ {name} }}}}"
         if name == "@run":
             return self.task_record()
+        if name == "@deps_status":
+            self.on_statuses_read()
         if name not in self.variables:
             raise Failure(ErrorType.TEMPLATE, f"variable '{name}' has no value yet; give it a default or store one")
         return self.variables[name]
 
     def having(self, values: Mapping[str, Json]) -> "Scope":
-        return Scope({**self.variables, **values}, self.task_record, self.elements, self.unknown)
+        return self._with({**self.variables, **values}, self.elements)
 
     def unpack(self, unpackings: Sequence[Unpacking]) -> list["Scope"]:
         """One scope per element, with all the arrays advancing together; just this one if nothing is unpacked."""
@@ -63,7 +67,7 @@ class Scope:
             lengths = ", ".join(f"{unpacking.source} has {len(array)}" for unpacking, array in arrays.items())
             raise Failure(ErrorType.TEMPLATE, f"arrays unpacked together must be equally long, but {lengths}")
         rows = zip(*arrays.values(), strict=True) if arrays else [()]
-        return [
-            Scope(self.variables, self.task_record, unfilled | dict(zip(arrays, row, strict=True)), self.unknown)
-            for row in rows
-        ]
+        return [self._with(self.variables, unfilled | dict(zip(arrays, row, strict=True))) for row in rows]
+
+    def _with(self, variables: Mapping[str, Json], elements: Mapping[Unpacking, Json]) -> "Scope":
+        return Scope(variables, self.task_record, elements, self.unknown, self.on_statuses_read)

@@ -37,13 +37,20 @@ class BuiltIn:
         gives_data = self._request.operation not in ("run", "lint", "task.logs") and "--" not in self._words
         return [*python_module("checkerd.cli"), *self._words, *(["--json=yes"] if gives_data else [])]
 
-    async def perform(self, call: Call, ticket: Ticket) -> Json:
+    async def pin(self) -> dict[str, Json]:
+        """Returns the arguments whose meaning could change before a restart, as they are meant now."""
+        try:
+            return await self._runner.context.store.patiently(self._resolve_names)
+        except Refused as error:
+            raise Failure(ErrorType.COMMAND, f"checker: {error}") from None
+
+    async def perform(self, call: Call, ticket: Ticket, *, resumed: bool) -> Json:
         if call.marker or call.exit_codes or call.stdin is not None:
             problem = "the built-in checker starts no process, so it has no 'marker', 'exit-codes' or 'stdin'"
             raise Failure(ErrorType.TEMPLATE, f"{problem}; remove that, or use 'shell'")
         try:
             with anyio.move_on_after(call.timeout):
-                return await self._runner.context.store.patiently(self._ask, ticket)
+                return await self._runner.context.store.patiently(self._ask, ticket, resumed)
         except Refused as error:
             raise Failure(ErrorType.COMMAND, f"checker: {error}") from None
         self._run.show_waiting(None)
@@ -54,12 +61,27 @@ class BuiltIn:
             return child.record()
         raise Failure(ErrorType.TIMEOUT, f"checker did not end within {show_duration(call.timeout or 0)}")
 
-    async def _ask(self, ticket: Ticket) -> Json:
+    async def _resolve_names(self) -> dict[str, Json]:
+        arguments, show = self._request.arguments, self._runner.operations["task.show"]
+        if "tasks" in arguments:
+            return {"tasks": [(await show(task))["task_uuid"] for task in arguments["tasks"]]}
+        if "task" not in arguments:
+            return {}
+        record = await show(arguments["task"])
+        if self._request.operation == "task.approve" and record["question"] is not None:
+            return {"task": record["task_uuid"], "step": arguments["step"] or record["step"]}
+        return {"task": record["task_uuid"]}
+
+    async def _ask(self, ticket: Ticket, resumed: bool) -> Json:
         request, operations = self._request, self._runner.operations
-        arguments = dict(request.arguments)
+        # A ticket that an earlier release stored has nothing pinned.
+        arguments = request.arguments | (ticket.pinned or await self._resolve_names())
         if request.operation == "task.wait":
-            found = [await operations["task.show"](task) for task in arguments["tasks"]]
-            return await self._wait([record["task_uuid"] for record in found])
+            return await self._wait(arguments["tasks"])
+        if resumed and request.operation == "task.cancel":
+            record = await operations["task.show"](arguments["task"])
+            if record["task_status"] == "CANCELLED":  # by this call, before the restart
+                return record
         if request.makes_id:
             # The ticket is the new task's id, so a resumed run finds its child and starts no second one.
             arguments |= {"task_id": ticket.id, "parent": self._run.task.uuid}
@@ -69,7 +91,7 @@ class BuiltIn:
             arguments["schedule"] = ticket.id[-12:]
         if request.operation == "procedure.execute":
             arguments["secrets"] = self._run.state.secrets.lines
-        if request.operation in ("task.approve", "task.give-up"):
+        if request.operation in ("task.approve", "task.cancel", "task.give-up"):
             arguments["who"] = f"task {self._run.task.uuid}"
         if "trigger" in arguments:
             arguments["trigger"] = "procedure"

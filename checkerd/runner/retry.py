@@ -1,11 +1,15 @@
 """A task that goes on where another failed. It runs the file as it is now, since mending that is often the point."""
 
-from collections.abc import Awaitable, Callable
-
 from checkerd.engine.state import Position, RunState, Verdict
 from checkerd.errors import Refused, suggestion
 from checkerd.language.failures import ErrorType
 from checkerd.language.model import Procedure
+from checkerd.runner.retry_children import (
+    carry_failures_over,
+    keep_good_children,
+    retry_children,
+    take_in_awaited_children,
+)
 from checkerd.runner.run import Run
 from checkerd.runner.runner import Runner
 from checkerd.store.task import Task
@@ -14,13 +18,13 @@ from checkerd.store.task import Task
 async def prepare_retry(
     runner: Runner, failed: Task, from_step: str | None, *, task_id: str | None, parent: str | None
 ) -> list[Run]:
-    """The retry, then those of the children that were cancelled with it."""
+    """The retry, then those of its children that failed."""
     runs: list[tuple[Task, Run]] = []
 
     async def prepare(earlier: Task, step: str | None, own_id: str | None, parent_id: str | None) -> str:
         run = await prepare_sequel(runner, earlier, step, own_id, parent_id)
         runs.append((earlier, run))
-        await retry_cancelled_children(runner, run, lambda child: prepare(child, None, None, run.task.uuid))
+        await retry_children(runner, run, lambda child: prepare(child, None, None, run.task.uuid))
         return run.task.uuid
 
     await check_retry(runner, failed, from_step)
@@ -45,8 +49,8 @@ async def prepare_sequel(
     earlier.restore(checkpoint)
     verdict, step = earlier.verdict, from_step or failed.step or ""
     if verdict and verdict.error:
-        earlier.position, earlier.finished_calls, earlier.calls = verdict.position, verdict.finished_calls, {}
-        earlier.variables["@deps"] = verdict.deps
+        earlier.rewind_to_verdict(verdict)
+    earlier.forget_read_failures()
     _carry_variables_over(earlier, run.state, run.procedure)
     run.state.carry_over(earlier)
     if earlier.secrets.lines and not run.task.sealed:
@@ -59,6 +63,10 @@ async def prepare_sequel(
         run.state.note_verdict(Verdict("SUCCESS", position=Position(run.procedure.main_count - 1)))
     if step == failed.step:
         _carry_step_over(earlier, run.state, is_forced=from_step is not None)
+    carry_failures_over(earlier, run.state, run.procedure, failed.step)
+    await take_in_awaited_children(runner, run.state)
+    if from_step:
+        await keep_good_children(runner, earlier, run.state, step)
     return run
 
 
@@ -81,21 +89,6 @@ def _prepare_afresh(runner: Runner, earlier: Task, task_id: str | None, parent: 
     run = runner.prepare(procedure, values, "retry", task_id=task_id, parent=parent, delay=0, secrets=start.secrets)
     run.task.retry_of = earlier.uuid
     return run
-
-
-async def retry_cancelled_children(runner: Runner, retry: Run, again: Callable[[Task], Awaitable[str]]) -> None:
-    """Or the retry would take them for ended, and go on without their work. `again` gives the new task's id."""
-    if retry.state.position.stage != "leave":
-        return
-    deps = []
-    for dep in retry.state.variables["@deps"]:
-        child = await runner.task(dep["task_uuid"])
-        while child and child.status == "CANCELLED" and child.retried_as:
-            child = await runner.task(child.retried_as)
-        if not child:
-            raise Refused(f"its child {dep['task_uuid']} has been pruned; say where to go on with --from-step")
-        deps.append({"task_uuid": await again(child) if child.status == "CANCELLED" and child.parent else child.uuid})
-    retry.state.assign("@deps", deps)
 
 
 async def check_retry(runner: Runner, failed: Task, from_step: str | None) -> None:
@@ -136,3 +129,4 @@ def _carry_step_over(earlier: RunState, state: RunState, *, is_forced: bool) -> 
     elif not was.has_acted and not (is_forced and (was.error or "").startswith(ErrorType.PARSE)):
         earlier.set_finished_calls_aside()
         state.keep_finished_calls(earlier.finished_calls)
+        state.position.failed_tickets = was.failed_tickets

@@ -134,25 +134,25 @@ class Runner:
             await run.ended.wait()
         return run.task if run else task
 
-    async def wait_on_behalf(self, waiter: Run, task_ids: list[str]) -> list[dict[str, Json]]:
+    async def wait_on_behalf(self, waiter: Run, task_ids: list[str]) -> list[Task]:
         waiter.awaited += task_ids
         break_deadlocks(waiter)
-        records = []
+        ended = []
         try:
             tasks = await self.context.store.patiently(self.tasks, task_ids)
             for number, task_id in enumerate(task_ids, start=1):
                 if (task := tasks.get(task_id)) and task.finished is None:
                     waiter.show_waiting(f"task {task_id} of '{task.name}' ({number} of {len(task_ids)})")
-                records.append((await self.ending_of(task)).record() if task else _record_of_unknown(task_id))
+                ended.append(await self.ending_of(task) if task else _unknown_task(task_id))
         finally:
             waiter.awaited = list((Counter(waiter.awaited) - Counter(task_ids)).elements())
         waiter.show_waiting(None)
-        return records
+        return ended
 
     def cancel_children(self, parent: Run, *, force: bool) -> list[str]:
         """Those here that it started and is waiting for, through `@deps` or `--wait`. Gives all that it awaited."""
         awaited = [dep["task_uuid"] for dep in parent.state.variables["@deps"]]
-        awaited += [ticket.id for ticket in parent.state.tickets]
+        awaited += [*parent.state.failed_children, *(ticket.id for ticket in parent.state.tickets)]
         for child in self._children_among(awaited, parent):
             child.cut_short(parent.parting_reason, force=force)
         return awaited
@@ -198,6 +198,7 @@ class Runner:
             task_id = run.task.parent
 
 
-def _record_of_unknown(task_id: str) -> dict[str, Json]:
+def _unknown_task(task_id: str) -> Task:
     task = Task(seq=0, uuid=task_id, name="", status="ERROR", trigger="", node="", steps_total=0, created=0, updated=0)
-    return task.record() | {"run_error": "Unknown: there is no such task", "task_name": None}
+    task.error = "Unknown: there is no such task"
+    return task

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import anyio
+import msgspec
 
 from checkerd.commands.apicall import built_in_words
 from checkerd.commands.outcome import failure_of, label_of
@@ -20,10 +21,13 @@ from checkerd.process.kernel import boot_id
 from checkerd.process.order import Order, Outcome, has_succeeded
 from checkerd.runner.aside import compute_aside
 from checkerd.runner.orders import describe_call, with_raw_bytes
+from checkerd.store.task import Task
 
 if TYPE_CHECKING:
+    from checkerd.runner.builtin import BuiltIn
     from checkerd.runner.run import Run
 
+_TASK_COMMANDS = {"task", "scheduler"}
 _SIBLING_POLL = 0.05
 _LONGEST_COMPUTATION = 0.03
 
@@ -41,20 +45,23 @@ class RealWorld:
     async def sleep_until(self, moment: float) -> None:
         await anyio.sleep(max(moment - self.now(), 0))
 
-    def new_ticket(self) -> Ticket:
-        return self._context.processes.new_ticket()
+    async def new_ticket(self, call: Call) -> Ticket:
+        ticket = self._context.processes.new_ticket()
+        # The quick look spares a fan-out of `procedure execute` a second parse of each call.
+        if not _TASK_COMMANDS.isdisjoint(self._built_in_words(call) or ()):
+            built_in = self._built_in(call)
+            if built_in and await built_in.is_served():
+                return msgspec.structs.replace(ticket, pinned=await built_in.pin())
+        return ticket
 
     async def perform(self, call: Call, ticket: Ticket, *, resumed: bool) -> Json:
         argv: list[str] = []
-        is_local = call.kind == "apicall" and not call.ssh
-        if is_local and (words := built_in_words(call.arguments, self._context.settings)) is not None:
-            from checkerd.runner.builtin import BuiltIn
-
-            if await (built_in := BuiltIn(self._run, words)).is_served():
+        if built_in := self._built_in(call):
+            if await built_in.is_served():
                 if self._run.task.run_on_vip and not resumed:
                     await self._stop_unless_on_vip()
                 self.report("command", command=label_of(call))
-                return await built_in.perform(call, ticket)
+                return await built_in.perform(call, ticket, resumed=resumed)
             argv = built_in.argv
         return await self._execute(argv, call, ticket, resumed)
 
@@ -65,7 +72,7 @@ class RealWorld:
         with self._run.journal.held():  # a large result is about to be dropped, and its receipt has it meanwhile
             return await compute_aside(work)
 
-    async def wait_for_tasks(self, task_ids: list[str]) -> list[Json]:
+    async def wait_for_tasks(self, task_ids: list[str]) -> list[Task]:
         return await self._run.runner.wait_on_behalf(self._run, task_ids)
 
     async def wait_for_approval(self, question: str, *, is_new: bool) -> None:
@@ -123,6 +130,17 @@ class RealWorld:
             elif (task := ended.get(ticket.id)) and task.status == "SUCCESS":
                 call.done, call.has_result, call.result = True, True, task.record()
             run.state.note_call(index, call)
+
+    def _built_in_words(self, call: Call) -> list[str] | None:
+        is_local = call.kind == "apicall" and not call.ssh
+        return built_in_words(call.arguments, self._context.settings) if is_local else None
+
+    def _built_in(self, call: Call) -> "BuiltIn | None":
+        if (words := self._built_in_words(call)) is None:
+            return None
+        from checkerd.runner.builtin import BuiltIn
+
+        return BuiltIn(self._run, words)
 
     async def _execute(self, argv: list[str], call: Call, ticket: Ticket, resumed: bool) -> Json:
         run, config = self._run, self._run.procedure.config

@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from checkerd.language.values import Json, shorten
+from checkerd.language.values import Json, shorten, to_text
 from checkerd.process.runfolder import iso_time
 
 TASK_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -98,6 +98,13 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     def history_name(self) -> str:
         """No procedure's name has a slash, so one user's job cannot pass for a procedure, or for another's job."""
         return f"{self.name}/{self.user}" if self.user else self.name
+
+    @property
+    def ending(self) -> str:
+        """Says which run this is and how it ended, for the error of a task that waited for it."""
+        values = ", ".join(f"{name}={shorten(to_text(value), 100)}" for name, value in self.values.items())
+        run = f"'{self.name}'{f' with {values}' if values else ''} ({self.uuid})" if self.name else f"task {self.uuid}"
+        return f"{run} ended in {self.status}: {shorten(self.error or '', 4000)}"
 
     def row(self) -> tuple[int, str, str, str, float, bytes]:
         return self.seq, self.uuid, self.history_name, self.status, self.created, msgspec.json.encode(self)

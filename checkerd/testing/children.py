@@ -57,11 +57,11 @@ class StagedChild(msgspec.Struct):
     def record(self, now: float) -> Json:
         if now < self.ends_at:
             return self.task.record()
-        return self.final_record()
+        return self.final_task().record()
 
-    def final_record(self) -> Json:
+    def final_task(self) -> Task:
         end = self.ending
-        return msgspec.structs.replace(self.task, status=end.status, error=end.error, variables=end.vars).record()
+        return msgspec.structs.replace(self.task, status=end.status, error=end.error, variables=end.vars)
 
     def cancel(self, now: float) -> None:
         if now < self.ends_at:

@@ -21,6 +21,7 @@ from checkerd.language.functions import WALL_CLOCK
 from checkerd.language.model import Procedure
 from checkerd.language.raw_bytes import to_bytes
 from checkerd.language.values import Json
+from checkerd.language.variables import public_values
 from checkerd.process.order import SILENCE_LIMIT, Outcome
 from checkerd.store.task import Task
 from checkerd.testing.cases import Answer, Case, Child
@@ -88,7 +89,7 @@ class Stage:
             await self._give_up(f"it is still waiting after {MAX_TURNS} turns, for {self.state.position.waiting_for}")
         await asyncio.sleep(moment - self.now())
 
-    def new_ticket(self) -> Ticket:
+    async def new_ticket(self, call: Call) -> Ticket:
         return Ticket(f"00000000-0000-4000-8000-{len(self.calls) + 1:012}", "test")
 
     async def perform(self, call: Call, ticket: Ticket, *, resumed: bool) -> Json:
@@ -114,12 +115,12 @@ class Stage:
             children[0].cancel(self.now())
         return read_output(to_bytes(answer.stdout), call.output) if call.needs_result else None
 
-    async def wait_for_tasks(self, task_ids: list[str]) -> list[Json]:
+    async def wait_for_tasks(self, task_ids: list[str]) -> list[Task]:
         if unknown := set(task_ids) - self._children.by_id.keys():
             await self._give_up(f"@deps holds {min(unknown)}, which no call of 'checker' has started")
         children = [self._children.by_id[task_id] for task_id in task_ids]
         await asyncio.sleep(max(child.ends_at for child in children) - self.now())
-        return [child.final_record() for child in children]
+        return [child.final_task() for child in children]
 
     async def wait_for_approval(self, question: str, *, is_new: bool) -> None:
         self.questions.append(question)
@@ -176,17 +177,23 @@ class Stage:
             values = final_values(self._built_ins.catalog.find(name).runnable(), ending.vars) if name else ending.vars
         except ValueError as error:
             await self._give_up(f"the answer's 'task' does not fit this call: {error}\n{line_of(call)}")
+        task = self._task(name, ticket.id)
+        if name:
+            declared = self._built_ins.catalog.find(name).runnable().variables
+            task.values = self.state.secrets.mask_variables(
+                declared, public_values(declared, request.arguments["values"])
+            )
         child = self._children.by_id[ticket.id] = StagedChild(
-            self._task(name, ticket.id), msgspec.structs.replace(ending, vars=values), self.now() + answer.takes
+            task, msgspec.structs.replace(ending, vars=values), self.now() + answer.takes
         )
         if not request.wait:
             return {"task_uuid": ticket.id}
         await self._take(call, answer.takes)
-        return refuse_unless_successful([child.final_record()])[0]
+        return refuse_unless_successful([child.final_task()])[0]
 
     async def _wait_for(self, children: list[StagedChild], call: Call) -> list[Json]:
         await self._take(call, max(child.ends_at for child in children) - self.now())
-        return refuse_unless_successful([child.final_record() for child in children])
+        return refuse_unless_successful([child.final_task() for child in children])
 
     async def _take(self, call: Call, seconds: float) -> None:
         limit = call.timeout or (SILENCE_LIMIT if call.kind == "http" else math.inf)

@@ -10,25 +10,8 @@ CONFIG = """
     plugins: {inside: [docker, exec, db, sh, -c]}
     notifiers: {ops: {mail: ops@example.com, subject: "{{ @run.vars.team }}"}}
 """
-START = "apicall: checker procedure execute child, parse: {op: push, var: '@deps'}"
-CHECK = "{const: '{{ @deps_status }}', expect: {filter: '[].task_status', op: '*==', value: SUCCESS}}"
 WAIT = "{apicall: probe, expect: {value: up}}"
 FILES = {
-    "deps": f"""
-        steps:
-          overwritten: {{action: {{{START}}}}}  #! @deps_status
-          checked: {{action: {{{START}}}}}
-          between: {{action: {{const: 1}}}}
-          check: {{assert: {CHECK}}}
-          waited: {{action: {{apicall: checker procedure execute child --wait, parse: {{op: push, var: '@deps'}}}}}}
-          too-early: {{assert: {CHECK}, action: {{{START}}}}}  #! @deps_status
-        """,
-    "deps-of-a-handler": f"""
-        steps: {{s: {{action: {{apicall: work}}}}}}
-        error-handlers:
-          mend: {{{START}, error-type-default: CommandError, control-flow: exit}}  #! @deps_status
-          page: {{{START}, error-type-default: '*'}}
-        """,
     "retries": f"""
         steps:
           inherits:

@@ -1,0 +1,94 @@
+"""Waits for the tasks in `@deps`, and sees to it that none of their failures goes unnoticed."""
+
+from checkerd.engine.results import listed
+from checkerd.engine.state import FailedChild, RunState
+from checkerd.engine.world import World
+from checkerd.language.failures import ErrorType, Failure
+from checkerd.language.model import Procedure
+from checkerd.language.values import Json
+from checkerd.store.task import Task
+
+
+class Children:
+    """A failed child stays in `state.failed_children` until its status is read or a handler has dealt with it."""
+
+    __slots__ = ("_procedure", "_state", "_world")
+
+    def __init__(self, procedure: Procedure, state: RunState, world: World) -> None:
+        self._procedure = procedure
+        self._state = state
+        self._world = world
+
+    async def wait(self) -> None:
+        """Waits for `@deps`. Raises a CommandError for failed children whose status no later step may read."""
+        state, at = self._state, self._state.position
+        step = self._procedure.step_names[at.step]
+        state.forget_read_failures()
+        if at.raised_children and at.flow != "terminate":
+            state.forget_failures(at.raised_children)
+            at.raised_children = []
+        if deps := state.variables["@deps"]:
+            self._world.save_soon()
+            tasks = await self._world.wait_for_tasks([dep["task_uuid"] for dep in deps])
+            state.assign("@deps_status", list(map(_status_of, tasks)))
+            state.assign("@deps", [])
+            if at.flow != "terminate":
+                failed = {task.uuid: FailedChild(step, task.ending) for task in tasks if task.status != "SUCCESS"}
+                state.note_failures(state.failed_children | failed)
+        own = {task: child for task, child in state.failed_children.items() if child.step == step}
+        if own and at.flow != "terminate" and not self._may_be_read(self._next_step()):
+            at.raised_children = list(own)
+            raise Failure(ErrorType.COMMAND, listed([child.ending for child in own.values()]))
+
+    async def wait_for_retried(self) -> None:
+        """Waits for the retries of the failed children, and puts their records in `@deps_status`."""
+        state = self._state
+        tasks = {task.uuid: task for task in await self._world.wait_for_tasks(list(state.failed_children))}
+        statuses = [
+            _status_of(tasks[record["task_uuid"]]) if record["task_uuid"] in tasks else record
+            for record in state.variables["@deps_status"]
+        ]
+        state.assign("@deps_status", statuses)
+        state.note_failures(
+            {
+                task: FailedChild(child.step, tasks[task].ending)
+                for task, child in state.failed_children.items()
+                if tasks[task].status != "SUCCESS"
+            }
+        )
+        state.position.is_retrying_children = False
+
+    def unread_error(self) -> str | None:
+        """Returns the error that ends the run once nothing can read a failed child's status any more."""
+        state = self._state
+        if not state.failed_children:
+            return None
+        step = self._next_step()
+        if state.verdict and step < len(self._procedure.steps):
+            return None  # the tidying up comes first
+        shown = {record["task_uuid"] for record in state.variables["@deps_status"]}
+        if state.failed_children.keys() <= shown and self._may_be_read(step):
+            return None
+        endings = listed([child.ending for child in state.failed_children.values()])
+        return f"{ErrorType.COMMAND}: nothing read @deps_status after {endings}"
+
+    def _next_step(self) -> int:
+        at = self._state.position
+        if at.flow == "exit":
+            return len(self._procedure.steps) if self._state.verdict else self._procedure.main_count
+        return at.step + (at.stage == "leave" and at.flow != "repeat")
+
+    def _may_be_read(self, first_step: int) -> bool:
+        """Says whether a step from that one on mentions `@deps_status` before another step's children replace it."""
+        procedure = self._procedure
+        for step in procedure.steps[first_step:]:
+            if procedure.reads_statuses(step) or any(each.reads_statuses for each in procedure.handlers_for(step)):
+                return True
+            if step.action and step.action.adds_deps and not step.when:
+                break
+        return False
+
+
+def _status_of(task: Task) -> dict[str, Json]:
+    status = task.status if task.status in ("SUCCESS", "TIMEOUT") else "ERROR"
+    return task.record() | {"task_status": status, "task_name": task.name or None}

@@ -1,0 +1,106 @@
+"""What a retry does about the children of the task that failed: none that succeeded is run again."""
+
+from collections.abc import Awaitable, Callable
+
+from checkerd.engine.state import FailedChild, RunState
+from checkerd.errors import Refused
+from checkerd.language.model import Procedure
+from checkerd.language.values import from_json, to_json
+from checkerd.runner.run import Run
+from checkerd.runner.runner import Runner
+from checkerd.store.task import TASK_ID, Task
+
+
+def carry_failures_over(earlier: RunState, state: RunState, procedure: Procedure, failed_step: str | None) -> None:
+    """Notes in the retry's state the failed children that it is to retry, once its position is set."""
+    at, names = state.position, procedure.step_names
+    is_leaving, step = at.stage == "leave", names[at.step]
+    failures = {}
+    if step == failed_step:
+        # A step that starts again starts its own children again.
+        failures = {task: child for task, child in earlier.failed_children.items() if is_leaving or child.step != step}
+    # An action that has begun may be undoing their work, or running them again itself.
+    has_begun = is_leaving or at.is_half_done or state.finished_calls
+    if not has_begun and failed_step in names[at.step :] and procedure.reads_statuses(procedure.steps[at.step]):
+        between = procedure.steps[at.step : names.index(failed_step, at.step) + 1]
+        if not any(each.action and each.action.adds_deps for each in between):
+            failed = (record for record in state.variables["@deps_status"] if record["task_status"] != "SUCCESS")
+            failures = {record["task_uuid"]: FailedChild("", "") for record in failed} | failures
+    state.note_failures(failures)
+    at.is_retrying_children = bool(failures)
+
+
+async def keep_good_children(runner: Runner, earlier: RunState, state: RunState, step: str) -> None:
+    """For a step that starts again: if any of its children failed, only the calls that started those are made."""
+    if not earlier.child_calls or earlier.child_calls.step != step:
+        return
+    good = {record["task_uuid"] for record in earlier.variables["@deps_status"] if record["task_status"] == "SUCCESS"}
+    results = {key: to_json(result) for key, result in earlier.child_calls.results.items()}
+    others = await runner.tasks(
+        list({found[0] for text in results.values() for found in TASK_ID.finditer(text)} - good)
+    )
+    latest = {task.uuid: await _latest_try(runner, task) for task in others.values() if task.status != "SUCCESS"}
+    failed = {task for task, last in latest.items() if not last or _has_failed(last)}
+    renamed = {task: last.uuid for task, last in latest.items() if last}
+    if latest:
+        state.keep_finished_calls(
+            {
+                key: [from_json(TASK_ID.sub(lambda found: renamed.get(found[0], found[0]), text))]
+                for key, text in results.items()
+                if failed.isdisjoint(found[0] for found in TASK_ID.finditer(text))
+            }
+        )
+
+
+async def take_in_awaited_children(runner: Runner, state: RunState) -> None:
+    """Counts a call with `--wait` as finished if its child has been retried by hand, and has succeeded."""
+    tickets = state.position.failed_tickets
+    children = await runner.tasks(list(tickets.values()))
+    for key, ticket in tickets.items():
+        if (child := children.get(ticket)) and child.retried_as and (last := await _latest_try(runner, child)):
+            if last.finished is None:
+                raise Refused(f"its child {child.uuid} is being retried as {last.uuid}; wait for that to end")
+            if last.status == "SUCCESS":
+                state.keep_finished_calls({key: [last.record()]})
+
+
+async def retry_children(runner: Runner, retry: Run, again: Callable[[Task], Awaitable[str]]) -> None:
+    """Has the retry wait for a new try of each child that failed. `again` retries a task and returns the new id."""
+    state = retry.state
+    deps = [dep["task_uuid"] for dep in state.variables["@deps"]] if state.position.stage == "leave" else []
+    renamed = {task: await _next_try(runner, task, again) for task in dict.fromkeys([*state.failed_children, *deps])}
+    state.assign("@deps", [{"task_uuid": renamed[task]} for task in deps])
+    if state.failed_children:
+        state.note_failures({renamed[task]: child for task, child in state.failed_children.items()})
+        statuses = state.variables["@deps_status"]
+        state.assign(
+            "@deps_status",
+            [each | {"task_uuid": renamed.get(each["task_uuid"], each["task_uuid"])} for each in statuses],
+        )
+
+
+async def _next_try(runner: Runner, task_id: str, again: Callable[[Task], Awaitable[str]]) -> str:
+    child = await runner.task(task_id)
+    if not child or not (last := await _latest_try(runner, child)):
+        raise Refused(f"its child {task_id} has been pruned; say where else to go on with --from-step")
+    # A task that no procedure started, and that is no retry, was only waited for.
+    if not _has_failed(last) or not (child.parent or child.retry_of):
+        return last.uuid
+    try:
+        return await again(last)
+    except Refused as error:
+        raise type(error)(f"its child {last.uuid} cannot be retried: {error}") from None
+
+
+async def _latest_try(runner: Runner, first: Task) -> Task | None:
+    """Returns the task or its latest retry, passing over retries that never started. None if that was pruned."""
+    task: Task | None = first
+    while task and task.retried_as:
+        task = await runner.task(task.retried_as)
+    while task and task.retry_of and task.finished and task.started is None:
+        task = await runner.task(task.retry_of)
+    return task
+
+
+def _has_failed(task: Task) -> bool:
+    return task.finished is not None and task.status != "SUCCESS"

@@ -1,0 +1,33 @@
+from tests.harness import until
+
+SLOW = "vars: {name: {type: string, visibility: public}}\nsteps: {s: {action: {apicall: 'gate {{ name }}'}}}"
+
+
+def test_a_name_means_the_same_task_after_a_restart(site):
+    site.write("slow", SLOW)
+    site.write("waiter", "steps: {s: {action: {apicall: checker task wait slow}}}")
+    site.start()
+    first = site.execute("slow", "--var", "name=first")
+    site.execute("waiter")
+    until(lambda: first in (site.show("waiter")["waiting_for"] or ""))
+    site.execute("slow", "--var", "name=second")
+    site.restart()
+    site.open_gate("first", 1)
+    site.open_gate("second")
+    assert f"({first}) ended in ERROR" in site.wait("waiter")["run_error"]
+
+
+def test_a_cancel_names_its_author_and_spares_a_newer_run_after_a_restart(site):
+    site.write("slow", SLOW + "\nfinally: {tidy: {action: {apicall: 'gate tidy-{{ name }}'}}}")
+    site.write("stopper", "steps: {s: {action: {apicall: checker task cancel slow}}}")
+    site.start()
+    first = site.execute("slow", "--var", "name=first")
+    site.reach_gate("first")
+    stopper = site.execute("stopper")
+    site.reach_gate("tidy-first")
+    second = site.execute("slow", "--var", "name=second")
+    site.restart()
+    site.open_gate("tidy-first")
+    assert site.wait(stopper)["task_status"] == "SUCCESS"
+    assert site.wait(first)["run_error"] == f"Cancelled: by request of task {stopper}"
+    assert site.show(second)["task_status"] == "RUNNING"
