@@ -11,6 +11,7 @@ from checkerd.language import shapes
 from checkerd.language.expression import Expression
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.forms import DATA, MapOf, takes
+from checkerd.language.raw_bytes import to_bytes
 from checkerd.language.reader import Reader, data_template, spelt_template, template
 from checkerd.language.scope import Scope
 from checkerd.language.shapes import NULL_IS_A_VALUE, Section, list_of, map_of
@@ -56,6 +57,8 @@ class WebCall(Section, frozen=True, kw_only=True):
     """Text to send as the body."""
     statuses: Annotated[tuple[int, ...], list_of(shapes.whole_number("an HTTP status", 100, 599))] = ()
     """The statuses that mean success. The default is any 2xx."""
+    redirects: Annotated[bool, shapes.boolean] = False
+    """Whether to follow redirects. Credentials do not follow to another server."""
 
     @classmethod
     @takes(_url)
@@ -74,10 +77,10 @@ class WebCall(Section, frozen=True, kw_only=True):
 
     def render(self, scope: Scope) -> Json:
         body = to_json(self.json.render(scope)) if self.json else self.body.text(scope) if self.body else None
-        method = self.method.text(scope).upper() if self.method else "GET" if body is None else "POST"
+        method = self.method.strict_text(scope).upper() if self.method else "GET" if body is None else "POST"
         if not _TOKEN.fullmatch(method) and not scope.unknown & variables_read([self.method]):
             raise _failure(f"{brief(method)} is not an HTTP method; write one like POST")
-        headers = {name: to_text(value.render(scope)) for name, value in self.headers.items()}
+        headers = {name: value.strict_text(scope) for name, value in self.headers.items()}
         for name, value in headers.items():
             if re.search(r"[\r\n\0]", value):
                 raise _failure(f"the header {name} cannot hold a line break; remove it, as trim() does at the ends")
@@ -85,19 +88,20 @@ class WebCall(Section, frozen=True, kw_only=True):
             headers["Content-Type"] = "application/json"
         is_known = not (scope.unknown and scope.unknown & variables_read([self.url]))
         url = self._with_query(_fill_in(self.url, scope), scope) if is_known else self.url.text(scope)
-        return {"method": method, "url": url, "headers": headers, "body": body, "statuses": list(self.statuses)}
+        request = {"method": method, "url": url, "headers": headers, "body": body, "statuses": list(self.statuses)}
+        return request | {"redirects": True} if self.redirects else request
 
     def _with_query(self, url: str, scope: Scope) -> str:
         values = {name: value.render(scope) for name, value in self.query.items()}
         pairs = [
-            (name, to_text(item))
+            (name, to_bytes(to_text(item)))
             for name, value in values.items()
             for item in (value if isinstance(value, list) else [value])
             if item is not None
         ]
         parts = urlsplit(url)
-        query = "&".join(filter(None, (quote(parts.query, _SYNTAX), urlencode(pairs, quote_via=quote))))
-        return parts._replace(path=quote(parts.path, _SYNTAX), query=query, fragment="").geturl()
+        query = "&".join(filter(None, (quote(to_bytes(parts.query), _SYNTAX), urlencode(pairs, quote_via=quote))))
+        return parts._replace(path=quote(to_bytes(parts.path), _SYNTAX), query=query, fragment="").geturl()
 
 
 def _fill_in(url: Template, scope: Scope) -> str:
@@ -107,13 +111,13 @@ def _fill_in(url: Template, scope: Scope) -> str:
         if isinstance(part, str):
             filled += part
             continue
-        value = to_text(part.value(scope))
+        value = part.strict_text(scope)
         rest = "".join(later for later in url.parts[number:] if isinstance(later, str))
         if number and (not _BEFORE_THE_PATH.fullmatch(filled) or _LOGIN_FOLLOWS.match(rest)):
             is_whole_segment = filled.endswith("/") and not re.search("[?#]", filled) and re.match("[/?#]|$", rest)
             if value in ("", ".", "..") and is_whole_segment:
                 raise _failure(f"{part.source} is '{value}', which would lead to another path of the URL")
-            value = quote(value, safe="")
+            value = quote(to_bytes(value), safe="")
         elif number and not _PART_OF_A_HOST.fullmatch(value):
             raise _failure(f"{part.source} stands in the URL's host, and cannot be {brief(value)}; put a / before it")
         filled += value

@@ -1,29 +1,35 @@
 """The one way that notifiers make a web request."""
 
-import urllib.error
-import urllib.request
 from collections.abc import Mapping
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from checkerd.notify.notice import DeliveryError
-from checkerd.process.http import request_for
+from checkerd.process.web_client import Answer, Request, WebError, answer_to
 
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """Followed, a POST would become a GET with no body, and look delivered."""
-
-    def redirect_request(self, *args: object) -> None:
-        return None
+_SILENCE_LIMIT = 30.0
+_MOST_READ, _MOST_QUOTED = 4096, 200
 
 
 def post(url: str, body: bytes, headers: Mapping[str, str]) -> bytes:
-    parts = urlsplit(url)
-    request = request_for(url, body, headers, "POST")
+    """Returns the start of the answer. Raises DeliveryError, for a redirect too: it could drop the body."""
+    host = urlsplit(url).hostname
     try:
-        with urllib.request.build_opener(_NoRedirects).open(request) as response:
-            return bytes(response.read(4096))
-    except urllib.error.HTTPError as error:
-        said = error.read(200).decode(errors="replace").strip()
-        raise DeliveryError(f"{parts.hostname} answered {error.code} {error.reason}: {said}") from None
-    except urllib.error.URLError as error:
-        raise DeliveryError(f"cannot reach {parts.hostname}: {error.reason}") from None
+        with answer_to(Request("POST", url, headers, body), _SILENCE_LIMIT) as answer:
+            said = _start_of(answer)
+    except WebError as error:
+        raise DeliveryError(f"cannot reach {host}: {error}") from None
+    if answer.status not in range(200, 300):
+        quoted = said[:_MOST_QUOTED].decode(errors="replace").strip()
+        raise DeliveryError(f"{host} answered {answer.status} {answer.reason}: {quoted}", status=answer.status)
+    return said
+
+
+def _start_of(answer: Answer) -> bytes:
+    said = b""
+    # The status tells whether it was taken, and one that was must not be sent again.
+    with suppress(WebError):
+        for piece in answer.body():
+            if len(said := said + piece) >= _MOST_READ:
+                break
+    return said[:_MOST_READ]

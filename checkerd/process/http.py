@@ -1,43 +1,34 @@
 """A web request as a command: a forked child prints the body, so limits, logs and restarts treat it like any other."""
 
-import base64
 import encodings.idna  # noqa: F401  (once, and not in every child)
-import http.client
 import os
 import signal
-import ssl
 import sys
-import urllib.request
-from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urljoin, urlsplit
 
-from checkerd import __version__
 from checkerd.process.kernel import close_from
-from checkerd.process.order import SILENCE_LIMIT, Order, WebRequest, is_wanted
+from checkerd.process.masking import Masker
+from checkerd.process.order import SILENCE_LIMIT, Order, is_wanted
+from checkerd.process.tls import AUTHORITY_VARIABLES, shared_context
+from checkerd.process.web_address import Address
+from checkerd.process.web_client import Answer, Request, WebError, answer_to
 
-
-def request_for(url: str, body: bytes | None, headers: Mapping[str, str], method: str) -> urllib.request.Request:
-    """A user and password in the URL become basic authentication."""
-    parts = urlsplit(url)
-    usual = {"User-Agent": f"checkerd/{__version__}"}
-    if parts.username or parts.password:
-        login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
-        usual["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
-    bare = parts._replace(netloc=parts.netloc.rpartition("@")[2].encode("idna").decode()).geturl()
-    # The library sends a header as Latin-1.
-    as_utf8 = {name: value.encode().decode("latin-1") for name, value in (usual | dict(headers)).items()}
-    return urllib.request.Request(bare, body, as_utf8, method=method)
+_REDIRECTS = (301, 302, 303, 307, 308)
+_MOST_REDIRECTS = 20
+# Any other header may be a credential, as X-Api-Key is.
+_FOR_ANY_ORIGIN = ("accept", "accept-encoding", "accept-language", "content-type", "range", "user-agent")
 
 
 def fork_request(order: Order, stdout: int, stderr: int) -> int:
     """The child's pid, once it has a session of its own."""
-    trust = _usual_trust(order)
+    if order["request"]["url"].lower().startswith("https:") and order["env"].keys().isdisjoint(AUTHORITY_VARIABLES):
+        with suppress(OSError):
+            shared_context()  # read once here, and not in every child
     set_up, being_set_up = os.pipe()
     try:
         if not (pid := os.fork()):
-            _be_the_child(order, stdout, stderr, trust)
+            _be_the_child(order, stdout, stderr)
     finally:
         os.close(being_set_up)
         os.read(set_up, 1)
@@ -45,22 +36,7 @@ def fork_request(order: Order, stdout: int, stderr: int) -> int:
     return pid
 
 
-def _usual_trust(order: Order) -> ssl.SSLContext | None:
-    """Reading the system's certificates takes longer than most requests, so a supervisor does it once."""
-    if order["request"]["url"].lower().startswith("https:") and not any(
-        name.startswith("SSL") for name in order["env"]
-    ):
-        with suppress(OSError):
-            return _trust_as_of(os.stat(ssl.get_default_verify_paths().cafile or "").st_ctime_ns)
-    return None
-
-
-@lru_cache(maxsize=1)
-def _trust_as_of(changed: int) -> ssl.SSLContext:
-    return ssl.create_default_context()
-
-
-def _be_the_child(order: Order, stdout: int, stderr: int, trust: ssl.SSLContext | None) -> None:
+def _be_the_child(order: Order, stdout: int, stderr: int) -> None:
     status = 1
     try:
         os.setsid()
@@ -71,34 +47,62 @@ def _be_the_child(order: Order, stdout: int, stderr: int, trust: ssl.SSLContext 
         os.dup2(stderr, 2)
         close_from(3)
         os.environ.update(order["env"])
-        if problem := _exchange(order["request"], order["timeout"] or SILENCE_LIMIT, trust):
-            os.write(2, f"{problem}\n".encode())
-        else:
-            status = 0
+        _exchange(order)
+        status = 0
     except Exception as error:
-        os.write(2, f"{getattr(error, 'reason', error) or type(error).__name__}\n".encode(errors="replace"))
+        os.write(2, os.fsencode(f"{str(error) or type(error).__name__}\n"))
     finally:
         os._exit(status)
 
 
-def _exchange(wanted: WebRequest, silence_limit: float, trust: ssl.SSLContext | None) -> str | None:
-    """What was wrong with the answer. No redirect is followed: a login page must not pass for a healthy service."""
-    body = None if wanted["body"] is None else wanted["body"].encode()
-    opener = urllib.request.OpenerDirector()
-    for handler in (
-        urllib.request.ProxyHandler(),
-        urllib.request.HTTPHandler(),
-        urllib.request.HTTPSHandler(context=trust),
-    ):
-        opener.add_handler(handler)
-    request = request_for(wanted["url"], body, wanted["headers"], wanted["method"])
-    response: http.client.HTTPResponse = opener.open(request, timeout=silence_limit)
-    while data := response.read1(1 << 20):
+def _exchange(order: Order) -> None:
+    """Prints the body. Raises WebError unless the answer is whole and has a wanted status."""
+    wanted = order["request"]
+    body = None if wanted["body"] is None else os.fsencode(wanted["body"])
+    request = Request(wanted["method"], wanted["url"], wanted["headers"], body)
+    for _ in range(_MOST_REDIRECTS + 1):
+        with answer_to(request, order["timeout"] or SILENCE_LIMIT) as answer:
+            if is_wanted(answer.status, wanted["statuses"]):
+                _print_body(answer)
+                return
+            location = answer.header("location")
+            problem = f"status {answer.status} {answer.reason}" + (f", a redirect to {location}" if location else "")
+            # Only on request: a login page must not pass for a healthy service.
+            if not (wanted.get("redirects") and location and answer.status in _REDIRECTS):
+                with suppress(WebError):
+                    _print_body(answer)
+                raise WebError(problem)
+        try:
+            request = _redirected(request, answer.status, location, Masker(order.get("secrets", ())))
+        except ValueError as error:
+            raise WebError(f"{problem}, which is not followed: {error}") from None
+    raise WebError(f"more than {_MOST_REDIRECTS} redirects, the last to {location}")
+
+
+def _print_body(answer: Answer) -> None:
+    for data in answer.body():
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
-    if response.length:
-        return f"the answer ended {response.length} bytes early"
-    if is_wanted(response.status, wanted["statuses"]):
-        return None
-    location = response.headers["Location"]
-    return f"status {response.status} {response.reason}" + (f", a redirect to {location}" if location else "")
+
+
+def _redirected(request: Request, status: int, location: str, secrets: Masker) -> Request:
+    """Returns the next request. Raises ValueError, with the reason, if there must be none."""
+    method, url, headers, body = request
+    url = urljoin(url, location)
+    old, new = Address.of(request.url), Address.of(url)
+    if (old.scheme, new.scheme) == ("https", "http"):
+        raise ValueError("it leads from https to http")
+    if (status == 303 and method != "HEAD") or (status in (301, 302) and method == "POST"):
+        method, body = "GET", None
+        headers = {name: value for name, value in headers.items() if not name.lower().startswith("content-")}
+    if new.origin != old.origin:
+        if body and secrets.found_in(os.fsdecode(body)):
+            raise ValueError("it would take a secret in the body to another server")
+        headers = {
+            name: value
+            for name, value in headers.items()
+            if name.lower() in _FOR_ANY_ORIGIN and not secrets.found_in(value)
+        }
+    elif not new.login:
+        url = urlsplit(url)._replace(netloc=urlsplit(request.url).netloc).geturl()  # with its login
+    return Request(method, url, headers, body)

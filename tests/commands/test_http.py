@@ -41,6 +41,8 @@ def test_a_value_stays_one_value_in_each_part_of_a_request(site, web):
         ('http: "{{ base }}/{{ v }}"', "", "another path"),
         ('http: {url: "{{ base }}", headers: {A: "{{ v }}"}}', "1\r\nB: 2", "line break"),
         ('http: "{{ v }}"', "file:///etc/hostname", "not an http or https URL"),
+        ('http: "{{ base }}/a{{ `null` }}"', "", "not_null"),
+        ('http: {url: "{{ base }}", headers: {A: "{{ `null` }}"}}', "", "not_null"),
     ],
 )
 def test_a_value_that_would_change_the_request_is_refused(site, web, keys, value, said):
@@ -59,7 +61,7 @@ def test_only_a_whole_answer_with_a_wanted_status_is_a_success(site, web):
     assert [request.headers["Authorization"] for request in web.requests] == ["Basic bWU6cEBzcy93b3Jk"]
     assert call(site, web, 'http: {url: "{{ base }}", statuses: [302]}')["task_message"] == "log in first"
     web.status, web.answer_headers = 200, {"Content-Length": 100}
-    assert "ended 88 bytes early" in call(site, web, 'http: "{{ base }}"')["run_error"]
+    assert "the answer was cut off" in call(site, web, 'http: "{{ base }}"')["run_error"]
     assert "Connection refused" in call(site, web, f'http: "http://127.0.0.1:{free_port()}"')["run_error"]
     web.is_answering.clear()
     assert call(site, web, 'http: "{{ base }}", timeout: 0.3')["run_error"].startswith("CommandTimeout")
