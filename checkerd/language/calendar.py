@@ -1,10 +1,11 @@
 """When a schedule is due: cron text as Debian's cron reads it, or systemd's OnCalendar text."""
 
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import takewhile
 from zoneinfo import ZoneInfo
 
@@ -26,6 +27,7 @@ _NICKNAMES = {
     "@annually": "0 0 1 1 *",
 }
 _EXAMPLES = "write cron text ('30 2 * * *', '@daily') or OnCalendar text ('Mon..Fri 02:30')"
+_WallTimes = Callable[[datetime], Iterator[datetime]]  # the times that match a text, after the given one
 
 
 class Calendar(msgspec.Struct, frozen=True):
@@ -57,17 +59,21 @@ class Calendar(msgspec.Struct, frozen=True):
     def timezone(self) -> tzinfo:
         return ZoneInfo(self.zone) if self.zone else host_timezone()
 
+    @property
+    def _has_fixed_time(self) -> bool:
+        """Cron's rule: neither the hour nor the minute starts with `*`. OnCalendar text spells `*/N` as `0/N`."""
+        if self.cron:
+            return not any(field.startswith("*") for field in self.cron.split()[-5:-3])
+        if self.text.lower() in ("minutely", "hourly"):
+            return False
+        hour_and_minute = self.text.rpartition(" ")[2].split(":")[:2] if ":" in self.text else []
+        return not any(re.match(r"\*|0+/", field) for field in hour_and_minute)
+
     def ticks_after(self, moment: float) -> Iterator[float]:
         if self.is_at_boot:
             return
-        if self.cron is None:
-            ticks: Iterator[float] = map(
-                datetime.timestamp, BaseIterator(self.text, datetime.fromtimestamp(moment, self.timezone))
-            )
-        else:
-            minute, hour = self.cron.split()[-5:-3]
-            is_fixed = not minute.startswith("*") and not hour.startswith("*")
-            ticks = (_at_fixed_times if is_fixed else _keeping_pace)(self.cron, self.timezone, moment)
+        wall_times = partial(CronSim, self.cron) if self.cron else partial(BaseIterator, self.text)
+        ticks = (_at_fixed_times if self._has_fixed_time else _keeping_pace)(wall_times, self.timezone, moment)
         for tick in ticks:
             # From inside the repeated autumn hour, a time of day leads back into its first pass.
             if tick > moment:
@@ -85,22 +91,22 @@ class Calendar(msgspec.Struct, frozen=True):
         return _next_after(self, int(moment), self.timezone)
 
 
-def _at_fixed_times(cron: str, timezone: tzinfo, moment: float) -> Iterator[float]:
+def _at_fixed_times(wall_times: _WallTimes, timezone: tzinfo, moment: float) -> Iterator[float]:
     """A time that the clocks repeat is due in its first pass, and one that they skip is due at the change."""
-    for wall_time in CronSim(cron, datetime.fromtimestamp(moment, timezone).replace(tzinfo=None)):
+    for wall_time in wall_times(datetime.fromtimestamp(moment, timezone).replace(tzinfo=None)):
         first, second = (wall_time.replace(tzinfo=timezone, fold=fold).timestamp() for fold in (0, 1))
         yield next(clock_changes(timezone, second, first))[0] if second < first else first
 
 
-def _keeping_pace(cron: str, timezone: tzinfo, moment: float) -> Iterator[float]:
-    """For cron text with no fixed time, which simply follows the wall clock.
+def _keeping_pace(wall_times: _WallTimes, timezone: tzinfo, moment: float) -> Iterator[float]:
+    """For text with no fixed time, which simply follows the wall clock.
 
-    The library gets one fixed offset at a time. Given the zone, it skips ticks or loops for ever where clocks
+    The libraries get one fixed offset at a time. Given the zone, they skip ticks, or loop for ever where clocks
     change at midnight or off the hour, as in Santiago and on the Chatham Islands.
     """
     while True:
         offset = utc_offset(timezone, moment + 1)
-        for wall_time in CronSim(cron, datetime.fromtimestamp(moment + offset, UTC)):
+        for wall_time in wall_times(datetime.fromtimestamp(moment + offset, UTC)):
             tick = wall_time.timestamp() - offset
             if change := next(clock_changes(timezone, moment + 1, tick), None):
                 moment = change[0] - 1
