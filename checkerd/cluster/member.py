@@ -71,7 +71,7 @@ class Member:
         with self._lobby():
             await patiently(self.pulse.beat, self._database.near)
             self._group.start_soon(self.pulse.run, self._catch_up)
-            await patiently(self.shared.forget_old_removals)
+            await patiently(self.shared.forget_old_removals, self.scheduler.clock.now())
             await patiently(self.shared.read_all)
             for name in self.scheduler.book.procedures:
                 self.scheduler.share_own(name)

@@ -96,7 +96,7 @@ class ClusterScheduler(Scheduler):
 
     def resume(self, name: str) -> None:
         if self.pauses.get(name) and self._is_placed(name):
-            self._shared.put("pause", name, msgspec.json.encode(Pause(since=time.time(), until=time.time())))
+            self._shared.put("pause", name, msgspec.json.encode(Pause(since=time.time(), until=self.clock.now())))
         super().resume(name)
 
     def _take_in_pause(self, name: str, content: bytes) -> None:
@@ -157,7 +157,8 @@ class ClusterScheduler(Scheduler):
             return True
         schedule.take_in(msgspec.json.decode(before or b"[]", type=list[tuple[float, float]]))
         trial = msgspec.structs.replace(schedule)
-        if due := trial.take_due(time.time(), catchup=procedure.config.catchup):
+        now = time.time() if schedule.calendar else self.clock.now()
+        if due := trial.take_due(now, catchup=procedure.config.catchup, grace=self._grace()):
             spend = _SPEND, [schedule_id, msgspec.json.encode(trial.spent), before]
             if not await self._runner.queue.post(await self._tasks_for(due, schedule, procedure), spend):
                 return False

@@ -44,12 +44,12 @@ class Shared:
         self._take_in(await self._database.look_up("SELECT whole_key, data FROM shared"))
         self.is_read = True
 
-    async def forget_old_removals(self) -> None:
+    async def forget_old_removals(self, now: float) -> None:
         sql = f"""
             WITH gone AS (DELETE FROM shared WHERE length(data) = {_STAMP_SIZE} AND data < ? RETURNING key)
             DELETE FROM ticks WHERE 'schedule/' || schedule IN (SELECT key FROM gone)
         """
-        await self._database.look_up(sql, [max(time.time_ns() - _REMOVALS_KEPT * 10**9, 0).to_bytes(_STAMP_SIZE)])
+        await self._database.look_up(sql, [(max(int(now) - _REMOVALS_KEPT, 0) * 10**9).to_bytes(_STAMP_SIZE)])
 
     async def follow(self) -> NoReturn:
         while True:

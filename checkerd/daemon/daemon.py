@@ -97,17 +97,20 @@ class Daemon:
         self._member = member = self._join(entrance, ledger) if entrance else None
         self._runner = member.runner if member else Runner(self._context, group)
         self._scheduler = member.scheduler if member else Scheduler(self._runner, self._folder.in_force, self._touch)
-        self._pruner: Pruner = Pruner(self._runner, self._folder, ledger, faults.reporter("pruning"))
+        clock = self._scheduler.clock
+        self._pruner: Pruner = Pruner(self._runner, self._folder, ledger, clock, faults.reporter("pruning"))
         self._timers = None
         if settings.scheduler == "systemd" or (settings.scheduler == "auto" and self._manager.service):
-            self._timers = Timers(self._scheduler, self._manager, places, faults.reporter("timers"))
-        self._waker = self._timers or InternalScheduler(self._scheduler)
-        if member and not self._timers:
+            self._timers = Timers(self._scheduler, self._manager, places, faults.reporter)
+        self._waker = InternalScheduler(self._scheduler, self._timers.stopped_among if self._timers else None)
+        if member:
             member.scheduler.after_tick = self._waker.follow
         timer_name = self._timers.name_of if self._timers else lambda _: None
         self._overview: Overview = Overview(self._folder, ledger, self._scheduler, timer_name)
         self._folder.listeners.append(self._scheduler.follow_file)
         self._scheduler.listeners += [self._touch, self._waker.follow]
+        if self._timers:
+            self._scheduler.listeners.append(self._timers.follow)
         control = partial(ControlConnection, self._runner.operations.get)
         wrapped = WrappedJobs(store)
         self._standings: OwnStandings = OwnStandings(self._runner, self._folder, self._overview, wrapped)
@@ -204,6 +207,8 @@ class Daemon:
         loops = self._textfiles.keep_current, self._watcher.run, self._waker.run, self._scheduler.watch_clock
         for loop in (*loops, self._pruner.run, self._show_life):
             self._group.start_soon(loop)
+        if self._timers:
+            self._group.start_soon(self._timers.run)
         if self._herald:
             self._group.start_soon(self._herald.run)
 

@@ -8,6 +8,7 @@ import anyio
 
 from checkerd.daemon.folder import ProcedureFolder
 from checkerd.metrics.ledger import Ledger
+from checkerd.process.clock import ConfirmedClock, days_before
 from checkerd.process.lock import remove_unused_locks
 from checkerd.process.runfolder import remove_run_folder
 from checkerd.runner.runner import Runner
@@ -24,13 +25,20 @@ _NAMES_IN_A_ROW = 50
 
 class Pruner:
     def __init__(
-        self, runner: Runner, folder: ProcedureFolder, ledger: Ledger, on_fault: Callable[[str | None], None]
+        self,
+        runner: Runner,
+        folder: ProcedureFolder,
+        ledger: Ledger,
+        clock: ConfirmedClock,
+        on_fault: Callable[[str | None], None],
     ) -> None:
         self._runner = runner
         self._context = runner.context
         self._folder = folder
         self._ledger = ledger
+        self._clock = clock
         self._on_fault = on_fault
+        self._was_in_doubt = False
         self._names: set[str] = set()
         self._full_pass_at = 0.0
         self._has_failed = False
@@ -41,6 +49,9 @@ class Pruner:
     async def run(self) -> NoReturn:
         while True:
             await anyio.sleep(_INTERVAL)
+            if self._was_in_doubt and not self._clock.is_in_doubt:
+                self._full_pass_at = 0.0
+            self._was_in_doubt = self._clock.is_in_doubt
             try:
                 if is_full := time.monotonic() >= self._full_pass_at:
                     self._full_pass_at, self._has_failed = time.monotonic() + _FULL_PASS_INTERVAL, False
@@ -71,7 +82,7 @@ class Pruner:
         if self._folder.has(name) and not procedure:
             return  # its own `keep` is unknown, and may be longer than the default
         keep = (procedure or self._context.settings.defaults).config.keeping
-        oldest, after = keep.oldest_kept(), 0
+        oldest, after = days_before(self._clock.now(), keep.days), 0
         if not await self._context.history.may_have_beyond(name, keep.runs, oldest):
             return
         if (

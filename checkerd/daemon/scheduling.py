@@ -41,7 +41,6 @@ class ScheduleOperations:
             "procedure.next": self.next_ticks,
             "procedure.pause": self.pause,
             "procedure.resume": self.resume,
-            "schedule.tick": self.tick,
         }
 
     async def schedule(
@@ -101,10 +100,6 @@ class ScheduleOperations:
         entry = self._folder.find(name)
         self._scheduler.resume(name)
         return await self._once_stored(self._overview.row(entry))
-
-    async def tick(self, schedule: str) -> None:
-        self._scheduler.wake(schedule)
-        await self._once_stored(None)
 
     def _coming_ticks(self, key: str, schedule: Schedule) -> Iterator[tuple[float, str]]:
         now = time.time()

@@ -1,7 +1,6 @@
 """The set-up that is examined: its daemon, and the config and procedures as that daemon would read them."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -30,7 +29,7 @@ from checkerd.errors import Refused
 from checkerd.language.model import Procedure
 from checkerd.runner.catalog import Entry
 from checkerd.runner.node import Node
-from checkerd.schedule.systemd import Manager, SystemctlError
+from checkerd.schedule.systemd import Manager, SystemctlError, service_in
 
 PATIENCE = 5.0
 Row = dict[str, Any]
@@ -125,10 +124,10 @@ class Subject:
     def _find_unit(self) -> Unit | None:
         if self.pid is None:
             return Unit.find(self.manager, SERVICE) if self.config == SYSTEM_CONFIG or not self._is_chosen else None
-        names = [SERVICE]
+        name = None
         with suppress(OSError):
-            names += re.findall(r"(?m)/([^/\n]+\.service)$", Path(f"/proc/{self.pid}/cgroup").read_text())
-        unit = Unit.find(self.manager, names[-1])
+            name = service_in(Path(f"/proc/{self.pid}/cgroup").read_text())
+        unit = Unit.find(self.manager, name or SERVICE)
         return unit if unit and unit.value("MainPID") == str(self.pid) else None
 
     def _find_environment(self) -> dict[str, str] | None:

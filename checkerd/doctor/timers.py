@@ -33,7 +33,7 @@ def _check_units(subject: Subject, scheduled: list[str]) -> Iterator[Finding]:
     if manager.is_user and subject.account.uid != os.geteuid():
         yield Finding("unchecked", "the timers are another user's", f"run 'checker doctor' as {subject.account.name}")
         return
-    active, masked = anyio.run(manager.active_timers), anyio.run(manager.masked_timers)
+    states, masked = anyio.run(manager.timer_states), anyio.run(manager.masked_timers)
     for name in scheduled:
         for timer in filter(None, (each["timer"] for each in subject.ask("procedure.show", name=name)["schedules"])):
             start = f"{systemctl} start {quote(timer)}"
@@ -43,5 +43,8 @@ def _check_units(subject: Subject, scheduled: list[str]) -> Iterator[Finding]:
                 rewrite = f"{systemctl} restart {subject.unit.name if subject.unit else SERVICE} && checker reload && "
                 fix = f"{systemctl} unmask {scope}{quote(timer)} && {rewrite * bool(scope)}{start}"
                 yield Finding("fault", f"{timer} is masked, so its schedule does not fire", fix + _IF_MEANT, (name,))
-            elif timer not in active:
+            elif states.get(timer) == "failed":
+                problem = f"{timer} has failed; its schedule still runs, and the daemon will start it again"
+                yield Finding("warning", problem, f"{systemctl} status {quote(timer)}", (name,))
+            elif states.get(timer) != "active":
                 yield Finding("fault", f"{timer} is stopped, so its schedule does not fire", start + _IF_MEANT, (name,))

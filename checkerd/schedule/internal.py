@@ -1,24 +1,31 @@
-"""Wakes schedules where there is no systemd to do it."""
+"""Keeps the time for every schedule, with or without systemd."""
 
 import heapq
 import time
+from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
 import anyio
 
+from checkerd.schedule.schedule import Schedule
 from checkerd.schedule.scheduler import Scheduler
 
 # Sleeps are on the monotonic clock and ticks on the wall clock, so no sleep may be long.
 _LONGEST_SLEEP = 1.0
 _WAKES_IN_A_ROW = 100
+_CHECK_INTERVAL = 5
 
 
 class InternalScheduler:
-    def __init__(self, scheduler: Scheduler) -> None:
+    """`stopped_among` is given the ids of the schedules that are due, and returns those whose timers are stopped."""
+
+    def __init__(self, scheduler: Scheduler, stopped_among: Callable[[list[str]], Awaitable[set[str]]] | None) -> None:
         self._scheduler = scheduler
+        self._stopped_among = stopped_among
         self._due: dict[str, float] = {}
         self._heap: list[tuple[float, str]] = []
         self._changed = anyio.Event()
+        self._latest_reading = 0.0
 
     def follow(self, name: str) -> None:
         for schedule_id in self._scheduler.book.of(name):
@@ -28,26 +35,58 @@ class InternalScheduler:
     async def run(self) -> NoReturn:
         while True:
             self._changed = anyio.Event()
-            for _ in range(_WAKES_IN_A_ROW):
-                if not self._heap or self._heap[0][0] > time.time():
-                    break
-                self._wake(*heapq.heappop(self._heap))
+            if time.time() < self._latest_reading:
+                # What was planned before the clock stepped back may now be far ahead.
+                self._latest_reading = 0.0
+                for schedule_id in self._scheduler.book.by_id:
+                    self._plan(schedule_id)
+            if due := self._pop_due():
+                await self._wake(due)
             until_next = self._heap[0][0] - time.time() if self._heap else _LONGEST_SLEEP
             with anyio.move_on_after(min(until_next, _LONGEST_SLEEP)):
                 await self._changed.wait()
 
-    def _wake(self, due: float, schedule_id: str) -> None:
-        if self._due.get(schedule_id) == due:
-            del self._due[schedule_id]
-            self._scheduler.wake(schedule_id)
-            self._plan(schedule_id, after=due)
+    def _now(self) -> float:
+        now = time.time()
+        self._latest_reading = max(self._latest_reading, now)
+        return now
+
+    def _pop_due(self) -> dict[str, float]:
+        now, due = self._now(), {}
+        while self._heap and self._heap[0][0] <= now:
+            moment, schedule_id = heapq.heappop(self._heap)
+            if self._due.get(schedule_id) == moment:
+                due[schedule_id] = self._due.pop(schedule_id)
+        return due
+
+    async def _wake(self, due: dict[str, float]) -> None:
+        stopped = await self._stopped_among(list(due)) if self._stopped_among else set()
+        for number, (schedule_id, moment) in enumerate(due.items(), start=1):
+            schedule, now = self._scheduler.book.by_id.get(schedule_id), self._now()
+            if schedule and (schedule_id in stopped or self._scheduler.waits_for_clock(schedule, now)):
+                self._plan_check(schedule_id, schedule)
+            else:
+                self._scheduler.wake(schedule_id)
+                self._plan(schedule_id, after=moment)
+            if number % _WAKES_IN_A_ROW == 0:
+                await anyio.lowlevel.checkpoint()
 
     def _plan(self, schedule_id: str, after: float = 0) -> None:
-        schedule = self._scheduler.book.by_id.get(schedule_id)
-        due = self._scheduler.next_due(schedule, time.time()) if schedule else None
-        # A tick that waking did not spend belongs to a procedure that is gone, and is planned again if that returns.
-        if due is None or due <= after:
+        schedule, now = self._scheduler.book.by_id.get(schedule_id), self._now()
+        due = self._scheduler.next_due(schedule, now) if schedule else None
+        # A tick that waking did not spend is planned again when its procedure returns, or its pause ends.
+        if due is None or due <= after <= now:
             self._due.pop(schedule_id, None)
-        elif due != self._due.get(schedule_id):
+        else:
+            self._push(schedule_id, due)
+
+    def _plan_check(self, schedule_id: str, schedule: Schedule) -> None:
+        """Looks at a schedule that is held back again at its next tick, or sooner at a moment that all such share."""
+        now = self._now()
+        soon = now - now % _CHECK_INTERVAL + _CHECK_INTERVAL
+        self._push(schedule_id, min((schedule.calendar and schedule.calendar.next_after(now)) or soon, soon))
+
+    def _push(self, schedule_id: str, due: float) -> None:
+        if due != self._due.get(schedule_id):
             self._due[schedule_id] = due
             heapq.heappush(self._heap, (due, schedule_id))

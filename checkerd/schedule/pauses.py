@@ -1,10 +1,10 @@
 """Procedures whose schedules an operator has paused."""
 
 import math
-import time
 
 import msgspec
 
+from checkerd.process.clock import ConfirmedClock
 from checkerd.store.store import Store
 
 
@@ -15,15 +15,16 @@ class Pause(msgspec.Struct):
 
 
 class Pauses:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, clock: ConfirmedClock) -> None:
         self._store = store
+        self._clock = clock
         self._pauses = {name: msgspec.json.decode(data, type=Pause) for name, data in store.read_all("pauses").items()}
         self._none_ends_before = -math.inf  # since every tick asks
 
     def get(self, name: str) -> Pause | None:
         """The one in force."""
         pause = self._pauses.get(name)
-        return None if pause and pause.until and pause.until <= time.time() else pause
+        return None if pause and pause.until and pause.until <= self._clock.now() else pause
 
     def run_out(self, now: float) -> list[tuple[str, float]]:
         if now < self._none_ends_before:

@@ -65,17 +65,18 @@ class Schedule(msgspec.Struct, kw_only=True, omit_defaults=True):
                 tick = self.calendar.next_after(end)
         return tick
 
-    def take_due(self, now: float, *, catchup: bool) -> Due | None:
+    def take_due(self, now: float, *, catchup: bool, grace: float) -> Due | None:
+        """Spends the ticks up to now. The latest is on time if it is at most `grace` seconds late."""
         first = self.next_due(now)
         if first is None or first > now:
             return None
         if self.calendar is None:
-            return Due(True, []) if now - first <= GRACE else Due(False, [first])
+            return Due(True, []) if now - first <= grace else Due(False, [first])
         ticks = [first, *islice(self.calendar.ticks_between(first, now), MOST_COUNTED)]
-        recent = self.calendar.next_after(max(first, now - GRACE) - 1)
+        recent = self.calendar.next_after(max(first, now - grace) - 1)
         due = Due(True, ticks[:-1]) if recent is not None and recent <= now else Due(False, ticks[:MOST_COUNTED])
         # A tick that was only missed may still run if the clock comes back to it; one that was caught up on may not.
-        spent_from = min(now - GRACE, ticks[-1]) if catchup and len(ticks) <= MOST_COUNTED else now - GRACE
+        spent_from = min(now - grace, ticks[-1]) if catchup and len(ticks) <= MOST_COUNTED else now - grace
         self._spend(spent_from if first < spent_from else self._horizon(now), now)
         return due
 

@@ -1,8 +1,10 @@
-"""Turns ticks into tasks. Timers, the internal scheduler and catching up all go through `wake`."""
+"""Turns ticks into tasks. Ticks on time and late ones all go through `wake`."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
 import anyio
@@ -11,16 +13,19 @@ from checkerd.errors import Refused
 from checkerd.language.model import Procedure
 from checkerd.language.variables import public_values
 from checkerd.language.zones import host_timezone, host_timezone_stamp
+from checkerd.process.clock import ConfirmedClock
 from checkerd.process.kernel import boot_id
 from checkerd.process.runfolder import iso_time
 from checkerd.runner.identity import instance_of
 from checkerd.runner.runner import Runner
 from checkerd.schedule.book import Book
 from checkerd.schedule.pauses import Pause, Pauses
-from checkerd.schedule.schedule import MOST_COUNTED, Due, Schedule
+from checkerd.schedule.schedule import GRACE, MOST_COUNTED, Due, Schedule
 from checkerd.store.task import Task
 
 _CLOCK_CHECK_INTERVAL = 1.0
+_WILD_STEP = 7 * 86400
+_CLOCK_FACT = "confirmed-clock"
 
 
 class Scheduler:
@@ -36,8 +41,11 @@ class Scheduler:
         self._runner = runner
         self._in_force = in_force
         self._on_tick = on_tick
-        self.book = Book(runner.context.store, cluster_zone)
-        self.pauses = Pauses(runner.context.store)
+        store = runner.context.store
+        record = store.read_one("facts", _CLOCK_FACT) or b""
+        self.clock = ConfirmedClock(record, partial(store.put, "facts", _CLOCK_FACT))
+        self.book = Book(store, cluster_zone)
+        self.pauses = Pauses(store, self.clock)
         # Told of a procedure whose schedules have changed.
         self.listeners: list[Callable[[str], None]] = []
         runner.scheduled_values = self.book.values_of
@@ -78,13 +86,24 @@ class Scheduler:
 
     def wake(self, schedule_id: str) -> None:
         """Starts what is due. The ticks are spent in the transaction that stores the task, so each runs once."""
-        now = time.time()
         schedule = self.book.by_id.get(schedule_id)
         if not schedule or not (procedure := self._in_force(schedule.procedure)):
             return
-        self._end_pauses(now)
-        if not self.pauses.get(procedure.name):
+        now = time.time()
+        self._end_pauses(self.clock.now())
+        if not self.pauses.get(procedure.name) and not self.waits_for_clock(schedule, now):
             self._tick(schedule_id, procedure, now)
+
+    def waits_for_clock(self, schedule: Schedule, now: float) -> bool:
+        """Tells whether what is due at `now` must wait until a step of the clock is confirmed.
+
+        A schedule that runs once would be used up by a jump. One that recurs recovers, and so follows the wall clock,
+        but after a wild step it is not called missed, or caught up on, before its next tick.
+        """
+        confirmed = self.clock.now()
+        if schedule.calendar is None:
+            return confirmed < (schedule.at or 0) <= now
+        return now - confirmed > _WILD_STEP and (schedule.calendar.next_after(now - GRACE) or math.inf) > now
 
     def add_stored(self, schedule_id: str, schedule: Schedule) -> None:
         self.book.add(schedule_id, schedule)
@@ -101,9 +120,11 @@ class Scheduler:
             return
         store.put("facts", "boot", boot_id().encode())
         for schedule in self.book.by_id.values():
+            pause = self.pauses.get(schedule.procedure)
             if (
                 schedule.is_at_boot
-                and not self.pauses.get(schedule.procedure)
+                # By the wall clock, since no time is confirmed this soon after a boot, and there is no second chance.
+                and (not pause or (pause.until and pause.until <= time.time()))
                 and (procedure := self._in_force(schedule.procedure))
                 and self._starts_at_boot(procedure)
             ):
@@ -115,13 +136,14 @@ class Scheduler:
 
     def resume(self, name: str) -> None:
         if self.pauses.get(name):
-            self._end_pause(name, time.time())
+            self._end_pause(name, self.clock.now(), time.time())
 
-    def _end_pause(self, name: str, moment: float) -> None:
-        """The ticks of the pause are not caught up on."""
+    def _end_pause(self, name: str, *moments: float) -> None:
+        """The ticks of the pause are not caught up on, whichever of `moments` turns out to be the true time."""
         self.pauses.remove(name)
         for schedule_id, schedule in self.book.of(name).items():
-            schedule.skip_to(moment)
+            for moment in moments:
+                schedule.skip_to(moment)
             self.book.save(schedule_id)
         self.announce(name)
 
@@ -130,7 +152,7 @@ class Scheduler:
         offset, zone = time.time() - time.monotonic(), host_timezone_stamp()
         while True:
             await anyio.sleep(_CLOCK_CHECK_INTERVAL)
-            self._end_pauses(time.time())
+            self._end_pauses(self.clock.now())
             offset_before, offset = offset, time.time() - time.monotonic()
             zone_before, zone = zone, host_timezone_stamp()
             if zone != zone_before:
@@ -142,7 +164,7 @@ class Scheduler:
 
     def _tick(self, schedule_id: str, procedure: Procedure, now: float) -> None:
         schedule = self.book.by_id[schedule_id]
-        if not (due := schedule.take_due(now, catchup=procedure.config.catchup)):
+        if not (due := schedule.take_due(now, catchup=procedure.config.catchup, grace=self._grace())):
             return
         self.book.save(schedule_id)
         missed, trigger = verdict_on(due, catchup=procedure.config.catchup)
@@ -153,6 +175,10 @@ class Scheduler:
         if schedule.calendar is None:
             self.remove_stored(schedule_id)
         self._on_tick(procedure.name)
+
+    def _grace(self) -> float:
+        """The wait for a step of the clock to be confirmed makes no tick late."""
+        return GRACE + self.clock.recent_wait(within=GRACE)
 
     def _starts_at_boot(self, procedure: Procedure) -> bool:
         return True

@@ -1,4 +1,4 @@
-"""Which timers have been started once. One of those that is not active was stopped by an admin, and stays so."""
+"""Which timers have been started once. One of those that is inactive was stopped by an admin, and stays so."""
 
 import os
 from contextlib import suppress
@@ -19,17 +19,24 @@ class StartedTimers:
         self._started_note = Path(runtime_dir, "started-timers")
         self._names: set[str] | None = None
         self._noted: set[str] | None = None
+        self._turn = anyio.Lock()
 
     async def recall(self) -> set[str]:
-        if self._names is None:
-            if self._stopped_note.exists():
-                self._names = _read(self._stopped_note)
-            # After a crash. Had the service been stopped since, it would have taken the witness and the timers along.
-            elif await self._manager.is_active(units.WITNESS):
-                self._names = _read(self._started_note) - await self._manager.masked_timers()
-            else:
-                self._names = set()
-        return self._names
+        async with self._turn:
+            if self._names is None:
+                if self._stopped_note.exists():
+                    self._names = _read(self._stopped_note)
+                # After a crash. Had the service been stopped since, it would have taken the witness and timers along.
+                elif await self._manager.is_active(units.WITNESS):
+                    self._names = _read(self._started_note) - await self._manager.masked_timers()
+                else:
+                    self._names = set()
+            return self._names
+
+    def add(self, names: set[str]) -> None:
+        """Takes in timers that an admin has started."""
+        if names and self._names is not None:
+            self._names = self._names | names
 
     async def keep(self, names: set[str]) -> None:
         self._names = names
@@ -45,8 +52,9 @@ class StartedTimers:
     async def note_stopped(self) -> None:
         """At a clean stop, while the timers are still as the admin left them."""
         if self._names is not None:
-            stopped = self._names - await self._manager.active_timers() - await self._manager.masked_timers()
-            _write(self._stopped_note, stopped)
+            states = await self._manager.timer_states()
+            stopped = {name for name in self._names if states.get(name, "inactive") == "inactive"}
+            _write(self._stopped_note, stopped - await self._manager.masked_timers())
 
 
 def _read(note: Path) -> set[str]:

@@ -3,12 +3,14 @@
 import os
 import re
 import secrets
+from collections.abc import Collection
 from typing import NamedTuple
 
 import anyio
 
 _SYSTEMCTL_LIMIT = 120
 _UNITS_PER_CALL = 500
+_MOST_PATTERNS = 20
 
 
 class SystemctlError(Exception):
@@ -26,7 +28,7 @@ class Manager(NamedTuple):
             with open(f"/proc/{os.getppid()}/comm") as parent, open("/proc/self/cgroup") as cgroup:
                 # Every process below a service inherits the variable, so the parent has to be systemd too.
                 if "INVOCATION_ID" in os.environ and parent.read() == "systemd\n":
-                    service = next(iter(re.findall(r"/([^/\n]+\.service)$", cgroup.read(), re.MULTILINE)), None)
+                    service = service_in(cgroup.read())
         except OSError:
             pass
         return cls(os.geteuid() != 0, service)
@@ -56,8 +58,10 @@ class Manager(NamedTuple):
                 )
         except OSError as error:
             raise SystemctlError(f"systemctl {words[0]}: {error or 'no answer'}") from None
-        if done.returncode and check:
-            raise SystemctlError(f"systemctl {words[0]}: {done.stderr.decode(errors='replace').strip()}")
+        # A listing that finds nothing may exit with 1, in silence.
+        if check and done.returncode and (done.stderr or done.returncode != 1):
+            problem = done.stderr.decode(errors="replace").strip() or f"status {done.returncode}"
+            raise SystemctlError(f"systemctl {words[0]}: {problem}")
         return done.stdout.decode(errors="replace")
 
     async def for_units(self, verb: str, units: list[str]) -> None:
@@ -68,16 +72,32 @@ class Manager(NamedTuple):
     async def is_active(self, unit: str) -> bool:
         return await self.systemctl("show", "--property=ActiveState", "--value", unit) == "active\n"
 
-    async def active_timers(self) -> set[str]:
-        listing = await self.systemctl(
-            "list-units", "--state=active", "--plain", "--no-legend", "--full", "checkerd-*.timer"
-        )
-        return {line.split()[0] for line in listing.splitlines() if line.strip()}
+    async def timer_states(self, names: Collection[str] = (), only: str | None = None) -> dict[str, str]:
+        """Returns "masked" or the active state of each loaded timer, or of at least those among `names`."""
+        words = "list-units", f"--state={only}" if only else "--all", "--plain", "--no-legend", "--full"
+        rows = map(str.split, (await self.systemctl(*words, *_patterns(names))).splitlines())
+        return {name: load if load == "masked" else state for name, load, state, *_ in filter(None, rows)}
 
-    async def masked_timers(self) -> set[str]:
-        words = "list-unit-files", "--state=masked,masked-runtime", "--no-legend", "--full", "checkerd-*.timer"
-        return set((await self.systemctl(*words, check=False)).split())
+    async def timers_in(self, state: str) -> set[str]:
+        return {name for name, found in (await self.timer_states(only=state)).items() if found == state}
+
+    async def masked_timers(self, names: Collection[str] = ()) -> set[str]:
+        words = "list-unit-files", "--state=masked,masked-runtime", "--no-legend", "--full"
+        return set((await self.systemctl(*words, *_patterns(names))).split())
 
     @property
     def _scope(self) -> list[str]:
         return ["--user"] if self.is_user else []
+
+
+def service_in(cgroups: str) -> str | None:
+    """Returns the service that the text of /proc/PID/cgroup puts its process in, if any."""
+    # Only systemd's own hierarchy tells: under cgroup v1, a controller's may end above, at `user@1000.service`.
+    paths: list[str] = re.findall(r"(?m)^\d+:(?:name=systemd)?:(.*)$", cgroups)
+    unit = max(paths, key=len, default="").rpartition("/")[2]
+    return unit if unit.endswith(".service") else None
+
+
+def _patterns(names: Collection[str]) -> Collection[str]:
+    """systemd tries each pattern on each unit, so a listing of all is quicker than one of many."""
+    return names if 0 < len(names) <= _MOST_PATTERNS else ["checkerd-*.timer"]

@@ -1,4 +1,4 @@
-"""Keeps one systemd timer per schedule. A timer only wakes the daemon, which works out what is due."""
+"""Keeps one systemd timer per schedule. The daemon keeps the time; a timer shows the schedule, and can stop it."""
 
 import os
 import time
@@ -13,33 +13,35 @@ from checkerd.config.places import Places
 from checkerd.schedule import units
 from checkerd.schedule.scheduler import Scheduler
 from checkerd.schedule.started import StartedTimers
+from checkerd.schedule.stopped import StoppedTimers
 from checkerd.schedule.systemd import Manager, SystemctlError
 from checkerd.schedule.timer_lines import lines_for_calendar, lines_for_moment
 
 _RETRY_DELAY = 5.0
-_REFRESH_INTERVAL = 86400.0
+_CHECK_INTERVAL = 10.0
 _PROCEDURES_IN_A_ROW = 20
+_OnFault = Callable[[str | None], None]
 
 
 class _Timer(NamedTuple):
     name: str
-    schedule_id: str
     text: str
 
 
 class Timers:
     def __init__(
-        self, scheduler: Scheduler, manager: Manager, places: Places, on_fault: Callable[[str | None], None]
+        self, scheduler: Scheduler, manager: Manager, places: Places, reporter: Callable[[str], _OnFault]
     ) -> None:
         self._scheduler = scheduler
         self._manager = manager
-        self._socket = places.control_socket
-        self._header = units.header(self._socket)
-        self._on_fault = on_fault
+        self._header = units.header(places.control_socket)
+        self._on_fault = reporter("timers")
         self._changed = anyio.Event()
         self._turn = anyio.Lock()
         self._installed: dict[str, str] | None = None
         self._started = StartedTimers(manager, places.runtime_dir)
+        self._stopped = StoppedTimers(manager, self._started, reporter("timer states"))
+        self._masked: set[str] = set()  # and so still to be started
         self._touched: set[str] = set()
         self._planned: dict[str, list[_Timer]] = {}  # by procedure
         self._planned_for_year = 0
@@ -58,13 +60,22 @@ class Timers:
             schedule.procedure, schedule_id, is_first=first == schedule_id and not schedule.is_stored
         )
 
+    async def stopped_among(self, schedule_ids: list[str]) -> set[str]:
+        """Returns the ids of those schedules whose timers an admin has stopped or masked."""
+        book = self._scheduler.book
+        names = {key: name for key in schedule_ids if key in book.by_id and (name := self.name_of(key))}
+        stopped = await self._stopped.among(set(names.values())) if names else set()
+        return {key for key, name in names.items() if name in stopped}
+
     async def run(self) -> NoReturn:
         while True:
             self._changed = anyio.Event()
             in_step = await self.bring_in_step()
-            # Now and then regardless, since the lines for clock changes reach only some years ahead.
-            with anyio.move_on_after(_REFRESH_INTERVAL if in_step else _RETRY_DELAY):
-                await self._changed.wait()
+            while True:
+                with anyio.move_on_after(_CHECK_INTERVAL if in_step else _RETRY_DELAY):
+                    await self._changed.wait()
+                if self._changed.is_set() or not in_step or await self._needs_attention():
+                    break
 
     async def bring_in_step(self) -> bool:
         async with self._turn:
@@ -73,7 +84,7 @@ class Timers:
                 await self._install(touched)
             except (OSError, SystemctlError) as error:
                 self._touched |= touched
-                self._on_fault(f"cannot keep the timers in step, so schedules may not fire: {error}")
+                self._on_fault(f"cannot keep the timers in step, though their schedules still run: {error}")
                 return False
         self._on_fault(None)
         return True
@@ -83,22 +94,33 @@ class Timers:
         with suppress(OSError, SystemctlError), anyio.move_on_after(5):
             await self._started.note_stopped()
 
+    async def _needs_attention(self) -> bool:
+        # The lines for clock changes reach only some years ahead.
+        if time.gmtime().tm_year != self._planned_for_year or self._stopped.has_given_up:
+            return True
+        try:
+            if self._masked and self._masked - await self._manager.masked_timers(self._masked):
+                return True
+            return bool(self._installed and await self._manager.timers_in("failed") & self._installed.keys())
+        except SystemctlError:
+            return True
+
     async def _install(self, touched: set[str]) -> None:
         started = await self._started.recall()
         await self._plan(touched)
         timers = [timer for each in self._planned.values() for timer in each]
-        names = {timer.name: timer.schedule_id for timer in timers}
+        names = {timer.name for timer in timers}
         wanted = {timer.name: timer.text for timer in timers}
         if wanted:
             wanted[units.WITNESS] = self._header + units.witness_text(self._manager.service)
-            wanted[units.TICK_SERVICE] = self._header + units.tick_service_text(self._socket)
+            wanted[units.TICK_TARGET] = self._header + units.tick_target_text()
         if self._installed is None:
             self._installed = await anyio.to_thread.run_sync(self._read_installed)
         changed = {name: text for name, text in wanted.items() if self._installed.get(name) != text}
         gone = [name for name in self._installed if name not in wanted]
         if gone:  # first, or after a crash they would pass for stopped by an admin
-            await self._started.keep(started := started & names.keys())
-        await self._manager.for_units("stop", [name for name in gone if name != units.TICK_SERVICE])
+            await self._started.keep(started := started & names)
+        await self._manager.for_units("stop", [name for name in gone if "@" not in name])
         if changed or gone:
             await anyio.to_thread.run_sync(self._write, changed, gone)
             await self._manager.systemctl("daemon-reload")
@@ -106,16 +128,21 @@ class Timers:
             "try-restart", [name for name in changed if name in self._installed and name in names]
         )
         self._installed = wanted
+        if failed := await self._stopped.look_at(names) if names else set():
+            await self._started.keep(started := started - failed)
+            await self._manager.for_units("reset-failed", list(failed))
         # Each only once, so that one which an admin has stopped stays stopped.
         new = [name for name in names if name not in started]
         await self._manager.for_units("start", new)
-        active = await self._manager.active_timers() if names else set()
-        await self._started.keep((started | active) & names.keys())
-        for name in active & names.keys():
-            # A tick may have come due while there was no timer to fire.
-            if (schedule := self._scheduler.book.by_id.get(names[name])) and schedule.procedure in touched:
-                self._scheduler.wake(names[name])
-        if (idle := set(new) - active) and (refused := idle - await self._manager.masked_timers()):
+        active = await self._manager.timers_in("active") if new else set()
+        await self._started.keep((started | active) & names)
+        idle = set(new) - active
+        self._masked = idle & await self._manager.masked_timers(idle) if idle else set()
+        if refused := idle - self._masked:
+            # A file that has gone, as with a mask in /run, is written again.
+            for name in refused:
+                if not os.path.lexists(f"{self._manager.unit_folder}/{name}"):
+                    del self._installed[name]
             raise SystemctlError(f"systemd did not start {min(refused)}; 'systemctl status' says why")
 
     async def _plan(self, touched: set[str]) -> None:
@@ -123,7 +150,7 @@ class Timers:
         stale = touched if year == self._planned_for_year else {*touched, *book.procedures}
         for number, procedure in enumerate(stale, start=1):
             self._planned[procedure] = [
-                _Timer(name, key, self._header + self._timer_text(key, year))
+                _Timer(name, self._header + self._timer_text(key, year))
                 for key in book.of(procedure)
                 if (name := self.name_of(key))
             ]

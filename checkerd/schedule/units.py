@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable
 
-from checkerd.process.spawn import python_module
-
-TICK_SERVICE = "checkerd-tick@.service"
+TICK_TARGET = "checkerd-tick@.target"
 WITNESS = "checkerd-timers.target"
 _LONGEST_NAME = 200
+# A few quick edits or restarts would reach systemd's start limit, and leave the unit failed.
+_NO_LIMIT = "StartLimitIntervalSec=0"
 
 
 def header(control_socket: str) -> str:
@@ -26,36 +26,27 @@ def timer_text(procedure: str, schedule_id: str, calendar_lines: Iterable[str], 
     lines = [
         "[Unit]",
         f"Description=Schedule of {procedure.replace('%', '%%')} (checkerd)",
+        _NO_LIMIT,
         *_tied_to(service),
         "",
         "[Timer]",
         *(f"OnCalendar={line}" for line in calendar_lines),
         "AccuracySec=1us",
-        f"Unit=checkerd-tick@{schedule_id}.service",
+        f"Unit=checkerd-tick@{schedule_id}.target",
     ]
     return "\n".join(lines) + "\n"
 
 
 def witness_text(service: str | None) -> str:
     """It stops whenever the service takes its timers down, which a crash does not do."""
-    return "\n".join(["[Unit]", "Description=checkerd has started its timers", *_tied_to(service)]) + "\n"
+    return "\n".join(["[Unit]", "Description=checkerd has started its timers", _NO_LIMIT, *_tied_to(service)]) + "\n"
 
 
-def tick_service_text(control_socket: str) -> str:
-    # Only a command's arguments have their variables expanded.
-    program = " ".join(map(_quote, python_module("checkerd.control.tick")))
-    command = f"{program} {_quote(control_socket).replace('$', '$$')} %i"
-    return (
-        "[Unit]\nDescription=Wake checkerd for schedule %i\nStartLimitIntervalSec=0\nCollectMode=inactive-or-failed\n\n"
-        f"[Service]\nType=oneshot\nExecStart={command}\nLogLevelMax=notice\nSyslogLevel=warning\n"
-    )
+def tick_target_text() -> str:
+    """A timer must start something. This starts no process, and stops at once so that the timer goes on."""
+    return "\n".join(["[Unit]", "Description=Tick of checkerd schedule %i", _NO_LIMIT, "StopWhenUnneeded=yes"]) + "\n"
 
 
 def _tied_to(service: str | None) -> list[str]:
     # Requires= would revive a stopped daemon. Before= lets a stopping one see which timers an admin stopped.
     return [f"PartOf={service}", f"Before={service}"] if service else []
-
-
-def _quote(word: str) -> str:
-    escaped = re.sub(r'["\\\x00-\x1f]', lambda character: f"\\x{ord(character[0]):02x}", word)
-    return f'"{escaped.replace("%", "%%")}"'

@@ -25,14 +25,12 @@ def startup_table(folder):
     # With no config root would write to the machine's own folders, so it is timed as an ordinary user.
     home = {"PATH": os.environ["PATH"], "HOME": str(folder), "XDG_RUNTIME_DIR": str(folder)}
     ordinary = ["unshare", "--user", "--map-user=1000"] if os.geteuid() == 0 else []
-    tick = [sys.executable, "-Pm", "checkerd.control.tick", daemon.folder / "run/control.sock", "none"]
     wrap = [BIN / "checker-wrap", "--lock", "/bin/true"]
     rows = [
         ("`checker-wrap --lock /bin/true`, no config", ordinary, wrap, home, 4),
         ("the same, with a config and a daemon", [], wrap, with_config, None),
         ("`checker procedure execute`", [], [BIN / "checker", "procedure", "execute", "job"], with_config, 8),
         ("`checker task list`", [], [BIN / "checker", "task", "list"], with_config, 8),
-        ("a timer's tick, with nothing due", [], tick, with_config, 8),
         (
             "`checker run`, one step",
             [],

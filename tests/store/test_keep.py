@@ -27,16 +27,16 @@ def test_old_runs_and_their_logs_go_but_not_the_latest_success_or_the_counters(s
 def test_runs_go_by_age_but_not_the_latest_failure(site):
     site.use_fake_clock()
     site.set_clock("2031-01-01T00:00:00")
-    site.write("job", JOB % ("FAIL FAIL ok", "days: 7"))
+    site.write("job", JOB % ("FAIL FAIL ok", "days: 0.25"))
     site.write("once-ahead", JOB.replace("seq-of job", "echo") % ("", ""))
     site.start()
     site.set_clock("2041-01-01T00:00:00")
     site.wait(site.execute("once-ahead"))
     site.set_clock("2031-01-01T00:00:00")
     records = [site.wait(site.execute("job")) for _ in range(3)]
-    site.set_clock("2031-01-05T00:00:00")
+    site.set_clock("2031-01-01T04:00:00")
     records += [site.wait(site.execute("job")) for _ in range(2)]
-    site.set_clock("2031-01-09T00:00:00")
+    site.set_clock("2031-01-01T08:00:00")
     site.restart()
     until(lambda: site.tasks("--procedure", "job") == [records[4], records[3], records[1]])
 

@@ -41,7 +41,7 @@ def test_a_timer_fires_a_procedure_and_prometheus_sees_its_success(host):
     until(lambda: query('checkerd_procedure_last_run_success{procedure="pulse",runner="daemon"}') == ["1"], limit=90)
     assert query("node_textfile_scrape_error") == ["0"]
     assert host.json("status")["scheduler"] == "systemd"
-    assert host.sh("systemctl show -P LastTriggerUSec checkerd-pulse.timer") not in ("", "n/a")
+    until(lambda: host.sh("systemctl show -P LastTriggerUSec checkerd-pulse.timer") not in ("", "n/a"))
     assert (
         host.sh(
             'for file in /var/lib/prometheus/node-exporter/checkerd*.prom; do promtool check metrics <"$file" 2>&1; done'
@@ -66,7 +66,7 @@ def test_timers_follow_their_files_and_all_units_verify(host):
         "systemd-analyze verify checkerd.service checkerd-run@two.service /run/systemd/system/checkerd-*"
     )
     assert (verified.returncode, verified.stdout + verified.stderr) == (0, "")
-    assert "checkerd-two.timer" in timers and host.is_active(odd_timer)
+    assert "checkerd-two.timer" in timers and until(lambda: host.is_active(odd_timer))
 
     host.procedure("two", EVERY_SECOND)
     host.sh("rm '/etc/checkerd/procedures/50% я.yaml'")
@@ -85,7 +85,7 @@ def test_a_stopped_or_masked_timer_stops_its_schedule_across_reloads_and_restart
     names = ("stopped", "masked", "going")
     for name in names:
         host.procedure(name, EVERY_SECOND)
-    until(lambda: all("SUCCESS" in host.statuses(name) for name in names))
+    until(lambda: all("SUCCESS" in host.statuses(name) and host.is_active(f"checkerd-{name}.timer") for name in names))
     host.sh("systemctl stop checkerd-stopped.timer; systemctl mask --now checkerd-masked.timer")
 
     def let_ticks_pass():
@@ -99,8 +99,11 @@ def test_a_stopped_or_masked_timer_stops_its_schedule_across_reloads_and_restart
         host.sh(change)
         assert let_ticks_pass() == counts
     assert host.json("status")["faults"] == []
-    host.sh("systemctl unmask checkerd-masked.timer; systemctl start checkerd-stopped.timer")
-    until(lambda: len(host.statuses("stopped")) > counts[0])
+    timers = "checkerd-masked.timer checkerd-stopped.timer"
+    host.sh(f"systemctl unmask checkerd-masked.timer; systemctl start {timers}")
+    until(lambda: len(host.statuses("stopped")) > counts[0] and len(host.statuses("masked")) > counts[1])
+    host.sh(f"systemctl stop {timers}")
+    assert let_ticks_pass() == let_ticks_pass()
 
 
 def test_timers_that_stopped_with_a_crashed_daemon_come_back(host):
@@ -158,7 +161,12 @@ def test_it_works_as_a_user_service(host):
     host.sh(f"{as_user} systemctl --user start checkerd")
     host.sh(f"{as_user} tee /home/someone/.config/checkerd/procedures/mine.yaml", EVERY_SECOND.encode())
     until(lambda: "SUCCESS" in host.sh(f"{as_user} checker task list --procedure mine"))
-    host.sh(f"{as_user} systemctl --user is-active checkerd-mine.timer; systemctl stop manager")
+    until(lambda: host.holds(f"{as_user} systemctl --user is-active checkerd-mine.timer"))
+    assert (
+        host.sh(f"{as_user} systemctl --user show -P StartLimitIntervalUSec checkerd checkerd-run@x").split()
+        == ["0"] * 2
+    )
+    host.sh("systemctl stop manager")
 
 
 def test_uninstall_keeps_the_data_and_a_new_install_the_config(host):
@@ -247,5 +255,6 @@ def test_a_timer_that_systemd_refuses_is_a_fault(host):
     host.sh(f"mkdir {drop_in}; printf '[Timer]\\nOnCalendar=\\n' >{drop_in}/empty.conf")
     host.procedure("refused", EVERY_SECOND)
     assert "checkerd-refused.timer" in until(lambda: host.json("status")["faults"])[0]
+    until(lambda: "SUCCESS" in host.statuses("refused"))
     host.sh(f"rm -r {drop_in}; systemctl daemon-reload")
-    until(lambda: "SUCCESS" in host.statuses("refused") and not host.json("status")["faults"])
+    until(lambda: host.is_active("checkerd-refused.timer") and not host.json("status")["faults"])

@@ -1,0 +1,74 @@
+"""A clock that jumps ahead and comes back must leave no mark, and a step that lasts must still count."""
+
+import pytest
+
+from tests.harness import until
+
+JOB = "steps: {s: {action: {const: 1}}}\nconfig: {%s}"
+
+
+@pytest.fixture
+def clocked(site):
+    site.use_fake_clock()
+    site.set_clock("2031-05-05T10:30:00")
+    site.write("pulse", JOB % "schedule: '* * * * * *', catchup: true, keep: {runs: 1}")
+    return site
+
+
+def statuses(site, name):
+    return [task["task_status"] for task in site.tasks("--procedure", name)]
+
+
+def await_pruning(site, day):
+    """Until a run that `pulse` makes on that day has been pruned."""
+    task = until(lambda: [each for each in site.tasks("--procedure", "pulse") if each["created_at"].startswith(day)])[0]
+    until(lambda: task["task_uuid"] not in [each["task_uuid"] for each in site.tasks("--procedure", "pulse")])
+
+
+def test_a_jump_prunes_nothing_and_uses_up_no_pause_or_schedule_though_the_daemon_restarts(clocked):
+    clocked.write("old", JOB % "")
+    clocked.write("paused", JOB % "schedule: '* * * * * *'")
+    clocked.write("nightly", JOB % "schedule: '0 2 * * *'")
+    clocked.write("caught-up", JOB % "schedule: '0 2 * * *', catchup: true")
+    clocked.write("once", JOB % "catchup: true")
+    clocked.start()
+    clocked.json("procedure", "pause", "paused", "--until", "2d")
+    clocked.json("procedure", "schedule", "once", "--at", "2031-05-06 12:00")
+    for _ in range(3):
+        clocked.wait(clocked.execute("old"))
+    before = statuses(clocked, "paused")
+
+    clocked.set_clock("2032-06-14T10:30:00")
+    until(lambda: clocked.show("pulse")["created_at"].startswith("2032-06-14"))
+    clocked.restart()
+    await_pruning(clocked, "2032-06-14")
+    clocked.set_clock("2031-05-05T10:35:00")
+
+    assert statuses(clocked, "old") == ["SUCCESS"] * 3
+    assert statuses(clocked, "paused") == before and clocked.listed()["paused"]["paused"]
+    assert statuses(clocked, "nightly") == statuses(clocked, "caught-up") == statuses(clocked, "once") == []
+    assert clocked.listed()["once"]["next_run_at"] == "2031-05-06T12:00:00.000Z"
+    until(lambda: clocked.show("pulse")["created_at"].startswith("2031-05-05T10:35"))
+
+
+def test_a_step_that_lasts_counts_and_the_wait_for_it_makes_no_tick_late(clocked):
+    clocked.write("old", JOB % "keep: {days: 0.01}")
+    clocked.write("once", JOB % "")
+    clocked.start()
+    clocked.json("procedure", "pause", "old", "--until", "1h")
+    clocked.json("procedure", "schedule", "once", "--at", "2031-05-05 12:00")
+    for _ in range(2):
+        clocked.wait(clocked.execute("old"))
+    clocked.set_clock("2031-05-05T12:00:52")
+    assert until(lambda: statuses(clocked, "once"))[0] != "MISSED"
+    until(lambda: len(statuses(clocked, "old")) == 1 and not clocked.listed()["old"]["paused"])
+
+
+@pytest.mark.parametrize("program", ["checker run", "checker-wrap"])
+def test_programs_with_no_daemon_prune_nothing_in_a_jump(clocked, program):
+    path = clocked.write("job", JOB % "")
+    for day in ("2031-05-05", "2031-05-05", "2031-06-14", "2031-06-14"):
+        clocked.set_clock(f"{day}T10:30:00")
+        done = clocked.checker("run", path) if program == "checker run" else clocked.wrap("--name", "job", "true")
+        assert done.returncode == 0
+    assert len(list(clocked.root.glob("log/**/2031*"))) == 4

@@ -1,0 +1,65 @@
+import pytest
+
+from checkerd.process import clock
+
+DAY = 86400
+START = 1_900_000_000
+
+
+class Machine:
+    """Each reading is by a new process, which knows only the record."""
+
+    boot, uptime, wall, record = "first", 100, START, b""
+
+    def read(self, after=0, step=0):
+        self.uptime += after
+        self.wall += after + step
+        self.clock = clock.ConfirmedClock(self.record, lambda record: setattr(self, "record", record))
+        return self.clock.now() - START
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    machine = Machine()
+    monkeypatch.setattr(clock, "_uptime", lambda: machine.uptime)
+    monkeypatch.setattr(clock, "boot_id", lambda: machine.boot)
+    monkeypatch.setattr(clock.time, "time", lambda: machine.wall)
+    machine.read()
+    return machine
+
+
+def test_jumps_do_not_add_up_to_a_lasting_step(machine):
+    for turn in range(3):
+        assert machine.read(step=40 * DAY) == 40 * turn
+        assert machine.read(after=40) == machine.read(step=-40 * DAY) == 40 * turn + 40
+
+
+@pytest.mark.parametrize(("step", "wait"), [(3600, 11), (40 * DAY, 50), (9999 * DAY, 600)])
+def test_a_step_counts_once_it_has_lasted(machine, step, wait):
+    assert machine.read(step=step) == 0
+    assert machine.read(after=wait - 1) == wait - 1
+    assert machine.read(after=1) == step + wait
+    assert machine.clock.recent_wait(within=60) == wait
+
+
+def test_a_step_back_counts_at_once_and_so_does_a_quick_return(machine):
+    assert machine.read(step=-40 * DAY) == -40 * DAY
+    assert machine.read(after=5, step=40 * DAY) == 5
+
+
+def test_a_boot_with_a_wrong_clock_is_a_jump_too(machine):
+    machine.boot, machine.uptime = "second", 20
+    assert machine.read(step=40 * DAY) == 20
+    machine.read(after=5, step=-40 * DAY + 300)
+    assert machine.read(after=11) == 316
+
+
+def test_a_program_that_runs_once_in_each_boot_lags_by_one_run(machine):
+    for day in range(3):
+        machine.boot, machine.uptime = f"boot-{day}", 20
+        assert machine.read(step=DAY) == day * DAY + 20
+
+
+def test_a_damaged_record_is_replaced(machine):
+    machine.record = b"\xff 1"
+    assert machine.read() == machine.read(step=DAY) == 0
