@@ -16,20 +16,30 @@ from checkerd.language.template import CheckedTemplate, DataTemplate, Template
 from checkerd.language.values import Json, brief, to_text
 
 _NAME = re.compile("[a-zA-Z_][a-zA-Z0-9_]*")
-# A second writer of these would make the whole scrape fail.
-_TAKEN_NAMES = re.compile(
-    "checkerd_((procedure|cluster)_.*|build_info|faults|notifications_pending|heartbeat_.*)|"
-    "node_(load[0-9]+|(textfile|scrape|exporter|boot|cpu|disk|filesystem|memory|network|time|uname|vmstat)_.*)|"
-    "(go|promhttp)_.*|process_(cpu_seconds_total|(max|open)_fds|.*_memory_.*|start_time_seconds)"
-)
+# By owner. A second writer of a name is dropped, fails the whole scrape, or misleads the rules that read it.
+_TAKEN_NAMES = {
+    "checkerd's or node_exporter's own": re.compile(
+        "(checkerd|node|go|promhttp)_.*|"
+        "process_(cpu_seconds_total|(max|open)_fds|.*_memory_.*|start_time_seconds|network_.*_bytes_total)"
+    ),
+    "Prometheus's own": re.compile(
+        "up|ALERTS(_FOR_STATE)?|__.*|(prometheus|pushgateway)_.*|push_(failure_)?time_seconds|"
+        "scrape_((duration|timeout)_seconds|samples?_.*|series_added|body_size_bytes)"
+    ),
+}
 _TAKEN_LABELS = re.compile("procedure|runner|procedure_instance|__.*")
+
+
+def owner_of(name: str) -> str | None:
+    """Returns whose name it is, if no gauge may have it."""
+    return next((owner for owner, names in _TAKEN_NAMES.items() if names.fullmatch(name)), None)
 
 
 def _name(text: str) -> str:
     if not _NAME.fullmatch(text):
         raise ValueError(f"{brief(text)} cannot name a metric; use Latin letters, digits and _, like backup_size_bytes")
-    if _TAKEN_NAMES.fullmatch(text):
-        raise ValueError(f"the metric {text} is checkerd's or node_exporter's own; choose another name")
+    if owner := owner_of(text):
+        raise ValueError(f"the metric name {text} is {owner}; choose another, such as job_{text.lstrip('_')}")
     return text
 
 

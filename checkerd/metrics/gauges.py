@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from checkerd.language.gauge import owner_of
 from checkerd.metrics.exposition import ProcedureFigures, label_text
 from checkerd.metrics.series import Gauge
 
@@ -15,6 +16,7 @@ def gauges_of(procedure: ProcedureFigures) -> list[LabelledGauge]:
         (procedure.labels | ({"procedure_instance": instance} if instance else {}), gauge)
         for instance, series in procedure.series.items()
         for gauge in series.get("gauges", {}).values()
+        if not owner_of(gauge["name"])  # it may have been stored before the name was reserved
     ]
 
 
