@@ -15,13 +15,45 @@ from checkerd.language.shapes import Section, list_of
 from checkerd.language.template import Template
 
 EVENTS = ("start", "success", "output", "failure", "recovery", "approval", "missed")
+# Those of a task's record, and two that only a notifier has.
+RUN_FIELDS = [
+    "task_uuid",
+    "task_name",
+    "task_status",
+    "step",
+    "task_steps_total",
+    "run_error",
+    "task_message",
+    "run_on_vip",
+    "run_on_node",
+    "worker_node",
+    "node_silent",
+    "created_at",
+    "updated_at",
+    "started_at",
+    "finished_at",
+    "duration_seconds",
+    "trigger",
+    "user",
+    "requested_by",
+    "approvals",
+    "parent_uuid",
+    "retry_of",
+    "instance",
+    "vars",
+    "waiting_for",
+    "question",
+    "log_dir",
+    "event",
+    "description",
+]
 _FOR_PEOPLE = ("failure", "recovery", "approval", "missed")
 _DEFAULT_EVENTS = {
     "mail": _FOR_PEOPLE,
     "url": _FOR_PEOPLE,
     "zabbix": ("success",),
     "sentry": ("failure", "missed"),
-    "pushgateway": ("success", "failure"),
+    "pushgateway": ("success", "failure", "missed"),
     "healthchecks": ("start", "success", "failure"),
 }
 
@@ -32,6 +64,16 @@ def read_addresses(text: str) -> tuple[str, ...]:
     if not addresses or not all(re.fullmatch(r"\w[\w.+=/'-]*(@[\w.-]+)?", address) for address in addresses):
         raise ValueError(f"'{text}' is not a mail address; write one like ops@example.com")
     return addresses
+
+
+@takes(TEXT)
+def _template(reader: Reader, node: Node) -> Template:
+    compiled = single_template(reader, node)
+    for expression in compiled.expressions:
+        for field in expression.fields_of("@run").difference(RUN_FIELDS):
+            advice = suggestion(field, RUN_FIELDS) or "; `checker task show --json` lists them"
+            reader.note(node, f"@run has no field '{field}'{advice}", near=expression.source)
+    return compiled
 
 
 @takes(ListOf(TEXT))
@@ -70,7 +112,7 @@ def _mail(reader: Reader, node: Node) -> Mail:
 
 
 class Zabbix(Section, frozen=True, kw_only=True):
-    item: Annotated[Template, single_template]
+    item: Annotated[Template, _template]
     """The trapper item's key."""
     host: Annotated[str | None, shapes.text] = None
     """The host's name in Zabbix. The default comes from agent-config."""
@@ -93,7 +135,7 @@ class Notifier(Section, frozen=True, kw_only=True):
     url: Annotated[str | None, _url("tgram://TOKEN/CHAT")] = None
     """Send a chat message to this Apprise URL."""
     zabbix: Annotated[Zabbix | None, Zabbix.read] = None
-    """Send Zabbix 1 for good news and 0 for bad."""
+    """Send Zabbix 1 for a success and 0 for a failure."""
     sentry: Annotated[Sentry | None, Sentry.read] = None
     """Send events to Sentry."""
     pushgateway: Annotated[str | None, _url("http://localhost:9091", "http", "https")] = None
@@ -106,9 +148,9 @@ class Notifier(Section, frozen=True, kw_only=True):
     """Say nothing until this many failures in a row."""
     remind: Annotated[float | None, shapes.time_limit] = None
     """While failures go on, say so again only after this long."""
-    subject: Annotated[Template | None, single_template] = None
+    subject: Annotated[Template | None, _template] = None
     """The subject, as a template over @run."""
-    message: Annotated[Template | None, single_template] = None
+    message: Annotated[Template | None, _template] = None
     """The text, as a template over @run."""
 
     @property
@@ -117,7 +159,9 @@ class Notifier(Section, frozen=True, kw_only=True):
 
     @property
     def events(self) -> tuple[str, ...]:
-        return _DEFAULT_EVENTS[self.kind] if self.on is None else self.on
+        events = _DEFAULT_EVENTS[self.kind] if self.on is None else self.on
+        # Zabbix takes 1 or 0, and neither is true of a run under way.
+        return tuple(event for event in events if event not in ("start", "approval")) if self.zabbix else events
 
     @property
     def reported_events(self) -> tuple[str, ...]:
