@@ -3,7 +3,9 @@
 import email
 import email.policy
 import random
+import re
 import socket
+import sys
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -54,6 +56,7 @@ class WebRequest(NamedTuple):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body, status = self.rfile.read(int(self.headers["Content-Length"] or 0)).decode(), self.server.status
+        status = status(self.path, body) if callable(status) else status
         self.server.requests.append(WebRequest(self.path, dict(self.headers), body, status, self.command))
         self.server.is_answering.wait()
         self.send_response(status)
@@ -69,6 +72,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class WebServer(ThreadingHTTPServer):
+    """`status` may be a function of the path and the body."""
+
+    request_queue_size = 256
+
     def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         if tls:
@@ -82,7 +89,12 @@ class WebServer(ThreadingHTTPServer):
 
     @property
     def paths(self):
-        return [request.path for request in self.requests if request.status == 200]
+        """Of the requests that it took, without the id of the run that a Healthchecks ping carries."""
+        return [re.sub(r"[?&]rid=[^&]*", "", request.path) for request in self.requests if request.status == 200]
+
+    def handle_error(self, request, address):
+        if not isinstance(sys.exception(), ConnectionError):  # a client may have been ended while it waited
+            super().handle_error(request, address)
 
     def __exit__(self, *details):
         self.is_answering.set()

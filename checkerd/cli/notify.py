@@ -8,7 +8,6 @@ from checkerd.control.options import Request
 from checkerd.errors import Refused, suggestion
 from checkerd.notify.courier import Courier
 from checkerd.notify.events import Occasion, write_notice
-from checkerd.notify.notice import DeliveryError
 from checkerd.process.runfolder import new_task_id
 from checkerd.runner.node import Node
 from checkerd.store.task import Task
@@ -34,11 +33,8 @@ def send_test(request: Request) -> int:
         finished=now,
     )
     notice = write_notice("success", Occasion(task=task, description="A test of this notifier. Nothing ran."), notifier)
-    courier, problem = Courier(), None
-    try:
-        courier.deliver(notifier.destination, notice)
-    except DeliveryError as error:
-        problem = str(error)
+    courier = Courier()
+    problem = courier.send(notifier.destination, notice).result().problem
     courier.dismiss()
     if request.as_json:
         print_json({"notifier": name, "error": problem})

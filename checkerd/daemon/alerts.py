@@ -1,5 +1,6 @@
 """Turns the daemon's tasks into letters for the outbox."""
 
+import asyncio
 import time
 from collections.abc import Callable, Iterable, Mapping
 from hashlib import blake2b
@@ -8,15 +9,21 @@ import msgspec
 from anyio.abc import TaskGroup
 
 from checkerd.config.settings import Settings
+from checkerd.daemon.database_alert import DatabaseAlert
 from checkerd.daemon.faults import Faults
 from checkerd.daemon.log import log
 from checkerd.language.notifiers import Notifier
+from checkerd.notify.backlog import Letter
+from checkerd.notify.courier import Result
 from checkerd.notify.events import AlertState, Occasion, notices_for
 from checkerd.notify.notice import Notice
-from checkerd.notify.outbox import Letter, Outbox
+from checkerd.notify.outbox import SWITCHES, Outbox
 from checkerd.notify.wrapped import could_vouch_for_another
+from checkerd.runner.node import Node
 from checkerd.store.store import Store
 from checkerd.store.task import Task
+
+_LOSS_SHOWN_FOR = 86400.0
 
 
 class Alerts:
@@ -27,7 +34,9 @@ class Alerts:
         self._states = {
             key: msgspec.json.decode(data, type=AlertState) for key, data in store.read_all("alerts").items()
         }
-        self.outbox = Outbox(store, group, self._destination_of, self._report, self._log_drop)
+        self._loss_timers: dict[str, asyncio.TimerHandle] = {}
+        self.outbox = Outbox(store, group, self)
+        faults.listeners["database"] = DatabaseAlert(lambda: Node(settings()).name, self._tell_from_memory).note
 
     def tell(
         self,
@@ -47,7 +56,8 @@ class Alerts:
         for name, notice in notices_for(occasion, notifiers, state).items():
             notice.output = output if notice.with_output else None
             if is_trusted or not could_vouch_for_another(notice, occasion, notifiers[name]):
-                self._post(name, notifiers[name], notice)
+                letter = self._letter(name, notifiers[name], notice)
+                self.outbox.post(letter, sealed=letter.destination is not None and notifiers[name].has_credentials)
             else:
                 withheld.append(name)
         if (after := msgspec.json.encode(state)) != before:
@@ -74,26 +84,60 @@ class Alerts:
                 log.error("checkerd.yaml has no such notifier", notifier=each)
         return notifiers
 
+    def has_pushgateway(self, wanted: Iterable[Notifier | str]) -> bool:
+        named = self._settings().notifiers
+        notifiers = (named.get(each) if isinstance(each, str) else each for each in wanted)
+        return any(notifier and notifier.pushgateway for notifier in notifiers)
+
     def forget_faults(self) -> None:
         """After a reload, which may have mended or removed the notifiers that they are about."""
         for part in [part for part in self._faults.current if part.startswith("notifier ")]:
             self._faults.report(part, None)
 
-    def _post(self, name: str, notifier: Notifier, notice: Notice) -> None:
+    def destination_of(self, notifier: str) -> Mapping[str, object] | None:
+        found = self._settings().notifiers.get(notifier)
+        return found.destination if found else None
+
+    def note_try(self, letter: Letter, result: Result) -> None:
+        name, subject = letter.notifier, letter.notice.subject
+        self._faults.report(f"notifier {name}", result.problem and f"cannot notify '{name}': {result.problem}")
+        if result.left_out_because and not result.problem:
+            log.warning("notification sent without output", notifier=name, subject=subject, why=result.left_out_because)
+
+    def note_drop(self, letter: Letter, why: str, *, is_loss: bool) -> None:
+        name, notice = letter.notifier, letter.notice
+        log.warning("notification dropped", notifier=name, subject=notice.subject, why=why)
+        if not is_loss:
+            return
+        self._faults.report(f"notifier {name}", None)
+        subject = " ".join((notice.subject_without_output or notice.subject).split())[:200]
+        self._show_loss(name, f"cannot notify '{name}', so \"{subject}\" was dropped: {why}")
+        # Or `remind` would keep the notifier quiet about a failure that it never heard of.
+        job = "/".join(notice.job.values())
+        if notice.event == "failure" and (state := self._states.get(job)) and state.alerted_at.pop(name, None):
+            self._store.put("alerts", job, msgspec.json.encode(state))
+
+    def note_unreadable(self, why: str) -> None:
+        self._show_loss("in a procedure", f"a notification that was waiting is lost: {why}")
+
+    def _show_loss(self, name: str, problem: str) -> None:
+        """As a fault of its own, since the next delivery does not make up for it."""
+        part = f"notifier loss {name}"
+        self._faults.report(part, f"{problem}; `checker reload` clears this fault")
+        if timer := self._loss_timers.get(name):
+            timer.cancel()
+        loop = asyncio.get_running_loop()
+        self._loss_timers[name] = loop.call_later(_LOSS_SHOWN_FOR, self._faults.report, part, None)
+
+    def _tell_from_memory(self, notice: Notice) -> None:
+        for name, notifier in self.resolve(self._settings().defaults.config.notify).items():
+            # To a dead-man's switch, good news would say that a job has run.
+            if notice.event in notifier.reported_events and not (notice.is_good_news and notifier.kind in SWITCHES):
+                self.outbox.post_from_memory(self._letter(name, notifier, msgspec.structs.replace(notice)))
+
+    def _letter(self, name: str, notifier: Notifier, notice: Notice) -> Letter:
         destination = None if name in self._settings().notifiers else notifier.destination
-        sealed = destination is not None and notifier.has_credentials
-        self.outbox.post(Letter(name, notifier.kind, destination, notice, time.time()), sealed=sealed)
-
-    def _destination_of(self, name: str) -> Mapping[str, object] | None:
-        notifier = self._settings().notifiers.get(name)
-        return notifier.destination if notifier else None
-
-    def _report(self, notifier: str, problem: str | None) -> None:
-        self._faults.report(f"notifier {notifier}", problem)
-
-    @staticmethod
-    def _log_drop(letter: Letter, why: str) -> None:
-        log.warning("notification dropped", notifier=letter.notifier, subject=letter.notice.subject, why=why)
+        return Letter(name, notifier.kind, destination, notice, time.time())
 
 
 def job_of(task: Task) -> str:

@@ -11,6 +11,7 @@ class Faults:
 
     def __init__(self) -> None:
         self.current: dict[str, str] = {}
+        self.listeners: dict[str, Callable[[str | None], None]] = {}  # by part
 
     def reporter(self, part: str) -> Callable[[str | None], None]:
         return partial(self.report, part)
@@ -22,3 +23,5 @@ class Faults:
         elif not fault and part in self.current:
             del self.current[part]
             log.info("fault cleared", part=part)
+        if listener := self.listeners.get(part):
+            listener(fault)

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from checkerd.daemon.alerts import Alerts
 from checkerd.daemon.log import log
 from checkerd.language.config import Config
 from checkerd.language.values import Json
 from checkerd.metrics.ledger import Ledger
 from checkerd.notify.events import Occasion
+from checkerd.notify.notice import Figures
 from checkerd.process.runfolder import FAILED, has_output
 from checkerd.store.task import Task
 
@@ -21,18 +24,13 @@ class DaemonObserver:
     def task_started(self, task: Task, config: Config, *, is_resumed: bool) -> None:
         self._ledger.task_started(task)
         if config.notify and not is_resumed:
-            self._alerts.tell(
-                Occasion(task=task, description=config.description, timezone=config.timezone), config.notify
-            )
+            self._alerts.tell(self._occasion(task, config), config.notify)
         log.info(
             "task resumed" if is_resumed else "task started", procedure=task.name, task=task.uuid, trigger=task.trigger
         )
 
     def approval_wanted(self, task: Task, config: Config, question: str) -> None:
-        self._alerts.tell(
-            Occasion(task=task, description=config.description, timezone=config.timezone, question=question),
-            config.notify,
-        )
+        self._alerts.tell(replace(self._occasion(task, config), question=question), config.notify)
         log.warning("task waits for approval", procedure=task.name, task=task.uuid, question=question)
 
     def gauge_set(self, task: Task, gauge: Json) -> None:
@@ -48,10 +46,8 @@ class DaemonObserver:
         self._ledger.task_ended(task, gauges)
         if config.notify:
             is_tick = task.trigger in ("schedule", "catchup", "systemd")
-            occasion = Occasion(
-                task=task,
-                description=config.description,
-                timezone=config.timezone,
+            occasion = replace(
+                self._occasion(task, config),
                 failures_before=failures_before,
                 failures=self._ledger.failures(task),
                 has_output=task.log_dir is not None and has_output(task.log_dir),
@@ -74,3 +70,10 @@ class DaemonObserver:
 
     def trouble(self, task: Task, problem: str) -> None:
         log.warning("trouble in a task", procedure=task.name, task=task.uuid, problem=problem)
+
+    def _occasion(self, task: Task, config: Config) -> Occasion:
+        figures = None
+        if self._alerts.has_pushgateway(config.notify):
+            starts = [each.started or 0 for each in self._ledger.running(task.name) if each.instance == task.instance]
+            figures = Figures(self._ledger.series_of(task.name).get(task.instance, {}), starts)
+        return Occasion(task=task, description=config.description, timezone=config.timezone, figures=figures)

@@ -65,7 +65,7 @@ def _samples(procedure: ProcedureFigures) -> Iterator[tuple[str, str, float]]:
         yield from _series_samples(procedure.series.get(instance) or Series(), own)
         yield "running", own, len(starts.get(instance, ()))
         if instance in starts:
-            yield "running_since_timestamp_seconds", own, round(min(starts[instance]), 3)
+            yield "running_since_timestamp_seconds", own, round(min(starts[instance], default=float("nan")), 3)
         if instance in procedure.next_runs:
             yield "next_run_timestamp_seconds", own, procedure.next_runs[instance]
 

@@ -1,18 +1,23 @@
 """Decides which notifiers hear of a task, and words what they are told."""
 
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import msgspec
+from msgspec.structs import replace
 
 from checkerd.language.failures import Failure
 from checkerd.language.notifiers import Notifier
 from checkerd.language.scalars import show_duration
 from checkerd.language.scope import Scope
 from checkerd.language.template import Template
-from checkerd.notify.notice import Notice
+from checkerd.language.values import Json
+from checkerd.metrics.series import stuck_after
+from checkerd.notify.notice import Figures, Notice
+from checkerd.process.kernel import boot_id
 from checkerd.process.runfolder import FAILED
 from checkerd.store.task import Task
 
@@ -24,7 +29,12 @@ _VERBS = {
     "recovery": "recovered",
     "approval": "is waiting for approval",
     "missed": "did not run",
+    "end": "ended",
 }
+# The fields of a task's record that may quote what it printed.
+_WITHOUT_OUTPUT: dict[str, Json] = {"run_error": "", "task_message": "", "vars": {}}
+# A step of the wall clock up to this size is taken for a correction, or for time that the host was suspended.
+_LARGEST_STEP = 7 * 86400
 
 
 class Occasion(msgspec.Struct, kw_only=True):
@@ -40,6 +50,7 @@ class Occasion(msgspec.Struct, kw_only=True):
     missed_because: str | None = None
     is_count_lost: bool = False  # so that `after-failures` might never be reached
     subject: str | None = None  # for bad news, in place of the notifiers' own
+    figures: Figures | None = None
 
 
 class AlertState(msgspec.Struct, omit_defaults=True):
@@ -47,6 +58,15 @@ class AlertState(msgspec.Struct, omit_defaults=True):
 
     alerted_at: dict[str, float] = {}
     missed_because: str | None = None
+    # A boot, and how far the clock of `alerted_at` is ahead of the monotonic one in it.
+    clock: tuple[str, float] | None = None
+
+    def now(self) -> float:
+        """Returns the wall clock's time, without any huge step that it has made since the last alert."""
+        boot, offset = boot_id(), time.time() - time.monotonic()
+        if not self.clock or self.clock[0] != boot or 1 < abs(offset - self.clock[1]) < _LARGEST_STEP:
+            self.clock = boot, offset
+        return time.monotonic() + self.clock[1]
 
 
 def notices_for(occasion: Occasion, notifiers: Mapping[str, Notifier], state: AlertState) -> dict[str, Notice]:
@@ -55,17 +75,21 @@ def notices_for(occasion: Occasion, notifiers: Mapping[str, Notifier], state: Al
     state.missed_because = occasion.missed_because or state.missed_because
     notices = {}
     for name, notifier in notifiers.items():
-        events = ["missed"] if is_new_miss else _events(occasion, notifier, state.alerted_at.get(name))
-        if event := next((event for event in events if event in notifier.events), None):
+        is_too_soon = name in state.alerted_at and abs(state.now() - state.alerted_at[name]) < (notifier.remind or 0)
+        events = ["missed"] if is_new_miss else _events(occasion, notifier, is_too_soon=is_too_soon)
+        event = next((event for event in events if event in notifier.events), None)
+        if not event and _pushes_starts(notifier) and occasion.task.status != "RUNNING":
+            event = "end"  # or the gateway would go on saying that it runs
+        if event:
             notices[name] = write_notice(event, occasion, notifier)
         if event == "failure":
-            state.alerted_at[name] = occasion.task.updated
+            state.alerted_at[name] = state.now()
     if occasion.task.status == "SUCCESS" and not occasion.failures:
-        state.alerted_at.clear()
+        state.alerted_at, state.clock = {}, None
     return notices
 
 
-def _events(occasion: Occasion, notifier: Notifier, alerted_at: float | None) -> list[str]:
+def _events(occasion: Occasion, notifier: Notifier, *, is_too_soon: bool) -> list[str]:
     """Those that apply, the most telling first."""
     task, output = occasion.task, ["output"] if occasion.has_output else []
     if task.status == "RUNNING":
@@ -75,7 +99,6 @@ def _events(occasion: Occasion, notifier: Notifier, alerted_at: float | None) ->
         return ["recovery"] * has_recovered + output + ["success"]
     if task.status not in FAILED:
         return []
-    is_too_soon = alerted_at is not None and abs(task.updated - alerted_at) < (notifier.remind or 0)
     is_enough = occasion.is_count_lost or occasion.failures >= notifier.after_failures
     return ["failure"] * (is_enough and not is_too_soon) + output
 
@@ -85,10 +108,10 @@ def write_notice(event: str, occasion: Occasion, notifier: Notifier) -> Notice:
     record = task.record() | {"event": event, "description": occasion.description, "question": occasion.question}
     problems: list[str] = []
 
-    def render(template: Template | None) -> str | None:
+    def render(template: Template | None, run: dict[str, Json] = record) -> str | None:
         # A faulty template must not cost the alert.
         try:
-            return template.text(Scope({}, lambda: record)) if template else None
+            return template.text(Scope({}, lambda: run)) if template else None
         except Failure as failure:
             problems.append(f"\n\nThe notifier's own text failed: {failure}")
             return None
@@ -97,15 +120,39 @@ def write_notice(event: str, occasion: Occasion, notifier: Notifier) -> Notice:
     headline = f"{task.name}{f' ({task.instance})' if task.instance else ''} {verb} on {task.node}"
     subject, message = render(notifier.subject), render(notifier.message)
     item = render(notifier.zabbix.item) if notifier.zabbix else None
+    message_problems = "".join(problems)
+    given_subject = occasion.subject if event in ("failure", "missed") else None
     return Notice(
         event=event,
         job=task.labels(),
         run=record | {"vars": {}, "task_message": None},
-        subject=(event in ("failure", "missed") and occasion.subject) or subject or headline,
-        message=(message or _default_message(occasion)) + "".join(problems),
+        subject=given_subject or subject or headline,
+        subject_without_output=given_subject or render(notifier.subject, record | _WITHOUT_OUTPUT) or headline,
+        message=(message or _default_message(occasion)) + message_problems,
         item=item,
+        figures=_figures_to_push(occasion, notifier),
         with_output=message is None and event in ("failure", "output", "success", "recovery"),
     )
+
+
+def _pushes_starts(notifier: Notifier) -> bool:
+    return bool(notifier.pushgateway) and "start" in notifier.events
+
+
+def _figures_to_push(occasion: Occasion, notifier: Notifier) -> Figures | None:
+    """Returns a copy of the job's figures, without any that the notifier's events could not keep true."""
+    if not (notifier.pushgateway and (figures := occasion.figures)):
+        return None
+    series = figures.series.copy()
+    series.pop("gauges", None)
+    series.pop("exported_by", None)
+    # Each node has its own totals, and the nodes share one group in the gateway.
+    series["totals"] = {} if occasion.task.run_on_vip else dict(series.get("totals", {}))
+    if _pushes_starts(notifier):
+        return replace(figures, series=series)
+    # The gateway hears of the next run only when that has ended.
+    is_renewed = {"success", "failure"} <= set(notifier.events)
+    return Figures(series, next_run=figures.next_run + stuck_after(series) if figures.next_run and is_renewed else None)
 
 
 def _default_message(occasion: Occasion) -> str:

@@ -14,7 +14,10 @@ _SIGNALS_UNDER_WAY = {"start": "/start", "approval": "/log"}
 def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
     parts = urlsplit(destination["url"])
     signal = _SIGNALS_UNDER_WAY.get(notice.event, "" if notice.is_good_news else "/fail")
-    url = parts._replace(path=parts.path.rstrip("/") + signal).geturl()
+    # The run's id pairs a start with its own end when runs overlap.
+    query = [each for each in parts.query.split("&") if each and not each.startswith("rid=")]
+    query.append(f"rid={notice.run['task_uuid']}")
+    url = parts._replace(path=parts.path.rstrip("/") + signal, query="&".join(query)).geturl()
     body = notice.text_within(_MOST_BYTES, lambda text: len(text.encode()))
     answer = post(url, body.encode(), {"Content-Type": "text/plain; charset=utf-8"})
     # A ping that it ignores is answered 200 too, with the reason in brackets.

@@ -1,9 +1,9 @@
 """Mail, through sendmail or SMTP."""
 
-import getpass
 import os
 import re
 import shutil
+import signal
 import smtplib
 import socket
 import subprocess
@@ -13,12 +13,16 @@ from email.utils import formatdate, make_msgid, parseaddr
 from typing import Any
 
 from checkerd.notify import smtp
+from checkerd.notify.limit import NO_ANSWER, time_left
 from checkerd.notify.notice import DeliveryError, Notice
 from checkerd.process.kernel import memory_file
+from checkerd.process.users import user_name
 
 # Half of what Postfix takes by default. Encoding can make output nine times its size.
 _MOST_BYTES = 5_000_000
 _ROOM_FOR_HEADERS = 4000
+# The other statuses are of trouble on this host, or, like EX_NOHOST, are also given while the network is down.
+_REFUSALS = (os.EX_USAGE, os.EX_DATAERR, os.EX_NOUSER, os.EX_UNAVAILABLE, os.EX_PROTOCOL, os.EX_NOPERM)
 
 
 def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
@@ -35,12 +39,16 @@ def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
             refused = server.send_message(mail, to_addrs=waiting)
         except smtplib.SMTPRecipientsRefused as error:
             refused = error.recipients
+        except (smtplib.SMTPSenderRefused, smtplib.SMTPDataError) as error:
+            said = error.smtp_error if isinstance(error.smtp_error, str) else error.smtp_error.decode(errors="replace")
+            problem = f"the server refused the mail: {error.smtp_code} {said}"
+            raise DeliveryError(problem, is_refusal=error.smtp_code >= 500) from None
         else:
             notice.reached += [address for address in waiting if address not in refused]
     if refused:
         reasons = (f"{address} ({code} {said.decode(errors='replace')})" for address, (code, said) in refused.items())
-        is_final = bool(notice.reached) and all(code >= 500 for code, _ in refused.values())
-        raise DeliveryError(f"the server refused the mail for {', '.join(reasons)}", is_final=is_final)
+        is_refusal = all(code >= 500 for code, _ in refused.values())
+        raise DeliveryError(f"the server refused the mail for {', '.join(reasons)}", is_refusal=is_refusal)
 
 
 def find_sendmail(path: str) -> str | None:
@@ -55,7 +63,7 @@ def _with_ascii_domain(address: str) -> str:
 def _compose(sender: str | None, recipients: list[str], notice: Notice, most_bytes: int) -> EmailMessage:
     host = socket.gethostname()
     mail = EmailMessage()
-    mail["From"] = sender or f"checkerd <{getpass.getuser()}@{host}>"
+    mail["From"] = sender or f"checkerd <{user_name(os.geteuid())}@{host}>"
     mail["To"] = ", ".join(recipients)
     # The library would decode an encoded word, line breaks and all.
     mail["Subject"] = " ".join(notice.subject.replace("=?", "= ?").split())[:500]
@@ -80,10 +88,19 @@ def _send_by_sendmail(sender: str | None, recipients: list[str], mail: EmailMess
         raise DeliveryError("there is no sendmail; install a mail server, or give the notifier an 'smtp' URL")
     # Relays and SPF judge the envelope's sender, which sendmail does not take from the header.
     envelope = ["-f", address] if (address := parseaddr(sender or "")[1]) else []
-    # Not a pipe, which a sendmail that goes on delivering in the background would hold open.
-    with open(memory_file(b"sendmail"), "w+", errors="replace") as said:
+    # Not pipes: our death would cut the mail short, and a sendmail that goes on in the background holds one open.
+    with open(memory_file(b"mail"), "w+b") as text, open(memory_file(b"sendmail"), "w+", errors="replace") as said:
+        text.write(mail.as_bytes())
+        text.seek(0)
         words = [sendmail, "-i", *envelope, "--", *recipients]
-        done = subprocess.run(words, input=mail.as_bytes(), stdout=said, stderr=said)
-        if done.returncode:
+        process = subprocess.Popen(words, stdin=text, stdout=said, stderr=said, process_group=0)
+        try:
+            status = process.wait(time_left())
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            raise DeliveryError(NO_ANSWER) from None
+        if status:
             said.seek(0)
-            raise DeliveryError(f"sendmail exited with status {done.returncode}: {said.read(500).strip()}")
+            problem = f"sendmail exited with status {status}: {said.read(500).strip()}"
+            raise DeliveryError(problem, is_refusal=status in _REFUSALS)

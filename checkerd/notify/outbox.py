@@ -1,147 +1,166 @@
-"""Notices that are stored and not yet delivered. Each notifier has its own queue, so a dead one delays no other."""
+"""Notices that are stored and not yet delivered. A job's go to a notifier in order, in turn with other jobs'."""
 
-import time
-from collections.abc import Callable, Mapping
+import asyncio
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Protocol
 
 import anyio
 import msgspec
 from anyio.abc import TaskGroup
 
-from checkerd.notify.courier import Courier
-from checkerd.notify.notice import DeliveryError, Notice
+from checkerd.notify.backlog import Backlog, Letter, Waiting
+from checkerd.notify.courier import Courier, Result
+from checkerd.notify.turns import Turns
 from checkerd.store.database import StoreError
 from checkerd.store.store import Store
 
 _FIRST_PAUSE = 1.0
 _LONGEST_PAUSE = 600.0
+_PAUSE_BEFORE_NEWS = 5.0
 _GIVE_UP_AFTER = 7 * 86400.0
+# After a long downtime, or with a clock that is wrong at boot, every letter looks old.
+_SHORTEST_EFFORT = 3600.0
+# While a letter waits for its last recipient, the job's later ones reach nobody.
+_WAIT_FOR_THE_REST = 900.0
+_FAILURES_BEFORE_PASSING = 2
 # A dead-man's switch takes a ping to mean "alive now".
-_SWITCHES = ("healthchecks", "zabbix")
+SWITCHES = ("healthchecks", "zabbix")
 _GOOD_NEWS_KEEPS = 60.0
-_MOST_PER_JOB = 20
-_COURIER_IDLE_LIMIT = 2.0
-_COURIERS_AT_ONCE = 16
+# These keep the last thing that they are told, so the order must hold.
+_KEEP_A_STATE = (*SWITCHES, "pushgateway")
 
 
-class Letter(msgspec.Struct):
-    notifier: str
-    kind: str
-    # Only of a notifier written in a procedure. A named one's, with its credentials, stays in checkerd.yaml.
-    destination: dict[str, Any] | None
-    notice: Notice
-    posted: float
+class Owner(Protocol):
+    def destination_of(self, notifier: str) -> Mapping[str, object] | None:
+        """Returns where a named notifier delivers now."""
 
+    def note_try(self, letter: Letter, result: Result) -> None: ...
 
-class _Pending:
-    __slots__ = ("key", "letter", "pause", "try_at")
+    def note_drop(self, letter: Letter, why: str, *, is_loss: bool) -> None:
+        """Hears of a letter that is given up. It is no loss if nobody should get it any more."""
 
-    def __init__(self, key: str, letter: Letter) -> None:
-        self.key = key
-        self.letter = letter
-        self.pause = _FIRST_PAUSE
-        self.try_at = 0.0
+    def note_unreadable(self, why: str) -> None: ...
 
 
 class Outbox:
-    """`report(notifier, problem)` hears of each attempt, and `on_drop(letter, why)` of each that is given up."""
-
-    def __init__(
-        self,
-        store: Store,
-        group: TaskGroup,
-        destination_of: Callable[[str], Mapping[str, object] | None],
-        report: Callable[[str, str | None], None],
-        on_drop: Callable[[Letter, str], None],
-    ) -> None:
+    def __init__(self, store: Store, group: TaskGroup, owner: Owner) -> None:
         self._store = store
         self._group = group
-        self._destination_of = destination_of
-        self._report = report
-        self._on_drop = on_drop
-        # By notifier, then by job, oldest first.
-        self._queues: dict[str, dict[tuple[str, ...], list[_Pending]]] = {}
-        self._news: dict[str, anyio.Event] = {}
-        self._threads = anyio.CapacityLimiter(_COURIERS_AT_ONCE)
+        self._owner = owner
+        self._backlogs: dict[tuple[str, ...], Backlog] = {}
+        self._courier = Courier()
+        self._turns = Turns()
         self._last_number = 0
         self.pending = 0
         for key, data in sorted(store.read_all("outbox").items()):
             self._last_number = int(key)
             try:
-                self._enter(key, msgspec.json.decode(store.vault.open(data), type=Letter))
-            except StoreError as error:
-                report("in a procedure", f"a notification that was waiting is lost: {error}")
+                opened = store.vault.open(data)
+                self._enter(Waiting(msgspec.json.decode(opened, type=Letter), key, is_sealed=opened != data))
+            except (StoreError, msgspec.DecodeError) as error:
+                owner.note_unreadable(str(error))
                 store.delete("outbox", key)
 
     def post(self, letter: Letter, *, sealed: bool) -> None:
         """It is stored with the next commit, and delivered after that."""
         self._last_number += 1
-        key, data = f"{self._last_number:015}", msgspec.json.encode(letter)
-        with suppress(StoreError):  # with no key to seal it, it is delivered from memory
-            self._store.put("outbox", key, self._store.vault.seal(data) if sealed else data)
-        self._enter(key, letter)
+        waiting = Waiting(letter, f"{self._last_number:015}", is_sealed=sealed)
+        self._save(waiting)
+        waiting.stored = self._store.commit()
+        self._enter(waiting)
 
-    def _enter(self, key: str, letter: Letter) -> None:
-        if letter.notifier not in self._queues:
-            self._group.start_soon(self._serve, letter.notifier)
-        queue = self._queues.setdefault(letter.notifier, {}).setdefault(tuple(letter.notice.job.values()), [])
-        queue.append(_Pending(key, letter))
+    def post_from_memory(self, letter: Letter) -> None:
+        """It is delivered without the database, and so does not outlast the daemon."""
+        self._enter(Waiting(letter, None, is_sealed=False))
+
+    def _enter(self, waiting: Waiting) -> None:
+        name = waiting.letter.notifier, *waiting.letter.notice.job.values()
+        if not (backlog := self._backlogs.get(name)):
+            backlog = self._backlogs[name] = Backlog()
+            self._group.start_soon(self._serve, name, backlog)
+        backlog.letters.append(waiting)
+        backlog.has_news.set()
         self.pending += 1
-        if len(queue) > _MOST_PER_JOB:
-            # The first says when the trouble began, and the last ones how things stand.
-            self._drop(queue, queue[1], f"over {_MOST_PER_JOB} are waiting for this job")
-        if news := self._news.get(letter.notifier):
-            news.set()
+        while repeat := backlog.find_repeat():
+            earlier, later = repeat
+            later.letter.notice.repeats += earlier.letter.notice.repeats + 1
+            self._save(later)
+            self._remove(backlog, earlier)
 
-    async def _serve(self, notifier: str) -> None:
-        jobs, courier = self._queues[notifier], Courier()
-        while jobs:
-            news = self._news[notifier] = anyio.Event()
-            await self._store.commit()
-            for job, queue in list(jobs.items()):
-                while queue and queue[0].try_at <= time.monotonic():
-                    await self._attempt(queue, courier)
-                if not queue:
-                    del jobs[job]
-            wake_at = min((queue[0].try_at for queue in jobs.values()), default=time.monotonic() + _COURIER_IDLE_LIMIT)
-            if wake_at > time.monotonic() + _COURIER_IDLE_LIMIT:
-                courier.dismiss()
-            with anyio.move_on_after(wake_at - time.monotonic()):
-                await news.wait()
-        courier.dismiss()
-        del self._queues[notifier], self._news[notifier]
+    async def _serve(self, name: tuple[str, ...], backlog: Backlog) -> None:
+        pause = _FIRST_PAUSE
+        while backlog.letters:
+            backlog.has_news.clear()
+            if await self._try(backlog, backlog.letters[0]) or await self._try_to_pass(backlog):
+                pause = _FIRST_PAUSE
+                continue
+            with anyio.move_on_after(pause):
+                await anyio.sleep(_PAUSE_BEFORE_NEWS)
+                await backlog.has_news.wait()
+            pause = min(2 * pause, _LONGEST_PAUSE)
+        del self._backlogs[name]
 
-    async def _attempt(self, queue: list[_Pending], courier: Courier) -> None:
-        pending = queue[0]
-        letter = pending.letter
-        age, has_failed = time.time() - letter.posted, pending.try_at > 0
-        is_stale = age > _GOOD_NEWS_KEEPS or (has_failed and len(queue) > 1)
-        if letter.kind in _SWITCHES and letter.notice.is_good_news and is_stale:
-            return self._drop(queue, pending, "good news that is late would hide trouble since")
-        if has_failed and age > _GIVE_UP_AFTER:
-            return self._drop(queue, pending, "it could not be delivered in a week")
-        if not (destination := letter.destination or self._destination_of(letter.notifier)):
-            return self._drop(queue, pending, "checkerd.yaml no longer has this notifier")
+    async def _try_to_pass(self, backlog: Backlog) -> bool:
+        """Tries the newest letter, since not every server says when it is the message that it will not take."""
+        oldest, newest = backlog.letters[0], backlog.letters[-1]
+        letter = oldest.letter
+        if oldest is newest or oldest.failures < _FAILURES_BEFORE_PASSING or letter.kind in _KEEP_A_STATE:
+            return False
+        if letter.notice.reached or not await self._try(backlog, newest):
+            return False
+        oldest.was_passed = True
+        return True
+
+    async def _try(self, backlog: Backlog, waiting: Waiting) -> bool:
+        """Returns whether the letter is done with, delivered or not."""
+        letter, backlog.being_sent = waiting.letter, waiting
         try:
-            await self._store.commit()
-            await anyio.to_thread.run_sync(courier.deliver, destination, letter.notice, limiter=self._threads)
-        except DeliveryError as error:
-            self._report(letter.notifier, f"cannot notify '{letter.notifier}': {error}")
-            if not error.is_final:
-                pending.try_at, pending.pause = time.monotonic() + pending.pause, min(2 * pending.pause, _LONGEST_PAUSE)
-                return None
-        else:
-            self._report(letter.notifier, None)
-        self._remove(queue, pending)
-        await self._store.commit()
-        return None
+            if waiting.stored:
+                await asyncio.shield(waiting.stored)
+            if not (destination := letter.destination or self._owner.destination_of(letter.notifier)):
+                return self._drop(backlog, waiting, "checkerd.yaml no longer has this notifier", is_loss=False)
+            async with self._turns.take(letter.notifier, destination, is_repeat=backlog.letters[0].failures > 0):
+                is_stale = waiting.age > _GOOD_NEWS_KEEPS or (waiting.failures and len(backlog.letters) > 1)
+                if letter.kind in SWITCHES and letter.notice.is_good_news and is_stale:
+                    return self._drop(backlog, waiting, "a late success would hide trouble since", is_loss=False)
+                result = await asyncio.wrap_future(self._courier.send(destination, letter.notice))
+        finally:
+            backlog.being_sent = None
+        return self._take_result(backlog, waiting, result)
 
-    def _drop(self, queue: list[_Pending], pending: _Pending, why: str) -> None:
-        self._remove(queue, pending)
-        self._on_drop(pending.letter, why)
+    def _take_result(self, backlog: Backlog, waiting: Waiting, result: Result) -> bool:
+        notice = waiting.letter.notice
+        self._owner.note_try(waiting.letter, result)
+        if not result.problem:
+            self._remove(backlog, waiting)
+            self._store.commit()
+            return True
+        waiting.failures += 1
+        if waiting.was_passed:
+            notice = waiting.letter.notice = notice.without_output()
+        if len(result.reached) > len(notice.reached):
+            notice.reached = result.reached
+            self._save(waiting)
+        if result.is_refusal or (notice.reached and waiting.time_here > _WAIT_FOR_THE_REST):
+            return self._drop(backlog, waiting, result.problem, is_loss=True)
+        if waiting.time_here > _SHORTEST_EFFORT and waiting.is_surely_older_than(_GIVE_UP_AFTER):
+            return self._drop(backlog, waiting, f"a week of tries failed: {result.problem}", is_loss=True)
+        return False
 
-    def _remove(self, queue: list[_Pending], pending: _Pending) -> None:
-        queue.remove(pending)
+    def _save(self, waiting: Waiting) -> None:
+        if waiting.key:
+            data = msgspec.json.encode(waiting.letter)
+            with suppress(StoreError):  # with no key to seal it, it is delivered from memory
+                self._store.put("outbox", waiting.key, self._store.vault.seal(data) if waiting.is_sealed else data)
+
+    def _drop(self, backlog: Backlog, waiting: Waiting, why: str, *, is_loss: bool) -> bool:
+        self._remove(backlog, waiting)
+        self._owner.note_drop(waiting.letter, why, is_loss=is_loss)
+        return True
+
+    def _remove(self, backlog: Backlog, waiting: Waiting) -> None:
+        backlog.letters.remove(waiting)
         self.pending -= 1
-        self._store.delete("outbox", pending.key)
+        if waiting.key:
+            self._store.delete("outbox", waiting.key)

@@ -1,35 +1,47 @@
-"""A run's figures for a Prometheus Pushgateway, under the names that the textfile has."""
+"""A job's figures for a Prometheus Pushgateway, as the textfile has them, so that the same alerts fire."""
 
+import math
 from base64 import urlsafe_b64encode
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Gauge, generate_latest
-
+from checkerd.metrics.exposition import ProcedureFigures, procedures_text
+from checkerd.metrics.series import LastRun, Series, note_run
 from checkerd.notify.http import post
-from checkerd.notify.notice import Notice
+from checkerd.notify.notice import Figures, Notice
+from checkerd.store.task import VIP
 
 
 def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
-    ended = datetime.fromisoformat(notice.run["updated_at"]).timestamp()
-    figures = {
-        "last_run_success": int(notice.is_good_news),
-        "last_run_timestamp_seconds": ended,
-        "last_run_duration_seconds": notice.run["duration_seconds"] or 0,
-        # Left out after a failure, so that the gateway keeps the earlier one.
-        **({"last_success_timestamp_seconds": ended} if notice.is_good_news else {}),
-    }
-    if notice.run["task_status"] == "RUNNING":
-        started = notice.run["started_at"] or notice.run["updated_at"]
-        figures = {"running_since_timestamp_seconds": datetime.fromisoformat(started).timestamp()}
-    registry = CollectorRegistry()
-    for name, value in figures.items():
-        Gauge(f"checkerd_procedure_{name}", "Pushed by checkerd.", registry=registry).set(value)
-    group = notice.job | {"instance": notice.run["worker_node"]}
+    figures = notice.figures or _figures_of_run(notice)
+    # From 0, since no rule can tell that a pushed counter is new.
+    series: Series = {**figures.series, "totals": {"MISSED": 0} | figures.series.get("totals", {})}
+    # The gateway keeps a series that a push leaves out. That suits the last success, and NaN clears these two.
+    next_runs = {"": figures.next_run or math.nan}
+    job = ProcedureFigures(notice.job, None, None, {"": series}, {"": figures.running_since}, next_runs)
+    text = procedures_text([job])
+    # One group for all nodes, or a failure on one would outlast a success on the next.
+    group = notice.job | {"instance": VIP if notice.run["run_on_vip"] else notice.run["worker_node"]}
     # Some versions of the library write a space as +, which the gateway keeps.
     path = "".join(
         f"/{name}@base64/{urlsafe_b64encode(value.encode()).decode() or '='}" for name, value in group.items()
     )
     url = f"{destination['url'].rstrip('/')}/metrics/job/checkerd{path}"
-    post(url, generate_latest(registry), {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+    post(url, text, {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+
+
+def _figures_of_run(notice: Notice) -> Figures:
+    """For a notice with no job behind it, such as a test."""
+    run, series = notice.run, Series()
+    if run["task_status"] != "RUNNING":
+        last = LastRun(
+            task=run["task_uuid"],
+            status=run["task_status"],
+            finished=datetime.fromisoformat(run["updated_at"]).timestamp(),
+            duration=run["duration_seconds"] or 0,
+            cpu_seconds=0,
+            max_rss_bytes=0,
+        )
+        note_run(series, last)
+    return Figures(series)

@@ -3,21 +3,23 @@
 import base64
 import ipaddress
 import smtplib
-import ssl
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import cache
 from urllib.parse import unquote, urlsplit
 
 from checkerd.notify.notice import DeliveryError
+from checkerd.process.tls import client_context
 
 _GOODBYE_WAIT = 2
+_context = cache(client_context)
 
 
 @contextmanager
 def session(url: str) -> Iterator[smtplib.SMTP]:
     """Greeted, encrypted and logged in."""
     parts = urlsplit(url)
-    host, tls = parts.hostname or "", ssl.create_default_context()
+    host, tls = parts.hostname or "", _context()
     if parts.scheme == "smtps":
         server: smtplib.SMTP = smtplib.SMTP_SSL(host, parts.port or 465, context=tls)
     else:

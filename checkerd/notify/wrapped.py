@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from checkerd.control.report import Report
 from checkerd.language.notifiers import Notifier
 from checkerd.notify.events import Occasion, write_notice
-from checkerd.notify.notice import Notice
+from checkerd.notify.notice import Figures, Notice
 from checkerd.store.task import Task
 
 
@@ -37,6 +37,7 @@ def occasion_of(report: Report, user: str, node: str) -> Occasion:
         is_count_lost=not report["is_count_kept"],
         subject=report["subject"],
         missed_because=report["missed_because"],
+        figures=Figures(report["series"], report["running_since"], report["next_run"]),
     )
 
 

@@ -1,4 +1,4 @@
-"""A Zabbix trapper item: 1 for good news, 0 for bad."""
+"""A Zabbix trapper item: 1 for a success, 0 for a failure or a missed run."""
 
 import re
 import socket
@@ -16,6 +16,8 @@ _SILENCE_LIMIT = 5
 
 
 def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
+    if notice.run["task_status"] == "RUNNING":  # neither 1 nor 0 is true yet
+        return
     agent = {} if destination["server"] else read_config(destination["agent_config"])
     if wants_tls(agent):
         raise DeliveryError(
@@ -27,16 +29,20 @@ def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
     # Commas part servers that each get the value, and semicolons the nodes of one server.
     for server in map(str.strip, servers.split(",")):
         if server and server not in notice.reached:
-            if problem := _send(server, agent.get("SourceIP"), host, notice):
-                problems.append(problem)
+            try:
+                _send(server, agent.get("SourceIP"), host, notice)
+            except DeliveryError as error:
+                problems.append(error)
             else:
                 notice.reached.append(server)
-    if problems or not notice.reached:
-        raise DeliveryError("; ".join(problems) or f"'{servers}' names no Zabbix server")
+    if problems:
+        raise DeliveryError("; ".join(map(str, problems)), is_refusal=all(error.is_refusal for error in problems))
+    if not notice.reached:
+        raise DeliveryError(f"'{servers}' names no Zabbix server")
 
 
-def _send(server: str, source_ip: str | None, host: str, notice: Notice) -> str | None:
-    """What went wrong. The library gives up on a node that has no route, and knows no IPv6 address."""
+def _send(server: str, source_ip: str | None, host: str, notice: Notice) -> None:
+    """Raises DeliveryError. The library gives up on a node that has no route, and knows no IPv6 address."""
     problem = ""
     for node in map(str.strip, server.split(";")):
         try:
@@ -55,10 +61,10 @@ def _send(server: str, source_ip: str | None, host: str, notice: Notice) -> str 
                 continue
             # Zabbix says "success" also when it has dropped the value.
             if answer.processed and not answer.failed:
-                return None
+                return
             advice = f"check that host '{host}' has the trapper item '{notice.item}', and allows this sender"
-            return f"Zabbix at {node} dropped the value; {advice}"
-    return f"cannot reach Zabbix at {server}: {problem}"
+            raise DeliveryError(f"Zabbix at {node} dropped the value; {advice}", is_refusal=True)
+    raise DeliveryError(f"cannot reach Zabbix at {server}: {problem}")
 
 
 def _address_of(node: str) -> tuple[str, int]:

@@ -14,7 +14,7 @@ from checkerd.language.notifiers import Mail, Notifier, Zabbix, read_addresses
 from checkerd.language.template import Template
 from checkerd.notify.courier import Courier
 from checkerd.notify.events import AlertState, notices_for, write_notice
-from checkerd.notify.notice import Notice
+from checkerd.notify.notice import DeliveryError, Notice
 from checkerd.notify.wrapped import occasion_of
 from checkerd.process.runfolder import FAILED
 from checkerd.wrap.memory import Memory
@@ -47,14 +47,18 @@ class Teller:
         return notices
 
     def tell(self, report: Report, notices: dict[str, Notice], daemon_events: list[str]) -> None:
-        courier = Courier()
+        courier, results = Courier(), {}
         self._undelivered = list(notices)
         for name, notice in notices.items():
             notice.output = report["output"]
             with tolerating(f"notify {name}"):
-                courier.deliver(self._notifiers[name].destination, notice)
-                self._undelivered.remove(name)
+                results[name] = courier.send(self._notifiers[name].destination, notice)
         courier.dismiss()
+        for name, result in results.items():
+            with tolerating(f"notify {name}"):
+                if problem := result.result().problem:
+                    raise DeliveryError(problem)
+                self._undelivered.remove(name)
         event = "missed" if self._is_new_miss else "failure" if report["status"] in FAILED else None
         heard = {*daemon_events, *(each for notifier in self._notifiers.values() for each in notifier.reported_events)}
         if event and (self._is_incomplete or self._undelivered or event not in heard):

@@ -580,6 +580,18 @@ tests:
               description: No other checkerd alert can fire. Check the scrape targets, then run the command on one of them.
               command: checker doctor
 
+  - name: a job that only pushes is a host with metrics, and its NaN raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'push_time_seconds{job="checkerd", instance="a", procedure="dump", runner="daemon"}', values: 0x20}
+      - {series: 'checkerd_procedure_running{job="checkerd", instance="a", procedure="dump", runner="daemon"}', values: 0x20}
+      - {series: 'checkerd_procedure_stuck_after_seconds{job="checkerd", instance="a", procedure="dump", runner="daemon"}', values: 60x20}
+      - {series: 'checkerd_procedure_running_since_timestamp_seconds{job="checkerd", instance="a", procedure="dump", runner="daemon"}', values: NaN NaN NaN NaN NaN}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{job="checkerd", instance="a", procedure="dump", runner="daemon"}', values: NaN NaN NaN NaN NaN}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 8m, exp_samples: []}
+      - {expr: *firing, eval_time: 20m, exp_samples: []}
+
   - name: a database that is away is one alert for the node, and a short outage is none
     interval: 1m
     input_series:

@@ -231,7 +231,12 @@ groups:
           command: checker doctor
 
       - alert: CheckerdNoHosts
-        expr: absent(checkerd:last_seen:timestamp_seconds and on (job, instance) up)
+        expr: |
+          absent(
+            checkerd:last_seen:timestamp_seconds and on (job, instance) up
+            or
+            checkerd_procedure_running and on (job, instance) push_time_seconds
+          )
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -24,7 +24,7 @@ needs_servers = pytest.mark.skipif(
 class Monitoring:
     """The servers have the site's environment, so they end with it."""
 
-    def __init__(self, site):
+    def __init__(self, site, gateway=None):
         self._site = site
         self._port = free_port()
         self.host = f"127.0.0.1:{free_port()}"
@@ -34,6 +34,9 @@ class Monitoring:
             "rule_files": [str(RULES)],
             "scrape_configs": [{"job_name": "node", "static_configs": [{"targets": [self.host]}]}],
         }
+        if gateway:
+            only = {"job_name": "gateway", "honor_labels": True, "static_configs": [{"targets": [gateway]}]}
+            config["scrape_configs"] = [only]
         (site.root / "prometheus.yml").write_text(json.dumps(config))
         self.exporter = self._spawn(
             "prometheus-node-exporter",

@@ -36,14 +36,17 @@ def test_a_failure_mail_has_full_headers_the_facts_and_the_last_lines(site, smtp
     ):
         assert any(line.startswith(field) for line in lines)
     assert lines[lines.index("----- stderr -----") + 1 :][:3] == ["e1", "e2", "e3"]
-    assert lines[lines.index("----- stdout -----") + 1 :] == [str(number) for number in range(5001, 15001)]
+    assert lines[lines.index("----- stdout -----") + 1 :] == [
+        "[… earlier output left out]",
+        *map(str, range(5001, 15001)),
+    ]
 
 
 def test_the_body_survives_any_output_within_a_size_limit(site, smtp):
     mail = mail_of_failure(site, smtp, r"head -c 20M /dev/zero | tr '\0' y; printf '\n%02000d\n.\na\rb\377\0\nend\n' 7")
     raw = smtp.envelopes[0].content
     assert len(raw) < 4 << 20 and max(map(len, raw.split(b"\r\n"))) <= 998 and b"\r" not in raw.replace(b"\r\n", b"")
-    assert mail.get_content().splitlines()[-5:] == ["7".zfill(2000), ".", "a", "b\ufffd\ufffd", "end"]
+    assert mail.get_content().splitlines()[-4:] == ["7".zfill(2000), ".", "b\ufffd\ufffd", "end"]
 
 
 def test_output_stays_text_in_the_subject(site, smtp):

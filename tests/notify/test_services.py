@@ -32,8 +32,10 @@ def is_listening(port):
 
 def test_healthchecks(site, web):
     notifier = f"{{healthchecks: 'http://{web.address}/ping/abc?create=1'}}"
-    run_with(site, notifier, "true")
-    run_with(site, notifier, "seq -f 'я%g' 9000; echo disk is full; false")
+    runs = [run_with(site, notifier, script) for script in ("true", "seq -f 'я%g' 9000; echo disk is full; false")]
+    assert [each.path.partition("&rid=")[2] for each in web.requests] == [
+        run["task_uuid"] for run in runs for _ in ("start", "end")
+    ]
     assert web.paths == [f"/ping/abc{signal}?create=1" for signal in ("/start", "", "/start", "/fail")]
     assert b"disk is full" in web.requests[-1].body.encode()[:10_000]
 
@@ -56,7 +58,7 @@ def test_waiting_for_approval_is_no_success_and_hides_no_failure(site, web):
         return [request for request in web.requests if request.path.startswith(start)]
 
     assert {
-        "pings": [request.path for request in sent_to("/ping")],
+        "pings": [path for path in web.paths if path.startswith("/ping")],
         "successes": ["last_success" in request.body for request in sent_to("/metrics")],
         "events": len({json.loads(request.body.splitlines()[2])["event_id"] for request in sent_to("/api")}),
     } == {"pings": ["/ping/log", "/ping/fail"], "successes": [False, False], "events": 2}

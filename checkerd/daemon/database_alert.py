@@ -1,0 +1,69 @@
+"""Tells the default notifiers, from memory, that the database cannot be written."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from checkerd.notify.notice import Notice
+from checkerd.process.runfolder import new_task_id
+from checkerd.store.task import Task
+
+# So that a restart of PostgreSQL wakes nobody. It doubles while a database keeps coming and going.
+_FIRST_WAIT = 5.0
+_LONGEST_WAIT = 600.0
+_CALM_AFTER = 3600.0
+
+
+class DatabaseAlert:
+    """Calls `send` once for a fault that lasts, and once more when it has stayed away."""
+
+    def __init__(self, node_name: Callable[[], str], send: Callable[[Notice], None]) -> None:
+        self._node_name = node_name
+        self._send = send
+        self._fault: str | None = None
+        self._is_told = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._wait = _FIRST_WAIT
+        self._told_at = 0.0
+
+    def note(self, fault: str | None) -> None:
+        self._fault = fault
+        if self._timer and bool(fault) == self._is_told:
+            self._timer.cancel()
+            self._timer = None
+        elif not self._timer and bool(fault) != self._is_told:
+            if time.monotonic() - self._told_at > _CALM_AFTER:
+                self._wait = _FIRST_WAIT
+            self._timer = asyncio.get_running_loop().call_later(self._wait, self._tell)
+
+    def _tell(self) -> None:
+        self._timer, self._is_told, self._told_at = None, bool(self._fault), time.monotonic()
+        if not self._fault:
+            self._wait = min(2 * self._wait, _LONGEST_WAIT)
+        self._send(_notice(self._node_name(), self._fault))
+
+
+def _notice(node: str, fault: str | None) -> Notice:
+    now = time.time()
+    task = Task(
+        seq=0,
+        uuid=new_task_id(),
+        name="checkerd",
+        status="ERROR" if fault else "SUCCESS",
+        trigger="database",
+        node=node,
+        steps_total=0,
+        created=now,
+        updated=now,
+    )
+    if fault:
+        subject = f"checkerd cannot write its database on {node}"
+        effect = "Until this is mended no command starts, and the outcomes of running ones wait, with their alerts."
+        message = f"Host: {node}\nError: {fault}\n\n{effect}\nTo see how it stands: checker status"
+    else:
+        subject = f"checkerd writes its database again on {node}"
+        message = f"Host: {node}\n\nJobs run again, and the alerts that waited are being sent."
+    job = {"daemon": node, "part": "database"}
+    return Notice(
+        event="failure" if fault else "recovery", job=job, run=task.record(), subject=subject, message=message
+    )
