@@ -11,6 +11,7 @@ from hashlib import sha256
 import msgspec
 
 from checkerd.errors import Refused
+from checkerd.process.clock import confirmed_time_in
 from checkerd.process.users import operators_group
 
 LINK_LIFETIME = 15 * 60
@@ -52,7 +53,8 @@ class Keys:
             raise Refused(f"{folder} is world-writable, so anyone could log in; mend it with: chmod o-rwx {folder}")
 
     def issue(self, key: Key, lifetime: float | None) -> str:
-        self.revoke(_has_expired)
+        now = confirmed_time_in(self._folder)  # or a login during a brief jump of the clock would delete tokens
+        self.revoke(lambda key: key.expires is not None and key.expires < now)
         secret = secrets.token_urlsafe(32)
         key = msgspec.structs.replace(key, expires=None if lifetime is None else time.time() + lifetime)
         with open(self._path(secret), "xb") as file:

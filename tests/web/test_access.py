@@ -56,6 +56,16 @@ def test_a_link_and_a_token_expire(site):
     assert (token.get("/status").status_code, dashboard.client().get(dashboard.first_link).status_code) == (401, 401)
 
 
+def test_a_login_during_a_brief_jump_of_the_clock_deletes_no_token(site):
+    site.use_fake_clock()
+    site.set_clock("2027-03-01T12:00:00")
+    site.json("web", "token", "create", "ci", "--expires", "1d")
+    site.set_clock("2027-04-10T12:00:00")
+    site.json("web", "login")
+    site.set_clock("2027-03-01T12:01:00")
+    assert [token["name"] for token in site.json("web", "token", "list")] == ["ci"]
+
+
 def test_it_is_read_only_by_default(site):
     site.write("p", MARKING)
     site.start()
