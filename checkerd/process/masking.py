@@ -9,8 +9,9 @@ from checkerd.process.unseen import views_of
 
 MASK = "***"
 _NEVER_QUOTED = re.compile("[A-Za-z0-9]+")
-_PIECE = re.compile(r"([A-Za-z0-9]+)|(\\+)|(.)", re.DOTALL)
+_PIECE = re.compile(r"([A-Za-z0-9]+)|(\\+)|([ \t]+)|(.)", re.DOTALL)
 _LONGEST_QUOTING = 40  # of one character, in bytes
+_LONGEST_UNFINISHED = 16  # of something unseen at the end of a read, before it can be recognised
 _MOST_UNSEEN = 1 << 16  # bytes within one secret
 _COLOUR = re.compile(rb"\x1b\[[0-9;:]*m")
 _ESCAPE = r"\\{1,8}"  # doubled by each level of quoting
@@ -80,7 +81,7 @@ class _Masking(Rewriter):
     def __init__(
         self, may_be_in: Callable[[bytes], bool], pattern_for: Callable[[bytes], re.Pattern[bytes] | None], longest: int
     ) -> None:
-        super().__init__(pattern_for, longest, lambda _: b"")
+        super().__init__(pattern_for, longest + _LONGEST_UNFINISHED, lambda _: b"")
         self._may_be_in = may_be_in
 
     def _settled(self, data: bytes) -> int:
@@ -124,11 +125,18 @@ def _any_of(*secrets: str) -> re.Pattern[bytes]:
 
 
 def _spellings(piece: re.Match[str]) -> str:
-    plain, backslashes, character = piece.groups()
+    plain, backslashes, spaces, character = piece.groups()
     if plain:
         return plain
     if backslashes:
         return rf"(?:\\|%(?:25)?5[cC]){{{len(backslashes)},{8 * len(backslashes)}}}"
+    if spaces:
+        # Any white space, since a message that is put on one line has one space for each run of it.
+        return rf"(?:\s{{1,{_LONGEST_QUOTING}}}|{''.join(map(_spellings_of, spaces))})"
+    return _spellings_of(character)
+
+
+def _spellings_of(character: str) -> str:
     is_raw_byte = "\udc80" <= character <= "\udcff"
     encoded = character.encode(errors="surrogateescape") if is_raw_byte else _encoded(character)
     units = re.findall("....", character.encode("utf-16-be", "surrogatepass").hex())

@@ -24,17 +24,16 @@ def _without_overstruck(data: bytes) -> bytes:
 
 _SEQUENCES = _Kind(b"\x1b", ESCAPE_SEQUENCE.encode())
 _OVERSTRUCK = _Kind(b"\b", rb"[^\x08\n]?\x08", _without_overstruck)
+_SINGLE = _Kind(_CONTROLS, b"[%b]+" % re.escape(_CONTROLS), lambda data: data.translate(None, _CONTROLS))
+_QUOTED_SEQUENCE = rb"(?:u001[bB]|x1[bB]|033|[eE])(?:\[[0-?]*[ -/]*[@-~]?|[]PX^_][^\\\n]*|\\\\|\(B|[0-?])?"
 _AFTER_SEQUENCES = (
-    _Kind(_CONTROLS, b"[%b]+" % re.escape(_CONTROLS), lambda data: data.translate(None, _CONTROLS)),
+    _SINGLE,
     # In UTF-8: the C1 controls and the soft hyphen; marks of no width; the byte order mark.
-    _Kind(b"\xc2", rb"\xc2(?:\x9b[0-?]*[ -/]*[@-~]?|\x9d[^\xc2\n]*\xc2\x9c|[\x80-\x9f\xad])"),
+    _Kind(b"\xc2", rb"\xc2(?:\x9b(?:[0-?]+[@-~]?|[mK])|\x9d[^\xc2\n]*\xc2\x9c|[\x80-\x9f\xad])"),
     _Kind(b"\xe2", rb"\xe2(?:\x80[\x8b-\x8f\xaa-\xae]|\x81[\xa0-\xa9])"),
     _Kind(b"\xef", rb"\xef\xbb\xbf"),
     # As JSON, Python or a shell has quoted them.
-    _Kind(
-        b"\\",
-        rb"\\\\{0,7}(?:(?:u001[bB]|x1[bB]|033|[eE])(?:\[[0-?]*[@-~]?|\(B)|(?:u00|x)(?:[01][0-9a-fA-F]|7[fF])|r)",
-    ),
+    _Kind(b"\\", rb"\\\\{0,7}(?:%b|(?:u00|x)(?:[01][0-9a-fA-F]|7[fF])|[abfrv])" % _QUOTED_SEQUENCE),
 )
 
 
@@ -71,6 +70,7 @@ def views_of(data: bytes) -> Iterator[View]:
     yield (whole := View(data))
     if (view := whole.without(_SEQUENCES)) is not whole:
         yield view
+        yield whole.without(_SINGLE)  # a stray ESC takes the next letter for a sequence
     if (other := view.without(_OVERSTRUCK)) is not view:
         yield other
     for kind in _AFTER_SEQUENCES:

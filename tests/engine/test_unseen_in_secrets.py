@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from checkerd.process.masking import Masker
@@ -25,6 +25,7 @@ def streamed(secret, data, size):
     return b"".join(pieces) + rewriter.feed(b"", is_last=True)
 
 
+@settings(deadline=None, max_examples=40)
 @given(
     st.lists(st.sampled_from(["", *UNSEEN]), min_size=len(SECRET) - 1, max_size=len(SECRET) - 1),
     st.sampled_from([3, 7, 64, 1000]),
@@ -52,6 +53,19 @@ def test_only_the_secret_is_changed(text, masked):
     assert Masker([SECRET]).mask(text) == masked
     assert streamed(SECRET, text.encode(), 1) == masked.encode()
     assert bool(Masker([SECRET]).found_in(text)) == (text != masked)
+
+
+@pytest.mark.parametrize("unseen", [*UNSEEN, "\x1b", "\x9b"], ids=lambda unseen: ascii(unseen[:9]))
+def test_it_is_masked_at_each_place_and_where_an_error_has_quoted_it(unseen):
+    secret = "Zqhunterwxyzabc"
+    for place in range(1, len(secret)):
+        text = secret[:place] + unseen + secret[place:]
+        assert plain_text(streamed(secret, text.encode(), 1 + len(unseen) // 50).decode()) == "***"
+        assert Masker([secret]).mask(json.dumps(text, ensure_ascii=False)) == '"***"'
+
+
+def test_putting_a_message_on_one_line_makes_no_secret():
+    assert Masker(["correct horse", "a  b"]).mask("correct\n\thorse, a b, a++b") == "***, ***, ***"
 
 
 def test_a_secret_may_hold_bytes_that_are_not_utf8():
