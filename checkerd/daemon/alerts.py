@@ -9,7 +9,7 @@ import msgspec
 from anyio.abc import TaskGroup
 
 from checkerd.config.settings import Settings
-from checkerd.daemon.database_alert import DatabaseAlert
+from checkerd.daemon.database_alert import DatabaseAlert, takes
 from checkerd.daemon.faults import Faults
 from checkerd.daemon.log import log
 from checkerd.language.notifiers import Notifier
@@ -17,7 +17,7 @@ from checkerd.notify.backlog import Letter
 from checkerd.notify.courier import Result
 from checkerd.notify.events import AlertState, Occasion, notices_for
 from checkerd.notify.notice import Notice
-from checkerd.notify.outbox import SWITCHES, Outbox
+from checkerd.notify.outbox import Outbox
 from checkerd.notify.wrapped import could_vouch_for_another
 from checkerd.runner.node import Node
 from checkerd.store.store import Store
@@ -131,8 +131,7 @@ class Alerts:
 
     def _tell_from_memory(self, notice: Notice) -> None:
         for name, notifier in self.resolve(self._settings().defaults.config.notify).items():
-            # To a dead-man's switch, good news would say that a job has run.
-            if notice.event in notifier.reported_events and not (notice.is_good_news and notifier.kind in SWITCHES):
+            if takes(notifier, notice):
                 self.outbox.post_from_memory(self._letter(name, notifier, msgspec.structs.replace(notice)))
 
     def _letter(self, name: str, notifier: Notifier, notice: Notice) -> Letter:

@@ -3,15 +3,23 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 
+from checkerd.config.settings import Settings
+from checkerd.language.notifiers import Notifier
+from checkerd.notify.courier import Courier
 from checkerd.notify.notice import Notice
+from checkerd.notify.outbox import SWITCHES
 from checkerd.process.runfolder import new_task_id
+from checkerd.runner.node import Node
 from checkerd.store.task import Task
 
 # So that a restart of PostgreSQL wakes nobody. It doubles while a database keeps coming and going.
-_FIRST_WAIT = 5.0
+FIRST_WAIT = 5.0
 _LONGEST_WAIT = 600.0
 _CALM_AFTER = 3600.0
+_REPEAT_AFTER = 3600.0
 
 
 class DatabaseAlert:
@@ -23,7 +31,7 @@ class DatabaseAlert:
         self._fault: str | None = None
         self._is_told = False
         self._timer: asyncio.TimerHandle | None = None
-        self._wait = _FIRST_WAIT
+        self._wait = FIRST_WAIT
         self._told_at = 0.0
 
     def note(self, fault: str | None) -> None:
@@ -33,7 +41,7 @@ class DatabaseAlert:
             self._timer = None
         elif not self._timer and bool(fault) != self._is_told:
             if time.monotonic() - self._told_at > _CALM_AFTER:
-                self._wait = _FIRST_WAIT
+                self._wait = FIRST_WAIT
             self._timer = asyncio.get_running_loop().call_later(self._wait, self._tell)
 
     def _tell(self) -> None:
@@ -41,6 +49,28 @@ class DatabaseAlert:
         if not self._fault:
             self._wait = min(2 * self._wait, _LONGEST_WAIT)
         self._send(_notice(self._node_name(), self._fault))
+
+
+def takes(notifier: Notifier, notice: Notice) -> bool:
+    # To a dead-man's switch, good news would say that a job has run.
+    return notice.event in notifier.reported_events and not (notice.is_good_news and notifier.kind in SWITCHES)
+
+
+def tell_of_failed_start(settings: Settings, fault: str) -> None:
+    """Blocks for one try. A file keeps a daemon that is restarted again and again to one message an hour."""
+    told = Path(settings.places.runtime_dir, "database-alert")
+    with suppress(OSError):
+        if told.exists() and abs(time.time() - told.stat().st_mtime) < _REPEAT_AFTER:
+            return
+        told.touch(0o600)
+        notice, courier = _notice(Node(settings).name, fault), Courier()
+        wanted = (
+            settings.notifiers.get(each) if isinstance(each, str) else each for each in settings.defaults.config.notify
+        )
+        results = [courier.send(each.destination, notice) for each in wanted if each and takes(each, notice)]
+        courier.dismiss()
+        if all(result.result().problem for result in results):
+            told.unlink()
 
 
 def _notice(node: str, fault: str | None) -> Notice:

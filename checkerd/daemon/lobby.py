@@ -3,6 +3,8 @@
 import asyncio
 import os
 import signal
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -12,6 +14,7 @@ import anyio
 
 from checkerd.cluster.entrance import Entrance, enter, refuse_unjoined
 from checkerd.config.settings import Settings
+from checkerd.daemon.database_alert import FIRST_WAIT, tell_of_failed_start
 from checkerd.daemon.faults import Faults
 from checkerd.daemon.listener import Listener
 from checkerd.daemon.sd_notify import ServiceNotifier
@@ -24,19 +27,23 @@ from checkerd.store.database import Outage
 from checkerd.store.postgres.database import PostgresDatabase
 
 _INTERVAL = 1.0
+_ALERT_INTERVAL = 60.0
 _WAITING = "checkerd waits for it, and starts nothing"
 
 
 async def wait_for_cluster(settings: Settings) -> Entrance:
     refuse_unjoined(settings)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    faults = Faults()
+    faults, tell_at = Faults(), time.monotonic() + FIRST_WAIT
     with _showing_life(settings, lambda: faults.current.get("database")):
         while True:
             try:
                 entrance = await enter(settings)
             except Outage as error:
                 faults.report("database", f"{error}; {_WAITING}")
+                if time.monotonic() > tell_at:
+                    tell_at = time.monotonic() + _ALERT_INTERVAL
+                    threading.Thread(target=tell_of_failed_start, args=[settings, str(error)], daemon=True).start()
                 await anyio.sleep(_INTERVAL)
             else:
                 faults.report("database", None)

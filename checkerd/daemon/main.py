@@ -45,9 +45,11 @@ def _serve(config: str | None) -> None:
     import anyio
 
     from checkerd.daemon.daemon import Daemon
+    from checkerd.daemon.database_alert import tell_of_failed_start
     from checkerd.daemon.log import set_up_logging
     from checkerd.daemon.premises import claim_folders, load_trusted_settings
     from checkerd.runner.keeper import prepare_process
+    from checkerd.store.database import StoreError
     from checkerd.store.history import UNREADABLE, damaged
 
     settings = load_trusted_settings(config)
@@ -67,4 +69,8 @@ def _serve(config: str | None) -> None:
             except UNREADABLE as error:  # from what is read at the start
                 raise damaged(error) from None
 
-    anyio.run(run)
+    try:
+        anyio.run(run)
+    except* StoreError as errors:
+        tell_of_failed_start(settings, str(errors.exceptions[0]))
+        raise

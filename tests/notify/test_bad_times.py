@@ -6,6 +6,7 @@ import pytest
 
 from tests.daemon.test_bad_days import SmallDisk
 from tests.harness import until
+from tests.peers import free_port
 
 FAILING = "steps: {s: {action: {apicall: 'false'}}}"
 
@@ -32,6 +33,30 @@ def test_a_database_that_cannot_be_written_is_told_of_once_and_so_is_its_return(
     trouble, relief = (json.loads(each.body) for each in web.requests if each.path == "/chat")
     assert "cannot write its database" in trouble["title"] and "disk is full" in trouble["message"]
     assert "again" in relief["title"]
+
+
+@pytest.mark.sqlite_only
+def test_a_daemon_that_cannot_open_its_database_says_so_once_however_often_it_is_started(site, web):
+    site.configure(f"defaults: {{notify: {{healthchecks: 'http://{web.address}'}}}}")
+    (site.root / "state").mkdir()
+    (site.root / "state/checkerd.db").write_text("not a database\n" * 100)
+    for status in (503, 200, 200):
+        web.status = status
+        site.launch()
+        assert site.daemon.wait(30) == 1
+    assert [each.status for each in web.requests] == [503, 200] and "checkerd.db" in web.requests[1].body
+    assert "Traceback" not in site.daemon_log
+
+
+def test_a_node_that_waits_for_its_database_says_so(site, web):
+    site.configure(
+        f"""
+        cluster: {{database: 'postgresql://127.0.0.1:{free_port()}/checkerd'}}
+        defaults: {{notify: {{healthchecks: 'http://{web.address}'}}}}
+        """
+    )
+    site.launch()
+    assert until(lambda: web.paths) == ["/fail"]
 
 
 @pytest.mark.parametrize("restarts", [False, True])

@@ -1,6 +1,7 @@
 """What an ordinary user gets from the system's daemon."""
 
 import json
+import re
 
 import pytest
 
@@ -65,7 +66,7 @@ def test_a_user_cannot_vouch_for_anothers_job(host, configure):
     def heard():
         until(lambda: not host.json("status")["notifications_pending"])
         lines = host.sh("cat /run/heard; : >/run/heard").splitlines()
-        return {json.loads(line)["data"][0]["key"] if line[0] == "{" else line.split()[0] for line in lines}
+        return {json.loads(line)["data"][0]["key"] if line[0] == "{" else re.split("[? ]", line)[0] for line in lines}
 
     wrap = "checker-wrap --name backup --notify ping --notify by-name --notify by-user"
     assert "only from root" in host.run(f"runuser -u poser -- {wrap} true").stderr
