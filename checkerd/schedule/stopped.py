@@ -8,7 +8,7 @@ from checkerd.schedule.started import StartedTimers
 from checkerd.schedule.systemd import Manager, SystemctlError
 
 # Long enough for a reload of thousands of units, and well within the time that a tick may be late.
-_WAIT_LIMIT = 20.0
+_WAIT_LIMIT = 10.0
 _RETRY_DELAY = 0.5
 
 
