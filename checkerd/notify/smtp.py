@@ -5,23 +5,21 @@ import ipaddress
 import smtplib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import cache
 from urllib.parse import unquote, urlsplit
 
 from checkerd.notify.notice import DeliveryError
-from checkerd.process.tls import client_context
+from checkerd.process.tls import shared_context
 
 _GOODBYE_WAIT = 2
-_context = cache(client_context)
 
 
 @contextmanager
 def session(url: str) -> Iterator[smtplib.SMTP]:
     """Greeted, encrypted and logged in."""
     parts = urlsplit(url)
-    host, tls = parts.hostname or "", _context()
+    host = parts.hostname or ""
     if parts.scheme == "smtps":
-        server: smtplib.SMTP = smtplib.SMTP_SSL(host, parts.port or 465, context=tls)
+        server: smtplib.SMTP = smtplib.SMTP_SSL(host, parts.port or 465, context=shared_context())
     else:
         server = smtplib.SMTP(host, parts.port or 25)
     with closing(server):
@@ -29,7 +27,7 @@ def session(url: str) -> Iterator[smtplib.SMTP]:
         # A local relay usually has a self-signed certificate, and nothing to gain from TLS.
         if parts.scheme == "smtp" and (parts.username or not _is_local(host)):
             if server.has_extn("starttls"):
-                server.starttls(context=tls)
+                server.starttls(context=shared_context())
                 server.ehlo_or_helo_if_needed()
             elif parts.username and not _is_local(host):
                 raise DeliveryError(f"{host} offers no TLS, so the password was not sent; try smtps://")
