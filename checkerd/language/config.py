@@ -1,6 +1,5 @@
 """A procedure's `config` section, which is also the `defaults` of checkerd.yaml."""
 
-import time
 from typing import Annotated
 
 import msgspec
@@ -59,9 +58,6 @@ class Keep(Section, frozen=True, kw_only=True):
     """How many tasks to keep."""
     days: Annotated[float, shapes.amount] = KEPT_DAYS
     """How many days to keep a task for."""
-
-    def oldest_kept(self) -> float:
-        return max(time.time() - self.days * 86400, 0)
 
 
 class Config(Section, frozen=True, kw_only=True):

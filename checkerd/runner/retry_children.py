@@ -36,9 +36,8 @@ async def keep_good_children(runner: Runner, earlier: RunState, state: RunState,
         return
     good = {record["task_uuid"] for record in earlier.variables["@deps_status"] if record["task_status"] == "SUCCESS"}
     results = {key: to_json(result) for key, result in earlier.child_calls.results.items()}
-    others = await runner.tasks(
-        list({found[0] for text in results.values() for found in TASK_ID.finditer(text)} - good)
-    )
+    started = {found[0] for text in results.values() for found in TASK_ID.finditer(text)}
+    others = await runner.tasks(list(started - good))
     latest = {task.uuid: await _latest_try(runner, task) for task in others.values() if task.status != "SUCCESS"}
     failed = {task for task, last in latest.items() if not last or _has_failed(last)}
     renamed = {task: last.uuid for task, last in latest.items() if last}
