@@ -27,6 +27,9 @@ def ask_daemon(request: Request) -> int:
     client = Client(paths)
     if request.makes_id or request.operation in ("task.cancel", "task.approve", "task.give-up"):
         request.arguments["who"] = person_asking()
+    if request.operation in ("task.cancel", "task.give-up", "task.retry", "task.reschedule"):
+        # By id, so that asking again after a restart cannot reach a newer run of a named procedure.
+        request.arguments["task"] = client.ask("task.show", {"task": request.arguments["task"]})["task_uuid"]
     if request.makes_id:
         return _start(request, client, paths)
     if request.operation == "task.wait":

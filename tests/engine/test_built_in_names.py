@@ -1,3 +1,5 @@
+import signal
+
 from tests.harness import until
 
 SLOW = "vars: {name: {type: string, visibility: public}}\nsteps: {s: {action: {apicall: 'gate {{ name }}'}}}"
@@ -31,3 +33,20 @@ def test_a_cancel_names_its_author_and_spares_a_newer_run_after_a_restart(site):
     assert site.wait(stopper)["task_status"] == "SUCCESS"
     assert site.wait(first)["run_error"] == f"Cancelled: by request of task {stopper}"
     assert site.show(second)["task_status"] == "RUNNING"
+
+
+def test_the_command_lines_cancel_spares_a_newer_run_when_it_asks_again(site):
+    site.write("slow", SLOW + "\nfinally: {tidy: {action: {apicall: 'gate tidy-{{ name }}'}}}")
+    site.start()
+    first = site.execute("slow", "--var", "name=first")
+    site.reach_gate("first")
+    with site.spawn("task", "cancel", "slow") as cancel:
+        site.reach_gate("tidy-first")
+        cancel.send_signal(signal.SIGSTOP)
+        site.restart()
+        second = site.execute("slow", "--var", "name=second")
+        cancel.send_signal(signal.SIGCONT)
+        assert first in cancel.communicate()[0]
+    site.open_gate("second")
+    site.open_gate("tidy-second")
+    assert site.wait(second)["task_status"] == "SUCCESS"
