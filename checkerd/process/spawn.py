@@ -5,6 +5,7 @@ import os
 import pwd
 import signal
 import sys
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -12,6 +13,7 @@ from checkerd.process.order import Order
 from checkerd.process.tree import CALL_VARIABLE
 
 NUL_PROBLEM = "an argument or variable holds a NUL byte, which no program can be given"
+CRLF_PROBLEM = "has a Windows line ending (CRLF), so its interpreter was not found; convert the file with dos2unix"
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _KEPT_UNDER_A_USER = (b"PATH", b"LANG", b"LC_ALL", b"LC_CTYPE", b"TZ")
 
@@ -107,8 +109,27 @@ def _explain(error: OSError, order: Order) -> str:
         return f"the workdir {order['workdir']}: {error.strerror}"
     if error.errno == errno.ENOEXEC:
         return "it is not a program; give a script a #! line"
+    if error.errno == errno.ENOENT and (path := _find_program(order)):
+        return _missing_interpreter(path)
     if error.errno == errno.ENOENT and "/" not in program:
         return "not found on PATH; install it, give its full path, or name it under 'plugins' in checkerd.yaml"
-    if error.errno == errno.ENOENT and os.path.exists(program):
-        return "the interpreter in its #! line was not found; check that line, and its line ending"
     return str(error.strerror)
+
+
+def _find_program(order: Order) -> str | None:
+    program = order["argv"][0]
+    search_path = order["env"].get("PATH", os.environ.get("PATH", os.defpath))
+    folders = [""] if "/" in program else search_path.split(":")
+    return next(filter(os.path.isfile, (os.path.join(order["workdir"] or "", each, program) for each in folders)), None)
+
+
+def _missing_interpreter(path: str) -> str:
+    """Explains why the kernel says "no such file" of a program that is there."""
+    line = b""
+    with suppress(OSError), open(path, "rb") as file:
+        line = file.readline(256)
+    if not line.startswith(b"#!"):
+        return f"the loader or interpreter that {path} needs was not found; it may be built for another system"
+    if line.endswith(b"\r\n"):
+        return f"the #! line of {path} {CRLF_PROBLEM}"
+    return f"the interpreter in the #! line of {path} was not found: {line[2:].decode(errors='replace').strip()}"
