@@ -8,7 +8,7 @@ from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.scalars import show_duration
 from checkerd.language.values import BEFORE_SHORTENING, shorten
 from checkerd.language.words import join_words
-from checkerd.process.order import Outcome
+from checkerd.process.order import Outcome, survivors_text
 
 
 def label_of(call: Call) -> str:
@@ -27,8 +27,8 @@ def label_of(call: Call) -> str:
 def failure_of(outcome: Outcome, call: Call, program: str = "") -> Failure | None:
     label = label_of(call)
     stderr = f": {outcome['stderr_tail']}" if outcome.get("stderr_tail") else ""
-    if outcome.get("survivors"):
-        stderr += f" ({outcome['survivors']} of its processes could not be killed)"
+    survivors = f"; {survivors_text(outcome)}" if outcome.get("survivors") else ""
+    stderr += survivors
     if "not_started" in outcome:
         return Failure(
             ErrorType.COMMAND,
@@ -40,8 +40,9 @@ def failure_of(outcome: Outcome, call: Call, program: str = "") -> Failure | Non
         problem = f"the connection was lost before {label} was seen to end; it may have done its work"
         return Failure(ErrorType.INTERRUPTED, problem + stderr)
     if "stopped" in outcome:
-        cause = "a shutdown, a power cut or a killed supervisor"
-        return Failure(ErrorType.INTERRUPTED, f"the outcome of {label} was lost to {cause}; it may have done its work")
+        cause = "a shutdown, a power cut, a killed supervisor or a deleted receipt"
+        problem = f"the outcome of {label} was lost to {cause}; it may have done its work"
+        return Failure(ErrorType.INTERRUPTED, problem + survivors)
     if (status := outcome["status"]) < 0:
         return Failure(
             ErrorType.COMMAND, f"{label} was killed by signal {-status} ({signal.strsignal(-status)}){stderr}"

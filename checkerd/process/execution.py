@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from checkerd.process import tree
 from checkerd.process.kernel import memory_file
@@ -18,10 +19,11 @@ from checkerd.process.spawn import spawn
 from checkerd.process.stream import Stream
 from checkerd.process.watch import Watch
 
-# Time for a `| tee` left behind to finish. A daemon never closes the pipe, so this is all it gets.
+if TYPE_CHECKING:
+    from checkerd.process.secret_output import SecretOutput
+
+# A daemon never closes the pipe, so this is all that it gets.
 _LAST_OUTPUT_WAIT = 0.25
-# Children of sudo, and processes stuck in the kernel, outlive SIGKILL.
-SIGKILL_WAIT = 5.0
 _STOP_POLL = 0.1
 _SCANS = 20
 
@@ -34,12 +36,16 @@ class Execution:
         self._watch = watch
         self._outcome: Outcome = {"cpu_seconds": 0.0, "max_rss_bytes": 0}
         self._only_session: int | None = None
-        self._has_exited = False
+        self._has_exited = self._is_told_to_stop = False
         self.has_children = True
+        self.survivors: tree.Survivors | None = None
         self._streams = self._open_stream("stdout"), self._open_stream("stderr")
         self._marker = MarkerSearch(order["marker"]) if "marker" in order else None
         self._streams[0].readers = [read for read in (capture, self._marker.feed if self._marker else None) if read]
+        self._secret_output = self._hold_output_back() if order.get("hides_stdout") else None
         self._began = time.monotonic()
+        self._own_limit = self._began + (order["timeout"] or math.inf)
+        self._limit = min(self._own_limit, order["deadline"] or math.inf)
         before = time.clock_gettime(time.CLOCK_BOOTTIME)
         try:
             self._pid = self._start(self._streams[0].inlet, self._streams[1].inlet)
@@ -57,8 +63,13 @@ class Execution:
     def has_open_output(self) -> bool:
         return self._streams[0].is_open or self._streams[1].is_open
 
+    def has_survivors(self) -> bool:
+        """Returns whether a process that could not be ended is still running."""
+        return bool(self.survivors and self.survivors.living())
+
     def stop(self, reason: StopReason) -> None:
         """Has the whole tree ended, unless the command has already exited."""
+        self._is_told_to_stop = True
         # At shutdown the command gets SIGTERM when we do, and may have exited 0 from its trap by now.
         if "status" not in self._outcome or reason == "interrupted":
             self._outcome.setdefault("stopped", reason)
@@ -86,32 +97,44 @@ class Execution:
         outcome = self._outcome
         outcome["ended_at"] = time.monotonic()
         outcome["seconds"] = outcome["ended_at"] - self._began
-        for name, stream in zip(STREAMS, self._streams, strict=True):
+        for stream in self._streams:
             stream.flush()
             stream.readers = []
-            if stream.log:
-                stream.log.trim()
-                if stream.log.size:
-                    outcome.setdefault("log_sizes", {})[name] = stream.log.size
-                if stream.log.error:
-                    outcome["log_error"] = stream.log.error
         outcome["is_accepted"] = self._is_accepted()
         if self._marker and not self._marker.is_found:
             outcome["lacks_marker"] = True
+        if self._secret_output:
+            shown = self._secret_output.shown_stderr(has_failed=not has_succeeded(outcome))
+            self._streams[1].log_instead(f"{shown}\n".encode() if shown else b"")
+        for name, stream in zip(STREAMS, self._streams, strict=True):
+            stream.log.trim()
+            if stream.log.size:
+                outcome.setdefault("log_sizes", {})[name] = stream.log.size
+            if stream.log.error:
+                outcome["log_error"] = stream.log.error
         if not has_succeeded(outcome):
             outcome["stdout_tail"] = self._streams[0].tail[-QUOTED_STDOUT:].decode(errors="replace").strip()
             outcome["stderr_tail"] = self._streams[1].tail.decode(errors="replace").strip()
         return outcome
 
     def _open_stream(self, name: str) -> Stream:
-        order, log, masking = self._order, None, None
-        if not (name == "stdout" and order.get("hides_stdout")):
-            log = LogFile(f"{order['log_dir']}/{name}", order["max_log_size"])
+        order, masking = self._order, None
+        log = LogFile(f"{order['log_dir']}/{name}", order["max_log_size"])
         if secrets := order.get("secrets"):
             from checkerd.process.masking import Masker
 
             masking = Masker(secrets).rewriter()
         return Stream(self._watch, log, self._framing(), masking)
+
+    def _hold_output_back(self) -> "SecretOutput":
+        from checkerd.process.secret_output import SecretOutput
+
+        held = SecretOutput(is_request="request" in self._order)
+        stdout, stderr = self._streams
+        stdout.readers.append(held.take_stdout)
+        stdout.divert(lambda _: None)
+        stderr.divert(held.take_stderr)
+        return held
 
     def _framing(self) -> Rewriter | None:
         return None
@@ -136,19 +159,47 @@ class Execution:
         if "stopped" in self._outcome:
             self._end_tree()
         self._take_last_output()
+        if self.has_open_output and "stopped" not in self._outcome:
+            self._wait_for_filters()
         if not self._is_accepted() and "stopped" not in self._outcome:
             # Its workers would overlap the next attempt. What left its session is a daemon, and meant to stay.
             self._only_session = self._pid
             self._end_tree()
 
     def _wait_for_exit(self) -> None:
-        own_limit = self._began + (self._order["timeout"] or math.inf)
-        limit = min(own_limit, self._order["deadline"] or math.inf)
         while "status" not in self._outcome and "stopped" not in self._outcome:
-            left = limit - time.monotonic()
+            left = self._limit - time.monotonic()
             self._watch.wait(left)
             if left <= 0:
-                self.stop("timeout" if limit == own_limit else "deadline")
+                self.stop("timeout" if self._limit == self._own_limit else "deadline")
+
+    @property
+    def _is_out_of_time(self) -> bool:
+        return self._is_told_to_stop or time.monotonic() >= self._limit
+
+    def _wait_for_filters(self) -> None:
+        """Waits while filters of the command's own are still printing its output."""
+        from checkerd.process.filters import FOR_ENDING, find_filters
+
+        began = last_read = time.monotonic()
+        least_unread = math.inf
+        while self.has_open_output and (filters := find_filters(self._descendants(), self._pid)):
+            now = time.monotonic()
+            if filters.unread < least_unread:
+                least_unread, last_read = filters.unread, now
+            last_output = max(began, last_read, *(stream.last_read for stream in self._streams))
+            if now > min(last_output + filters.patience.without_output, last_read + filters.patience.without_reading):
+                break
+            if self._is_out_of_time:
+                if filters.patience is FOR_ENDING:
+                    self._give_up_on_filters()
+                break
+            self._wait_until(lambda: not self.has_open_output, _STOP_POLL)
+        self._watch.wait(0)
+
+    def _give_up_on_filters(self) -> None:
+        if self._order["capture"]:
+            self._outcome["capture_error"] = "time ran out while a filter that it started was still printing it"
 
     def _end_tree(self) -> None:
         kill_at = time.monotonic() + self._order["kill_after"]
@@ -162,12 +213,17 @@ class Execution:
                 if process.parent == os.getpid() and process.pid not in terminated:
                     terminated.add(process.pid)
                     tree.send(process.pid, signal.SIGTERM, signal.SIGCONT)
-        while processes and time.monotonic() < kill_at + SIGKILL_WAIT:
+        while processes and time.monotonic() < kill_at + tree.time_to_die(process.pid for process in processes):
             _signal_groups(processes, signal.SIGKILL)
             self._wait_for_children(_STOP_POLL)
             processes = self._descendants()
-        if processes:
-            self._outcome["survivors"] = len(processes)
+        pids = [process.pid for process in processes]
+        if not pids and self.has_children and self._only_session is None:  # /proc may hide other users' processes
+            self._wait_for_children(kill_at - time.monotonic())
+            pids = tree.own_children()
+        if pids:
+            self._outcome.update(tree.as_survivors(pids))
+            self.survivors = tree.Survivors(pids)
 
     def _wait_for_children(self, seconds: float) -> None:
         self._wait_until(lambda: not self.has_children, seconds)

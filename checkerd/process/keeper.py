@@ -7,7 +7,7 @@ import socket
 import subprocess  # noqa: F401  (loaded once here, and never from files that an upgrade has since replaced)
 import sys
 
-from checkerd.process import masking  # noqa: F401  (likewise)
+from checkerd.process import filters, masking, secret_output  # noqa: F401  (likewise)
 from checkerd.process.kernel import set_process_name
 from checkerd.process.supervisor import Supervisor
 

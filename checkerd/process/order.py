@@ -40,6 +40,7 @@ class Order(TypedDict):
     timeout: float | None
     deadline: float | None  # on the monotonic clock, which all processes share
     kill_after: float
+    slot: NotRequired[int]  # of the proof that it has not started
     stdin: NotRequired[str]
     exit_codes: NotRequired[list[int]]
     marker: NotRequired[str]
@@ -47,6 +48,7 @@ class Order(TypedDict):
     hides_stdout: NotRequired[bool]
     remote: NotRequired[Remote]
     request: NotRequired[WebRequest]  # in place of `argv`
+    survivors: NotRequired[list[int]]  # pids that a killed supervisor left: hold the lock for them, and start nothing
 
 
 class Outcome(TypedDict, total=False):

@@ -1,7 +1,7 @@
-"""A call's receipt: the file that outlives the daemon and says whether the command started, and how it ended.
+"""A call's receipt: the file that outlives the daemon and says how the command ended.
 
-A supervisor makes it, exclusively, before it starts the command. So within one boot a call with no receipt
-never started, and no call starts twice. It holds a JSON header, then the captured stdout.
+A supervisor makes it, exclusively, before it starts the command. So two supervisors cannot both start it.
+It holds a JSON header, then the captured stdout.
 """
 
 import json
@@ -13,7 +13,7 @@ from checkerd.process.order import Outcome
 
 MAX_CAPTURE = 128 << 20
 _HEADER_SIZE = 16 << 10
-_EXCLUSIVELY = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_EXCLUSIVELY = os.O_RDWR | os.O_CREAT | os.O_EXCL
 
 
 class Traces(TypedDict):
@@ -31,12 +31,8 @@ class Header(TypedDict, total=False):
 
 class Receipt:
     def __init__(self, path: str) -> None:
-        try:
-            self._file = os.open(path, _EXCLUSIVELY, 0o600)
-        except FileNotFoundError:
-            with suppress(FileExistsError):
-                os.mkdir(os.path.dirname(path), 0o700)
-            self._file = os.open(path, _EXCLUSIVELY, 0o600)
+        self._path = path
+        self._file = _create(path)
         self.captured = 0
         self.capture_error: str | None = None
 
@@ -53,6 +49,16 @@ class Receipt:
     def write(self, header: Header) -> None:
         os.pwrite(self._file, json.dumps(header).encode() + b"\n", 0)
 
+    def restore(self) -> None:
+        """Makes the file again if it has been deleted."""
+        if not os.path.exists(self._path):
+            deleted, self._file, copied = self._file, _create(self._path), 0
+            try:
+                while sent := os.sendfile(self._file, deleted, copied, MAX_CAPTURE):
+                    copied += sent
+            finally:
+                os.close(deleted)
+
     def close(self, *, sync: bool) -> None:
         try:
             if sync:
@@ -61,8 +67,17 @@ class Receipt:
             os.close(self._file)
 
 
+def _create(path: str) -> int:
+    try:
+        return os.open(path, _EXCLUSIVELY, 0o600)
+    except FileNotFoundError:
+        with suppress(FileExistsError):
+            os.mkdir(os.path.dirname(path), 0o700)
+        return os.open(path, _EXCLUSIVELY, 0o600)
+
+
 def read_header(path: str) -> Header | None:
-    """None if the command never started. A header torn by a power cut reads as empty."""
+    """None if there is no receipt. A header torn by a power cut reads as empty."""
     try:
         with open(path, "rb") as file:
             header: Header = json.loads(file.readline(_HEADER_SIZE))

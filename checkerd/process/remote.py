@@ -7,10 +7,11 @@ import select
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from zlib import crc32
 
 from checkerd.process import remote_script, tree
-from checkerd.process.execution import SIGKILL_WAIT, Execution
+from checkerd.process.execution import Execution
 from checkerd.process.order import Order, StopReason
 from checkerd.process.remote_framing import Framing
 from checkerd.process.rewriter import Rewriter
@@ -39,9 +40,14 @@ class RemoteExecution(Execution):
         self._lifeline: int | None = None
         self._is_sending = self._was_refused = False
         self._endings: list[int] = []  # one for each stream
+        self._settled_streams = 0
         self._framings: list[Framing] = []
         self._inlets: list[int] = []  # for another ssh
         super().__init__(order, watch, capture)
+
+    def has_survivors(self) -> bool:
+        """The far end gives the command's ending only when they have gone."""
+        return "survivors" in self._outcome and not self._has_exited and len(self._endings) < 2
 
     def stop(self, reason: StopReason) -> None:
         super().stop(reason)
@@ -104,6 +110,15 @@ class RemoteExecution(Execution):
     def _hear(self, line: re.Match[bytes]) -> bytes:
         if line[1] == b"refused":
             self._was_refused = True
+        elif line[1] == b"settled":
+            self._settled_streams += 1
+        elif line[1] == b"alive":
+            self._outcome.setdefault("survivor_names", []).append(line[2].decode(errors="replace"))
+        elif line[1] == b"stuck":
+            count, *status = map(int, line[2].split())
+            self._outcome["survivors"] = count
+            if status:
+                self._outcome["status"] = status[0]
         elif line[1] != b"ready":
             self._endings.append(int(line[1]))
             if len(self._endings) == 2:
@@ -133,24 +148,42 @@ class RemoteExecution(Execution):
             os.close(self._lifeline)
             self._lifeline = None
 
+    def _wait_for_filters(self) -> None:
+        """Has the far end wait for them, since it can tell them from a started daemon."""
+        assert self._lifeline is not None
+        with suppress(BrokenPipeError):
+            os.write(self._lifeline, b"\n")
+
+        def is_over() -> bool:
+            return self._has_exited or self._settled_streams == 2
+
+        limit = min(remote_script.FILTER_WAIT * 2, self._limit - time.monotonic())
+        self._wait_until(lambda: is_over() or self._is_told_to_stop, max(limit, _GOODBYE_WAIT))
+        if not is_over():
+            self._give_up_on_filters()
+
     def _wind_down(self) -> None:
         """Signals only ssh itself: the rest of its tree is the connection that other commands share."""
-        self._let_go()
         while self._inlets:
             os.close(self._inlets.pop())
-        if not self._unsent:
-            limit = self._order["kill_after"] * 1.5 + SIGKILL_WAIT
-            self._wait_until(lambda: self._has_exited or len(self._endings) == 2, limit)
+        if len(self._endings) == 2 and self._lifeline is not None:
+            self._wait_until(lambda: self._has_exited, _GOODBYE_WAIT)
+            if not self._has_exited:
+                self._wait_for_filters()
+        self._let_go()
+        if not self._unsent and len(self._endings) < 2:
+            limit = self._order["kill_after"] * 1.5 + tree.SIGKILL_WAIT * 2
+            self._wait_until(lambda: self._has_exited or len(self._endings) == 2 or self.has_survivors(), limit)
             self._wait_until(lambda: self._has_exited, _GOODBYE_WAIT)
         for number in (signal.SIGTERM, signal.SIGKILL):
-            if not self._has_exited:
+            if not self._has_exited and not self.has_survivors():
                 tree.send(self._pid, number)
                 self._wait_until(lambda: self._has_exited, 1)
         self._take_last_output()
         if self._was_refused or (self._unsent and "stopped" not in self._outcome):
             problem = "there is no such workdir on" if self._was_refused else "ssh got no shell on"
             self._outcome["not_started"] = f"{problem} {self._order['remote']['destination']}"
-        elif not self._unsent and len(self._endings) < 2:
+        elif not self._unsent and len(self._endings) < 2 and "survivors" not in self._outcome:
             self._outcome["out_of_reach"] = True
             if self._outcome.get("stopped") in (None, "timeout"):
                 self._outcome["stopped"] = "interrupted"

@@ -6,14 +6,17 @@ from collections.abc import Callable
 from checkerd.process.rewriter import Rewriter
 
 _MOST_HELD = 1 << 16
+_LONGEST_DETAIL = 80
 
 
 class Framing(Rewriter):
     """Banners, ssh's warnings and what login scripts print come before "ready", and show only if that never does."""
 
     def __init__(self, token: bytes, hear: Callable[[re.Match[bytes]], bytes]) -> None:
-        line = re.compile(token + rb":(ready|refused|[0-9]{1,3})\n")
-        super().__init__(lambda data: line if token in data else None, len(token) + 9, hear)
+        line = re.compile(
+            token + rb":(ready|refused|settled|alive|stuck|[0-9]{1,3})(?: (.{1,%d}))?\n" % _LONGEST_DETAIL
+        )
+        super().__init__(lambda data: line if token in data else None, len(token) + 10 + _LONGEST_DETAIL, hear)
         self._ready = token + b":ready\n"
         self.preamble: bytes | None = b""  # None once it is ready
 

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -17,7 +18,7 @@ _TAIL_SIZE = 2000
 class Stream:
     """Passes through `framing`, then goes to `readers` as it is, and through `masking` to the log."""
 
-    def __init__(self, watch: Watch, log: LogFile | None, framing: Rewriter | None, masking: Rewriter | None) -> None:
+    def __init__(self, watch: Watch, log: LogFile, framing: Rewriter | None, masking: Rewriter | None) -> None:
         self._watch = watch
         self._framing = framing
         self._masking = masking
@@ -27,6 +28,8 @@ class Stream:
         self.readers: list[Callable[[bytes], None]] = []
         self.tail = b""
         self.is_open = True
+        self.last_read = 0.0  # on the monotonic clock
+        self._keep: Callable[[bytes], None] = self._write_log
         watch.add(self._pipe, self._copy)
 
     @property
@@ -39,8 +42,19 @@ class Stream:
             self._watch.remove(self._pipe)
             os.close(self._pipe)
             self.flush()
-            if self.log:
-                self.log.close()
+            self.log.close()
+
+    def divert(self, keep: Callable[[bytes], None]) -> None:
+        """Gives `keep` what would have gone to the log."""
+        self._keep = keep
+
+    def log_instead(self, data: bytes) -> None:
+        """Logs this in place of all that was diverted, and drops what is still to come."""
+        self._keep = lambda _: None
+        if data:
+            self._write_log(data)
+        if not self.is_open:
+            self.log.close()
 
     def flush(self) -> None:
         if self._framing or self._masking:
@@ -51,6 +65,7 @@ class Stream:
         if not data:
             self.close()
             return
+        self.last_read = time.monotonic()
         self._pass_on(data, is_last=False)
         if len(data) == self._read_size == _USUAL_PIPE_SIZE:
             # Only now, since large pipes count against a per-user limit.
@@ -65,6 +80,9 @@ class Stream:
             read(data)
         if self._masking:
             data = self._masking.feed(data, is_last=is_last)
-        if self.log and data:
-            self.log.write(data)
-            self.tail = (self.tail + data[-_TAIL_SIZE:])[-_TAIL_SIZE:]
+        if data:
+            self._keep(data)
+
+    def _write_log(self, data: bytes) -> None:
+        self.log.write(data)
+        self.tail = (self.tail + data[-_TAIL_SIZE:])[-_TAIL_SIZE:]

@@ -1,24 +1,31 @@
 """A small process that looks after one command at a time for its owner, and outlives that owner.
 
 It listens on a socket. The first connection is the daemon that asked for it. When that one dies, the next
-daemon connects, is told which call is running, and gets the run's lock back.
+daemon connects, is told which call is running, and gets the run's lock back. It keeps that lock for as long as
+processes live that it could not end.
 """
 
 import os
 import signal
 import socket
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 from checkerd.process.execution import Execution
+from checkerd.process.hold import Hold, hold_for
 from checkerd.process.kernel import become_subreaper, set_process_name
 from checkerd.process.order import Order, Outcome, StopReason
 from checkerd.process.receipt import Receipt
 from checkerd.process.remote import RemoteExecution
 from checkerd.process.sockets import Channel
 from checkerd.process.spawn import NotStarted
-from checkerd.process.tree import LINGERING_NAME, SUPERVISOR_NAME
+from checkerd.process.tree import LINGERING_NAME, SUPERVISOR_NAME, Survivors, as_survivors
+from checkerd.process.unstarted import Unstarted
 from checkerd.process.watch import Watch
+
+_SURVIVOR_POLL = 1.0
 
 
 class Supervisor:
@@ -27,10 +34,12 @@ class Supervisor:
         set_process_name(SUPERVISOR_NAME)
         self._listener = listener
         self._receipts = receipts
+        self._unstarted = Unstarted(receipts)
         self._outlives_owner = outlives_owner
         self._owner: Channel | None = None
         self._order: Order | None = None
         self._lock: int | None = None
+        self._hold: Hold | None = None
         self._execution: Execution | None = None
         self._stop_reason: StopReason | None = None
         self._is_last_call = False
@@ -43,7 +52,9 @@ class Supervisor:
 
     def serve(self) -> None:
         while self._order or not self._is_last_call:
-            if self._order:
+            if self._order and "survivors" in self._order:
+                self._take_over(self._order)
+            elif self._order:
                 self._carry_out(self._order)
             else:
                 self._watch.wait()
@@ -60,6 +71,8 @@ class Supervisor:
         receipt, outcome = None, Outcome()
         try:
             receipt = Receipt(f"{self._receipts}/{order['id']}")
+            if "slot" in order:
+                self._unstarted.remove(order["slot"], order["id"])
             kind = RemoteExecution if "remote" in order else Execution
             self._execution = kind(order, self._watch, receipt.capture if order["capture"] else None)
         except FileExistsError:
@@ -73,11 +86,39 @@ class Supervisor:
             with suppress(OSError):
                 receipt.write({"outcome": outcome})
             with suppress(OSError):
+                receipt.restore()
+            with suppress(OSError):
                 receipt.close(sync=self._owner is None)
+        if self._execution and self._execution.has_survivors():
+            self._hold_lock(order, outcome, self._execution.has_survivors)
+            return
+        self._close_lock()
+        self._order = self._stop_reason = None
+        self._tell({"outcome": outcome, "reusable": not self._is_last_call})
+
+    def _take_over(self, order: Order) -> None:
+        survivors = Survivors(order["survivors"])
+        self._hold_lock(order, as_survivors(order["survivors"]), lambda: bool(survivors.living()))
+
+    def _hold_lock(self, order: Order, outcome: Outcome, has_survivors: Callable[[], bool]) -> None:
+        """Reports the outcome, and returns when the processes that could not be ended have gone."""
+        self._order, self._hold, self._is_last_call = None, hold_for(order, outcome), True
+        if self._lock is not None:
+            names = ", ".join(outcome.get("survivor_names", ()))
+            with suppress(OSError):  # for the runs that it keeps out
+                os.pwrite(self._lock, f"processes of an earlier run that could not be ended: {names}\n".encode(), 0)
+        self._tell({"hold": self._hold, "outcome": outcome, "reusable": False})
+        while self._hold and has_survivors():
+            next_look = time.monotonic() + _SURVIVOR_POLL
+            while self._hold and (left := next_look - time.monotonic()) > 0:
+                self._watch.wait(left)
+        self._hold = None
+        self._close_lock()
+
+    def _close_lock(self) -> None:
         if self._lock is not None:
             os.close(self._lock)
-        self._order = self._lock = self._stop_reason = None
-        self._tell({"outcome": outcome, "reusable": not self._is_last_call})
+            self._lock = None
 
     def _see_through(self, execution: Execution, receipt: Receipt) -> Outcome:
         with suppress(OSError):
@@ -99,8 +140,11 @@ class Supervisor:
     def _accept_heir(self) -> None:
         self._let_go_of_owner()
         self._accept_owner()
+        locks = [] if self._lock is None else [self._lock]
         if self._order:
-            self._tell({"running": self._order["id"]}, [] if self._lock is None else [self._lock])
+            self._tell({"running": self._order["id"]}, locks)
+        elif self._hold:
+            self._tell({"running": None, "hold": self._hold}, locks)
 
     def _hear_owner(self) -> None:
         assert self._owner
@@ -137,6 +181,8 @@ class Supervisor:
 
     def _retire(self, reason: StopReason) -> None:
         self._is_last_call = True
+        if reason == "interrupted":  # a shutdown must not wait for another host's processes
+            self._hold = None
         self._stop(reason)
 
     def _stop(self, reason: StopReason) -> None:

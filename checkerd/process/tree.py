@@ -16,7 +16,7 @@ SUPERVISOR_NAME = b"ckd-supervisor"
 LINGERING_NAME = b"ckd-output"
 # Children of sudo, and processes stuck in the kernel, outlive SIGKILL.
 SIGKILL_WAIT = 5.0
-_OUT_OF_REACH_WAIT = 0.5
+OUT_OF_REACH_WAIT = 0.5
 _TICK = 1 / os.sysconf("SC_CLK_TCK")
 
 
@@ -27,6 +27,7 @@ class Process(NamedTuple):
     session: int
     started: float
     name: bytes
+    ignored: int  # a mask of signals
 
 
 def living_processes() -> list[Process]:
@@ -38,9 +39,8 @@ def living_processes() -> list[Process]:
             # A process whose first thread has exited shows as a zombie while its others run on.
             if fields[0] != b"Z" or int(fields[17]) > 1:
                 parent, group, session = map(int, fields[1:4])
-                found.append(
-                    Process(int(pid), parent, group, session, int(fields[19]) * _TICK, head.partition(b"(")[2])
-                )
+                started, name = int(fields[19]) * _TICK, head.partition(b"(")[2]
+                found.append(Process(int(pid), parent, group, session, started, name, int(fields[30])))
     return found
 
 
@@ -67,16 +67,46 @@ def time_to_die(pids: Iterable[int]) -> float:
         with suppress(PermissionError, ProcessLookupError):
             os.kill(pid, 0)
             return SIGKILL_WAIT
-    return _OUT_OF_REACH_WAIT
+    return OUT_OF_REACH_WAIT
 
 
 def as_survivors(pids: Collection[int]) -> Outcome:
     """Returns the part of an outcome that names these as processes that could not be ended."""
     names = []
     for pid in sorted(pids)[:NAMED_SURVIVORS]:
+        names.append(str(pid))
         with suppress(OSError), open(f"/proc/{pid}/comm", errors="replace") as name:
-            names.append(f"{pid} ({name.read().strip()})")
+            names[-1] += f" ({name.read().strip()})"
     return {"survivors": len(pids), "survivor_names": names} if pids else {}
+
+
+class Survivors:
+    """Follows processes that could not be ended, and what they start in their sessions. It need not be their parent."""
+
+    def __init__(self, pids: Iterable[int]) -> None:
+        self._sessions = _sessions_of(pids)
+
+    def living(self) -> set[int]:
+        hidden = _sessions_of(pid for pid in self._sessions if not os.path.exists(f"/proc/{pid}"))  # by hidepid
+        seen = {process.pid: process.session for process in living_processes()} | hidden
+        sessions = set(self._sessions.values())
+        self._sessions = {pid: session for pid, session in seen.items() if session in sessions}
+        return set(self._sessions)
+
+
+def _sessions_of(pids: Iterable[int]) -> dict[int, int]:
+    sessions = {}
+    for pid in pids:
+        with suppress(OSError):
+            sessions[pid] = os.getsid(pid)
+    return sessions
+
+
+def own_children() -> list[int]:
+    """Returns this process's children, also those that /proc is mounted to hide."""
+    with suppress(OSError), open("/proc/thread-self/children") as file:
+        return list(map(int, file.read().split()))
+    return []
 
 
 def kill_leftovers(call_id: str, traces: Traces | None) -> set[int]:

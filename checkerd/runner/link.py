@@ -6,6 +6,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 
+from checkerd.process.hold import Hold
 from checkerd.process.order import Order, Outcome
 from checkerd.process.sockets import Channel
 
@@ -13,7 +14,7 @@ from checkerd.process.sockets import Channel
 class Link:
     """Calls `on_outcome(link, outcome, reusable)` when a call ends, and with None when the supervisor has gone."""
 
-    __slots__ = ("_channel", "_on_outcome", "_path", "call_id", "greeted", "since")
+    __slots__ = ("_channel", "_on_outcome", "_path", "call_id", "greeted", "hold", "since")
 
     def __init__(
         self, connection: socket.socket, path: str, on_outcome: Callable[["Link", Outcome | None, bool], None]
@@ -23,6 +24,7 @@ class Link:
         self._path = path
         self._on_outcome = on_outcome
         self.call_id: str | None = None
+        self.hold: Hold | None = None
         self.since = loop.time()
         self.greeted: asyncio.Future[int | None] = loop.create_future()
         loop.add_reader(connection, self._hear)
@@ -53,6 +55,7 @@ class Link:
             self._on_outcome(self, None, False)
             return
         for message in messages:
+            self.hold = message.get("hold")
             if "running" in message:
                 self.call_id = message["running"]
                 self.greeted.set_result(self._channel.take_descriptor())

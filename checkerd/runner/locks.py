@@ -44,12 +44,15 @@ class Locks:
             self._pass_on(key)
         return turn
 
-    def leave(self, key: str, task: str) -> None:
-        """Gives up the lock, or the place in its queue."""
+    def leave(self, key: str, task: str, *, has_survivors: bool = False) -> None:
+        """Gives up the lock, or the place in its queue. With survivors, their supervisor goes on holding the file."""
         if lock := self._locks.get(key):
             lock.waiting.pop(task, None)
             if lock.holder == task and lock.file:
-                lock.file.release()
+                if has_survivors:
+                    os.close(lock.file.descriptor)
+                else:
+                    lock.file.release()
                 lock.holder = lock.file = None
                 self._pass_on(key)
 

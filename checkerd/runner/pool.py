@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from checkerd.process import sockets
+from checkerd.process.hold import Hold
 from checkerd.process.order import Order, Outcome
 from checkerd.runner.keeper import Keeper
 from checkerd.runner.link import Link
@@ -40,6 +41,7 @@ class Pool:
         self._limit = limit
         self._idle: list[Link] = []
         self._busy: dict[Link, Job] = {}  # oldest first
+        self._holding: dict[Link, Hold] = {}
         self._queue: deque[Job] = deque()
         self._growth_timer: asyncio.TimerHandle | None = None
         self._idle_timer: asyncio.TimerHandle | None = None
@@ -47,6 +49,10 @@ class Pool:
     @property
     def running(self) -> int:
         return len(self._busy)
+
+    def holds_of(self, log_dir: str | None) -> list[Hold]:
+        """Returns those in force for the run that logs there."""
+        return [hold for hold in self._holding.values() if hold["log_dir"] == log_dir]
 
     def warm_up(self) -> None:
         if not self._idle:
@@ -64,8 +70,8 @@ class Pool:
         else:
             job.ended.set_result({"stopped": "cancelled"})
 
-    async def adopt(self) -> dict[str, Job]:
-        """Takes over the supervisors of an earlier daemon. By call id; a job's `lock` is its run's."""
+    async def adopt(self) -> list[Job]:
+        """Takes over the supervisors of an earlier daemon. A job's `lock` is its run's."""
         jobs = []
         for name in os.listdir(self._folder):
             path = f"{self._folder}/{name}"
@@ -82,7 +88,9 @@ class Pool:
             await asyncio.wait([link.greeted for link, _ in jobs], timeout=_GREETING_LIMIT)
         for link, job in jobs:
             job.lock = link.greeted.result() if link.greeted.done() else None
-        return {link.call_id: job for link, job in jobs if link.call_id}
+            if link.hold and self._busy.pop(link, None):
+                self._holding[link] = link.hold
+        return [job for _, job in jobs]
 
     def _dispatch(self) -> None:
         if self._queue and not self._limit() and not self._growth_timer:
@@ -92,10 +100,11 @@ class Pool:
             if not job.ended.done():
                 if not self._idle and not self._is_worth_forking():
                     return
-                self._start(job)
+                self.start(job)
             self._queue.popleft()
 
-    def _start(self, job: Job) -> None:
+    def start(self, job: Job) -> None:
+        """Gives it a supervisor at once, whatever the limit."""
         assert job.order
         try:
             job.link = link = self._idle.pop() if self._idle else self._fork()
@@ -137,12 +146,15 @@ class Pool:
             job.ended.set_result(outcome)
         elif link in self._idle:
             self._idle.remove(link)
-        if reusable:
+        if outcome and link.hold:
+            self._holding[link] = link.hold
+        elif reusable:
             link.since = self._loop.time()
             self._idle.append(link)
             if not self._idle_timer and len(self._idle) > 1:
                 self._idle_timer = self._loop.call_later(_IDLE_LIMIT, self._dismiss_idle)
         else:
+            self._holding.pop(link, None)
             link.close()
         self._dispatch()
 

@@ -4,15 +4,18 @@ import asyncio
 import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from itertools import count
 
 import anyio
 
 from checkerd.engine.world import Ticket
 from checkerd.process import receipt
+from checkerd.process.hold import work_of
 from checkerd.process.kernel import boot_id
 from checkerd.process.order import Order, Outcome
 from checkerd.process.runfolder import new_task_id
-from checkerd.process.tree import kill_leftovers
+from checkerd.process.tree import as_survivors, kill_leftovers
+from checkerd.process.unstarted import SLOTS, Unstarted
 from checkerd.runner.keeper import Keeper
 from checkerd.runner.pool import Job, Pool
 
@@ -27,40 +30,63 @@ class Processes:
     ) -> None:
         self._seat = seat
         self._receipts = f"{folder}/receipts"
+        self._had_receipts = os.path.isdir(self._receipts)
+        self._unstarted = Unstarted(self._receipts)
+        self._slots = (number % SLOTS for number in count())
         for path in (self._receipts, f"{folder}/supervisors"):
             os.makedirs(path, 0o700, exist_ok=True)
         self.pool = Pool(f"{folder}/supervisors", make_keeper(self._receipts), limit)
         self._jobs: dict[str, Job] = {}
 
-    async def adopt(self, tickets: Collection[str]) -> dict[str, int]:
-        """Takes over what an earlier daemon left running, and gives the lock that each ticket's supervisor holds."""
-        self._jobs = await self.pool.adopt()
-        locks = {}
-        for call_id, job in list(self._jobs.items()):
-            if job.lock is not None and call_id in tickets:
-                locks[call_id] = job.lock
-            elif job.lock is not None:
+    async def adopt(self, tickets: Collection[Ticket]) -> dict[str, int]:
+        """Takes over what an earlier daemon left running, and returns the locks that supervisors hold.
+
+        Each is under its call's id, or under its run's log folder if it is held for processes that could not be ended.
+        """
+        in_use, call_ids = {ticket.slot for ticket in tickets}, {ticket.id for ticket in tickets}
+        if len(in_use) < SLOTS:
+            self._slots = (slot for slot in self._slots if slot not in in_use)
+        locks: dict[str, int] = {}
+        for job in await self.pool.adopt():
+            assert job.link
+            call_id, hold = job.link.call_id, job.link.hold
+            name = call_id or (hold["log_dir"] if hold else "")
+            if job.lock is not None and locks.setdefault(name, job.lock) != job.lock:
                 os.close(job.lock)
-            if self._seat and call_id not in tickets:  # its task was given up
-                self.pool.stop(job)
+            job.lock = None
+            if call_id:
+                self._jobs[call_id] = job
+                if self._seat and call_id not in call_ids:  # its task was given up
+                    self.pool.stop(job)
         for call_id in os.listdir(self._receipts):
-            if call_id not in tickets and call_id not in self._jobs:
+            if call_id not in call_ids and call_id not in self._jobs:
                 self.forget(call_id)
         return locks
 
     def new_ticket(self) -> Ticket:
-        return Ticket(new_task_id(), self._seat or boot_id())
+        call_id, slot = new_task_id(), next(self._slots)
+        self._unstarted.add(slot, call_id)
+        return Ticket(call_id, self._seat or boot_id(), slot=slot)
 
     def is_running(self, ticket: Ticket) -> bool:
         return ticket.id in self._jobs
 
     def may_have_begun(self, ticket: Ticket) -> bool:
-        return self.is_running(ticket) or not self._is_ours(ticket) or os.path.exists(f"{self._receipts}/{ticket.id}")
+        return self.is_running(ticket) or not self._is_unstarted(ticket)
+
+    def survivors_of(self, log_dir: str | None) -> list[str]:
+        """Returns a sentence for each command of that run which has processes that could not be ended, and live."""
+        return [hold["text"] for hold in self.pool.holds_of(log_dir)]
 
     async def outcome(self, order: Order, ticket: Ticket, lock: int | None, *, resumed: bool) -> Outcome:
         """If this is cancelled the command goes on, until `stop`."""
-        if resumed and (outcome := await self._await_earlier(ticket)):
+        if resumed and (outcome := await self._await_earlier(ticket, order, lock)):
             return outcome
+        for hold in self.pool.holds_of(order["log_dir"]):
+            if hold["work"] == work_of(order):
+                return {"not_started": f"its last attempt is not over; {hold['text']}"}
+        if ticket.slot is not None:
+            order["slot"] = ticket.slot
         for _ in range(_TRIES_FOR_A_SUPERVISOR):
             await anyio.lowlevel.checkpoint_if_cancelled()
             self._jobs[ticket.id] = job = Job(order, lock)
@@ -81,25 +107,43 @@ class Processes:
         return receipt.read_captured(f"{self._receipts}/{call_id}", size) if size else b""
 
     def forget(self, call_id: str) -> None:
-        """Only once the outcome is stored: with no receipt, the call looks as if it never started."""
+        """Deletes the receipt, which is safe only once its outcome is stored."""
         with suppress(OSError):
             os.unlink(f"{self._receipts}/{call_id}")
 
-    async def _await_earlier(self, ticket: Ticket) -> Outcome | None:
+    async def _await_earlier(
+        self, ticket: Ticket, order: Order | None = None, lock: int | None = None
+    ) -> Outcome | None:
+        """Returns None only if there is proof that the command never started."""
         if job := self._jobs.get(ticket.id):
             outcome = await asyncio.shield(job.ended)
             del self._jobs[ticket.id]
             if outcome:
                 return outcome
-        header = receipt.read_header(f"{self._receipts}/{ticket.id}")
-        if header and "outcome" in header:
+            if job.order:
+                order, lock = job.order, job.lock
+        header = receipt.read_header(f"{self._receipts}/{ticket.id}") or {}
+        if "outcome" in header:
             return header["outcome"]
-        # Receipts are not synced when they are made, so after a reboot their absence proves nothing.
+        if not (job and ticket.slot is None) and self._is_unstarted(ticket):
+            return None
+        outcome = {"stopped": "interrupted"}
         if self._is_ours(ticket):
-            if header is None:
-                return None
-            await anyio.to_thread.run_sync(kill_leftovers, ticket.id, header.get("traces"))
-        return {"stopped": "interrupted"}
+            with anyio.CancelScope(shield=True):
+                pids = await anyio.to_thread.run_sync(kill_leftovers, ticket.id, header.get("traces"))
+                outcome.update(as_survivors(pids))
+                if pids and order:
+                    self.pool.start(holder := Job({**order, "survivors": list(pids)}, lock))
+                    await holder.ended
+        return outcome
+
+    def _is_unstarted(self, ticket: Ticket) -> bool:
+        # Neither file is synced, so after a reboot they prove nothing.
+        if not self._is_ours(ticket) or os.path.exists(f"{self._receipts}/{ticket.id}"):
+            return False
+        if ticket.slot is None:  # stored before an upgrade, when a missing receipt was the only sign
+            return self._had_receipts
+        return self._unstarted.has(ticket.slot, ticket.id)
 
     def _is_ours(self, ticket: Ticket) -> bool:
         return ticket.boot in (self._seat, boot_id())

@@ -18,13 +18,16 @@ async def resume_runs(runner: Runner, tasks: list[Task]) -> None:
     context = runner.context
     versions: dict[tuple[str, bytes], Procedure] = {}
     runs = [await _restore(task, runner, versions) for task in tasks]
-    held = await context.processes.adopt({ticket.id for run in runs for ticket in run.state.tickets})
+    held = await context.processes.adopt([ticket for run in runs for ticket in run.state.tickets])
     for run in runs:
-        descriptors = [held[ticket.id] for ticket in run.state.tickets if ticket.id in held]
+        names = [run.task.log_dir or "", *(ticket.id for ticket in run.state.tickets)]
+        descriptors = [held.pop(name) for name in names if name in held]
         if descriptors and run.task.lock:
             context.locks.inherit(run.task.lock, run.task.uuid, FileLock(descriptors.pop()))
         for descriptor in descriptors:
             os.close(descriptor)
+    for descriptor in held.values():
+        os.close(descriptor)
     # Those that held a lock get it back first, and the queues keep their order.
     queued = sorted((run for run in runs if run.task.queued_at), key=lambda run: run.task.queued_at or 0)
     for run in [run for run in runs if run.task.status == "RUNNING"] + [
