@@ -3,6 +3,8 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
+
 from tests.harness import is_alive, parent_of, until
 
 AWKWARD = "a b'c\"d $(mark injected) `id` \\ ; * \n юникод"
@@ -74,12 +76,16 @@ def test_a_timeout_ends_the_remote_tree_and_spares_the_shared_connection(site, s
     assert record["run_error"].startswith("CommandTimeout") and not is_alive(site.pid("late"))
 
 
-def test_a_lost_connection_is_not_tried_again(site, sshd):
+@pytest.mark.parametrize("killed", ["sh", "sshd"])
+def test_a_lost_connection_is_not_tried_again(site, sshd, killed):
     site.write("p", "steps: {s: {action: {apicall: gate once, ssh: far, attempts: {max: 3, interval: 0}}}}")
     site.start()
     task = site.execute("p")
     pid = site.reach_gate("once")
-    os.kill(parent_of(parent_of(pid)), signal.SIGKILL)  # the sshd of this connection
+    above = parent_of(pid)
+    while not Path(f"/proc/{above}/comm").read_text().startswith(killed):
+        above = parent_of(above)
+    os.kill(above, signal.SIGKILL)
     assert site.wait(task)["run_error"].startswith("Interrupted: the connection was lost")
     until(lambda: not is_alive(pid))
     assert site.marks == ["once"]

@@ -1,0 +1,16 @@
+import os
+
+
+def test_bytes_that_are_not_utf8_reach_a_command(site, where):
+    site.env["RAW"] = os.fsdecode(b"caf\xe9")
+    (site.root / site.env["RAW"]).mkdir()
+    site.tool("show", '{ echo "$1 $GIVEN ${PWD##*/}"; cat; } >"$SITE/seen"')
+    site.run(f"""
+        vars: {{raw: {{type: string}}}}
+        steps:
+          read: {{action: {{shell: 'printf %s "$RAW"', parse: {{var: raw}}}}}}
+          use:
+            action: {{{where} apicall: "show {{{{ raw }}}}", env: {{GIVEN: "{{{{ raw }}}}"}}, stdin: "{{{{ raw }}}}",
+                     workdir: "{site.root}/{{{{ raw }}}}"}}
+    """)
+    assert (site.root / "seen").read_bytes() == b"caf\xe9 caf\xe9 caf\xe9\ncaf\xe9"
