@@ -13,13 +13,14 @@ _CALL_VARIABLE = "CHECKERD_REMOTE_CALL"
 FILTER_WAIT = 60
 # The command's processes: those of its session, with its call in their environment or `known`, and their descendants.
 # The script's own are below `shell` but not below `runner`, or are the `asker` and its children.
-_FAMILY = r"""
+# The session counts only if `shell` or the `login` shell above it began it. Either may have been killed since.
+FAMILY = r"""
 BEGIN { split(known, pids); for (n in pids) { marked[pids[n]]; leader[pids[n]] } }
 /^\/proc\// { split($0, path, "/"); marked[path[3]]; next }
 { pid = $1; sub(/.*\) /, ""); if ($1 != "Z") { parent[pid] = $2; session[pid] = $4 } }
 END {
-    own = session[shell]
-    if (own != shell && own != parent[shell]) own = -1
+    own = session[asker] + 0
+    if (own <= 1 || (own != shell && own != login)) own = -1
     for (pid in parent) {
         found = 0
         for (up = pid; up != runner && up != shell && up != own && up != asker && (up in parent); up = parent[up])
@@ -33,7 +34,7 @@ END {
 _STOPPING = r"""
 checkerd_family() {{
     {{ [ -z "$1" ] || grep -lF "$1" /proc/[0-9]*/environ; cat /proc/[0-9]*/stat; }} |
-        awk -v shell=$$ -v runner="$checkerd_runner" -v asker="$asker" -v known="$(echo $2)" {family}
+        awk -v shell=$$ -v login=$PPID -v runner="$checkerd_runner" -v asker="$asker" -v known="$(echo $2)" {family}
 }}
 checkerd_stop() {{
     trap '' TERM HUP USR1
@@ -160,7 +161,7 @@ def script(order: Order) -> str:
         crlf_problem=quote(CRLF_PROBLEM),
         mark=f"{_CALL_VARIABLE}={order['id']}",
         accepted="|".join(map(str, order.get("exit_codes", [0]))),
-        family=quote(_FAMILY),
+        family=quote(FAMILY),
         feed=f"printf %s {quote(order['stdin'])} 2>/dev/null 3<&- | " if "stdin" in order else "",
         variables=join(f"{name}={value}" for name, value in variables.items()),
         argv=join(order["argv"]),

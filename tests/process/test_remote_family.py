@@ -1,0 +1,32 @@
+"""On a made-up process table, since a mistake here would have a real run signal the whole host."""
+
+import subprocess
+
+import pytest
+
+from checkerd.process.remote_script import FAMILY
+
+# By pid: the parent and the session.
+HOST = {1: (0, 0), 2: (0, 0), 10: (1, 0), 11: (10, 11), 20: (1, 20)}
+
+
+def family(processes, login):
+    table = "".join(
+        f"{pid} (a b) S {parent} {pid} {session}\n" for pid, (parent, session) in (HOST | processes).items()
+    )
+    roles = [f"-v{role}" for role in ("shell=30", f"login={login}", "runner=31", "asker=32", "known=")]
+    return sorted(map(int, subprocess.check_output(["awk", *roles, FAMILY], input=table, text=True).split()))
+
+
+@pytest.mark.parametrize(
+    ("processes", "login", "found"),
+    [
+        ({30: (20, 30), 31: (30, 30), 32: (31, 30), 33: (31, 30), 34: (1, 30), 35: (30, 30)}, 20, [33, 34]),
+        ({32: (1, 30), 33: (1, 30)}, 20, [33]),
+        ({32: (1, 20)}, 19, []),
+        ({30: (0, 0), 31: (30, 0), 32: (31, 0)}, 0, []),
+    ],
+    ids=["usual", "the shell was killed", "a shared session", "no session"],
+)
+def test_only_the_commands_processes_are_found(processes, login, found):
+    assert family(processes, login) == found
