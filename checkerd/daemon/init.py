@@ -11,7 +11,7 @@ def split_off_init() -> None:
     """Returns in a child, which goes on as the daemon. This process stays to reap orphans, and exits as that does."""
     if (status := fork_and_relay((signal.SIGTERM, signal.SIGINT, signal.SIGHUP))) is not None:
         _end_commands()
-        sys.exit(status)
+        sys.exit(status if status >= 0 else 128 - status)
 
 
 def _end_commands() -> None:

@@ -29,15 +29,19 @@ class FileLock:
             if (descriptor := _open(path)) is None:
                 return None
             if _try_to_lock(descriptor, fcntl.LOCK_EX) and os.fstat(descriptor).st_nlink:
-                with suppress(OSError):
-                    os.pwrite(descriptor, holder.encode() + b"\n", 0)
-                return cls(descriptor)
+                lock = cls(descriptor)
+                lock.name_holder(holder)
+                return lock
             is_held = not _try_to_lock(descriptor, fcntl.LOCK_SH)
             os.close(descriptor)
             if is_held:
                 break
             time.sleep(0.001)  # `remove_unused_locks` is at it
         return None
+
+    def name_holder(self, holder: str) -> None:
+        with suppress(OSError):
+            os.pwrite(self.descriptor, holder.encode() + b"\n", 0)
 
     def release(self) -> None:
         fcntl.flock(self.descriptor, fcntl.LOCK_UN)
@@ -54,10 +58,10 @@ def holder_of(path: str) -> str:
     return "another process"
 
 
-def overdue_holder(path: str) -> str | None:
+def overdue_holder(path: str, now: float | None = None) -> str | None:
     """Who has held the lock for so long that a run skipped for it counts as missed."""
     with suppress(OSError):
-        if time.time() - os.stat(_deleted_but_held(path) or path).st_mtime > OVERDUE_AFTER:
+        if (now or time.time()) - os.stat(_deleted_but_held(path) or path).st_mtime > OVERDUE_AFTER:
             return holder_of(path)
     return None
 

@@ -9,17 +9,20 @@ from checkerd.process import tree
 
 
 def fork_and_relay(passed_on: Collection[int]) -> int | None:
-    """None in the child. The parent passes those signals on, reaps any child of its own, and gives the exit status."""
+    """Returns None in the child, and in the parent the child's exit status, or minus the signal that ended it.
+
+    Meanwhile the parent passes those signals on, and reaps any child of its own. They stay blocked in it afterwards.
+    """
     awaited = {*passed_on, signal.SIGCHLD}
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it came ignored, there would be no status to wait for
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     if (child := os.fork()) == 0:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, awaited)
         return None
     while (status := reap_children().get(child)) is None:
         if (number := signal.sigwait(awaited)) != signal.SIGCHLD:
             tree.send(child, number)
-    return status if status >= 0 else 128 - status
+    return status
 
 
 def reap_children() -> dict[int, int]:

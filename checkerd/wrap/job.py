@@ -3,46 +3,102 @@
 import errno
 import os
 import signal
+import time
 from functools import partial
+from typing import TypedDict
 
+from checkerd.process import tree
 from checkerd.process.execution import Execution
-from checkerd.process.kernel import become_subreaper
-from checkerd.process.order import Order, Outcome
+from checkerd.process.kernel import become_subreaper, boot_id
+from checkerd.process.lock import FileLock
+from checkerd.process.logfile import LogFile
+from checkerd.process.order import Order, Outcome, survivors_text
+from checkerd.process.runfolder import STREAMS
 from checkerd.process.spawn import NotStarted
 from checkerd.process.watch import Watch
+from checkerd.wrap.journal import Journal
 from checkerd.wrap.options import Options
 from checkerd.wrap.trouble import say
 
 PASSED_ON = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _ON_EXIT_LIMIT = 300.0
+_MAX_LOG_SIZE = 1 << 30
+_COMMAND = "the command"
+
+
+class Result(TypedDict):
+    status: str
+    exit_status: int
+    error: str | None
+    outcome: Outcome  # the command's
+    survivors: list[int]  # the pids of processes that could not be ended
 
 
 class Job:
-    def __init__(self, options: Options, task_id: str, log_dir: str) -> None:
+    """Notes each command's start and end in the journal, and goes on from what is already there."""
+
+    def __init__(self, options: Options, journal: Journal) -> None:
         self._options = options
-        self._task_id = task_id
-        self._log_dir = log_dir
+        self._journal = journal
         self._watch = Watch()
         self._executions: list[Execution] = []
-        self.status, self.exit_status = "SUCCESS", 0
-        self.error: str | None = None
-        self.outcome = Outcome()
+        self.result: Result = journal.facts.get("result") or Result(
+            status="SUCCESS", exit_status=0, error=None, outcome={}, survivors=[]
+        )
+
+    def take_charge(self) -> None:
+        """Makes this process the one that reaps the commands' processes and passes signals on to them."""
         become_subreaper()
         self._watch.on_signal(signal.SIGCHLD, self._reap)
         for number in PASSED_ON:
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 self._watch.on_signal(number, partial(self._pass_on, number))
 
-    def run(self) -> None:
-        options = self._options
-        self.outcome = self._execute(options.command, options.timeout, options.marker)
-        self._judge(self.outcome, "the command", options.timeout)
-        if "lacks_marker" in self.outcome and not self.error:
-            self._fail(
-                "ERROR", 1, f"CommandError: the command exited with status 0, but never printed '{options.marker}'"
-            )
-        if options.on_exit:
-            self._judge(self._execute(["sh", "-c", options.on_exit], _ON_EXIT_LIMIT, None), "--on-exit", _ON_EXIT_LIMIT)
+    def run_command(self) -> None:
+        self._run(_COMMAND, self._options.command, self._options.timeout, self._options.marker)
+
+    def run_on_exit(self) -> None:
+        if self._options.on_exit and self._journal.facts.get("begun") == _COMMAND:
+            self._run("--on-exit", ["sh", "-c", self._options.on_exit], _ON_EXIT_LIMIT, None)
+
+    def end_interrupted(self, subreaper: int | None) -> None:
+        """Ends what a `ckd-wrap` that died was running. If it had seen that end, its result stands."""
+        from checkerd.wrap import leftovers
+
+        facts, outcome = self._journal.facts, Outcome()
+        what, traces = facts.get("begun"), facts.get("traces")
+        if subreaper is None:
+            self.result["survivors"] = []  # by now their pids may be others'
+        if "result" in facts and facts["ended"] == what:
+            return
+        find = partial(leftovers.leftovers_of, facts["task"], traces, facts.get("since", 0), subreaper)
+        if what is None:
+            problem = "the wrapper was killed before the command started"
+        elif facts["boot"] != boot_id():
+            problem = f"the machine went down while {what} ran"
+        elif pids := find():
+            logs = (LogFile(f"{facts['log_dir']}/{stream}", _MAX_LOG_SIZE) for stream in STREAMS)
+            pipes = dict(zip(traces["pipes"], logs, strict=True)) if traces else {}
+            survivors = leftovers.end(pids, find, self._options.kill_after, pipes)
+            self.result["survivors"] += survivors
+            outcome = tree.as_survivors(survivors)
+            outcome["seconds"] = time.clock_gettime(time.CLOCK_BOOTTIME) - facts["since"]
+            problem = f"the wrapper was killed, so {what} was stopped"
+        else:
+            problem = f"the wrapper was killed while {what} ran, so its outcome is lost"
+        self._fail("ERROR", 128 + signal.SIGKILL, f"Interrupted: {problem}")
+        self._note_end(what, outcome)
+
+    def give_up_lock(self, lock: FileLock | None) -> None:
+        """Releases it, or has it released when the processes that could not be ended have gone."""
+        if lock and self.result["survivors"]:
+            from checkerd.wrap.leftovers import keep_lock_for
+
+            lock.name_holder(f"task {self._journal.facts['task']}, for processes of it that could not be ended")
+            keep_lock_for(self.result["survivors"], lock)
+            os.close(lock.descriptor)
+        elif lock:
+            lock.release()
 
     def leave_drain_behind(self) -> None:
         """A daemon that the job started would die of SIGPIPE if nobody read its output. Call with no lock held."""
@@ -54,15 +110,32 @@ class Job:
                 self._watch.wait()
             os._exit(0)
 
+    def _run(self, what: str, argv: list[str], timeout: float | None, marker: str | None) -> None:
+        self._journal.note(begun=what, since=time.clock_gettime(time.CLOCK_BOOTTIME), traces=None)
+        outcome = self._execute(argv, timeout, marker)
+        self._judge(outcome, what, timeout)
+        if "lacks_marker" in outcome and not self.result["error"]:
+            self._fail("ERROR", 1, f"CommandError: the command exited with status 0, but never printed '{marker}'")
+        if "survivors" in outcome and (survivors := self._executions[-1].survivors):
+            self.result["survivors"] += survivors.living()
+        self._note_end(what, outcome)
+
+    def _note_end(self, what: str | None, outcome: Outcome) -> None:
+        if survivors := survivors_text(outcome):
+            self.result["error"] = f"{self.result['error']}; {survivors}"
+        if what == _COMMAND:
+            self.result["outcome"] = outcome
+        self._journal.note(ended=what, result=self.result)
+
     def _execute(self, argv: list[str], timeout: float | None, marker: str | None) -> Outcome:
         order = Order(
-            id=self._task_id,
+            id=self._journal.facts["task"],
             argv=argv,
             env={},
             workdir=None,
             user=None,
-            log_dir=self._log_dir,
-            max_log_size=1 << 30,
+            log_dir=self._journal.facts["log_dir"],
+            max_log_size=_MAX_LOG_SIZE,
             capture=False,
             timeout=timeout,
             deadline=None,
@@ -77,6 +150,7 @@ class Job:
                 # A script with no #! line, which cron's shell would run too.
                 return self._execute(["sh", "-c", 'exec "$0" "$@"', *argv], timeout, marker)
             return {"not_started": f"{argv[0]}: {error}", "status": 127 if error.errno == errno.ENOENT else 126}
+        self._journal.note(traces=self._executions[-1].traces)
         outcome = self._executions[-1].finish()
         if "log_error" in outcome:
             say(f"output was lost: {outcome['log_error']}")
@@ -97,10 +171,10 @@ class Job:
             self._fail("ERROR", status, f"CommandError: {what} exited with status {status}")
 
     def _fail(self, status: str, exit_status: int, error: str) -> None:
-        if self.error:
-            self.error += f"; then {error}"
+        if earlier := self.result["error"]:
+            self.result["error"] = f"{earlier}; then {error}"
         else:
-            self.status, self.exit_status, self.error = status, exit_status, error
+            self.result.update({"status": status, "exit_status": exit_status, "error": error})
 
     def _reap(self) -> None:
         if self._executions:

@@ -1,40 +1,32 @@
 """The `checker-wrap` program: start delay, lock, then the job under its timeout."""
 
-import json
 import os
 import sys
 import time
 from contextlib import suppress
 from typing import NoReturn
 
-from checkerd.config.places import Places, config_mentions, default_places, read_places
+from checkerd.config.places import Places, default_places, read_places
 from checkerd.errors import Refused
-from checkerd.language import KEPT_DAYS, KEPT_RUNS
-from checkerd.process.clock import confirmed_time_in, days_before
-from checkerd.process.kernel import set_process_name
+from checkerd.process.clock import confirmed_time_in
 from checkerd.process.lock import FileLock, holder_of, lock_path, overdue_holder, task_as_holder
-from checkerd.process.relay import fork_and_relay
-from checkerd.process.runfolder import (
-    STREAMS,
-    append_events,
-    iso_time,
-    make_run_folder,
-    new_task_id,
-    prune_run_folders,
-    run_folder_path,
-)
 from checkerd.process.utf8 import restart_in_utf8_mode
-from checkerd.wrap.job import PASSED_ON, Job
+from checkerd.wrap.journal import Journal, abandoned_journals
 from checkerd.wrap.naming import distinct_name
 from checkerd.wrap.options import Help, Options
 from checkerd.wrap.reporter import Reporter
+from checkerd.wrap.run import Run, log_parent, new_journal, options_in
+from checkerd.wrap.supervision import supervise
 from checkerd.wrap.trouble import say, tolerating
 
 
 def main() -> NoReturn:
     restart_in_utf8_mode()
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass  # a closed standard stream's number must not go to the lock or the journal
+    os.close(spare)
     try:
-        options = Options(sys.argv[1:])
+        options = Options(sys.argv[1:], os.environ)
         status = 0 if (job_status := _wrap(options)) and options.exit_zero else job_status
     except Help as text:
         print(text, end="", flush=True)
@@ -47,62 +39,43 @@ def main() -> NoReturn:
     os._exit(status)
 
 
-def _wrap(options: Options) -> int:
-    places = default_places()
+def usable_places(options: Options) -> Places:
     with tolerating("use the config"):
-        places = read_places(options.config)
+        return read_places(options.config)
+    return default_places()
+
+
+def _wrap(options: Options) -> int:
+    places = usable_places(options)
     least, most = options.start_delay
     if most:
         time.sleep(least + (most - least) * int.from_bytes(os.urandom(4)) / 2**32)
     with tolerating("tell this script from others of its name"):
         options.name = distinct_name(options, places.wrap_dir)
-    # The work goes on in a child, so that `kill -9` of the wrapper leaves the lock, timeout and report in force.
-    if (status := fork_and_relay(PASSED_ON)) is not None:
-        return status
-    os.setsid()
-    set_process_name(b"ckd-wrap")
-    task_id = new_task_id()
-    reporter = Reporter(options, places, task_id)
+    for abandoned in abandoned_journals(places.wrap_dir, options.name):
+        with tolerating("end and report an earlier run that lost its wrapper"):
+            _close_abandoned(abandoned, options.config, places)
+    journal = new_journal(options)
     try:
-        lock = _take_lock(options, places, task_id) if options.lock else None
+        lock = _take_lock(options, places, journal)
     except _LockHeld as held:
-        reporter.report("SKIPPED", None, f"Skipped: the lock is held by {held.holder}", None, overdue_holder(held.path))
+        overdue = overdue_holder(held.path, confirmed_time_in(log_parent(options, places)))
+        Reporter(options, places, journal).report("SKIPPED", f"Skipped: the lock is held by {held.holder}", {}, overdue)
         return 0
     except OSError as error:
-        reporter.report("ERROR", None, f"SystemError: cannot take the lock, so the job did not run: {error}")
+        problem = f"SystemError: cannot take the lock, so the job did not run: {error}"
+        Reporter(options, places, journal).report("ERROR", problem)
         return 1
-    parent = os.path.abspath(options.log_dir or f"{places.log_dir}/{options.name}")
-    log_dir = _make_log_folder(parent, task_id)
-    _note(log_dir, "start", procedure=options.name, runner="wrap", trigger="wrap", steps=1)
-    reporter.report("RUNNING", log_dir)
-    job = Job(options, task_id, log_dir)
-    job.run()
-    if lock:
-        lock.release()
-    job.leave_drain_behind()
-    _note(
-        log_dir,
-        "end",
-        status=job.status,
-        error=job.error,
-        exit_status=job.exit_status,
-        seconds=job.outcome.get("seconds"),
-    )
-    reporter.report(job.status, log_dir, job.error, job.outcome)
-    with tolerating("prune old logs"):
-        (runs, days), parent = _what_to_keep(options), os.path.dirname(log_dir)
-        prune_run_folders(parent, "wrap", runs, days_before(confirmed_time_in(parent), days))
-    return job.exit_status
+    journal.copy_to_disk(places.wrap_dir)
+    return supervise(Run(options, places, journal, lock))
 
 
-def _what_to_keep(options: Options) -> tuple[int, float]:
-    """How many runs, and of how many days."""
-    if not config_mentions(options.config, b"keep"):
-        return KEPT_RUNS, KEPT_DAYS
-    from checkerd.config.settings import load_settings
-
-    keep = load_settings(options.config).defaults.config.keeping
-    return keep.runs, keep.days
+def _close_abandoned(journal: Journal, config: str | None, places: Places) -> None:
+    options, lock = options_in(journal), None
+    options.config = config
+    with suppress(_LockHeld, OSError):
+        lock = None if "has_ended" in journal.facts else _take_lock(options, places, journal)
+    Run(options, places, journal, lock).close_abandoned()
 
 
 class _LockHeld(Exception):
@@ -111,41 +84,16 @@ class _LockHeld(Exception):
         self.holder = holder_of(path)
 
 
-def _take_lock(options: Options, places: Places, task_id: str) -> FileLock:
-    """In the user's own folder if the config's is closed to them."""
-    assert options.lock
+def _take_lock(options: Options, places: Places, journal: Journal) -> FileLock | None:
+    """Returns the job's lock if it has one, in the user's own folder if the config's is closed to them."""
+    if not options.lock:
+        return None
     folder = places.lock_dir
     with suppress(OSError):
         os.makedirs(folder, 0o700, exist_ok=True)
     if not os.access(folder, os.W_OK):
         os.makedirs(folder := default_places().lock_dir, 0o700, exist_ok=True)
     path = lock_path(folder, options.lock)
-    if lock := FileLock.take(path, task_as_holder(task_id)):
+    if lock := FileLock.take(path, task_as_holder(journal.facts["task"])):
         return lock
     raise _LockHeld(path)
-
-
-def _make_log_folder(parent: str, task_id: str) -> str:
-    path = run_folder_path(parent, task_id, time.time())
-    with tolerating(f"keep logs in {parent}"):
-        make_run_folder(path, None)
-        for stream in STREAMS:
-            _link_to_latest(parent, stream, path)
-        return path
-    # The report still needs the output. Failing this too, it has the end of stderr from memory.
-    path = run_folder_path(f"{default_places().log_dir}/{os.path.basename(parent)}", task_id, time.time())
-    with suppress(OSError):
-        make_run_folder(path, None)
-    return path
-
-
-def _link_to_latest(parent: str, stream: str, run_folder: str) -> None:
-    if not os.path.islink(f"{parent}/{stream}"):
-        os.symlink(f"latest/{stream}", f"{run_folder}/.link")
-        os.rename(f"{run_folder}/.link", f"{parent}/{stream}")
-
-
-def _note(log_dir: str, event: str, **details: object) -> None:
-    line = json.dumps({"time": iso_time(time.time()), "event": event, **details}, separators=(",", ":"))
-    with suppress(OSError):  # the logs beside it fail too, and say so
-        append_events(log_dir, line.encode() + b"\n")

@@ -3,6 +3,7 @@
 import os
 import re
 from _blake2 import blake2b
+from collections.abc import Mapping
 
 from checkerd import __version__
 from checkerd.errors import Refused, suggestion
@@ -55,24 +56,25 @@ class Help(Exception):
 
 
 class Options:
-    """Raises Refused."""
+    """Raises Refused. `given` holds the arguments that make the same options again."""
 
-    def __init__(self, words: list[str]) -> None:
-        self._given = {option: os.environ[name] for option, name in _VARIABLES.items() if os.environ.get(name)}
+    def __init__(self, words: list[str], variables: Mapping[str, str]) -> None:
+        self.given = words, {name: variables[name] for name in _VARIABLES.values() if name in variables}
+        self._values = {option: variables[name] for option, name in _VARIABLES.items() if variables.get(name)}
         self.notify: list[str] = []
         self.command = self._take_options(words)
         if not self.command:
             raise Refused("a command is missing; see checker-wrap --help")
-        get = self._given.get
+        get = self._values.get
         self.name = _checked_name(get("name") or _name_of(self.command))
         # checker-wrap.sh gives --name too, but makes it from the file's name, as the default is made.
-        self.template_script = self.command[1] if self.command[1:2] == [os.environ.get(_IN_TEMPLATE)] else None
+        self.template_script = self.command[1] if self.command[1:2] == [variables.get(_IN_TEMPLATE)] else None
         self.name_is_chosen = bool(get("name")) and not self.template_script
         self.timeout = self._duration("timeout", "8h") or None
         self.kill_after = self._duration("kill-after", "60")
         self.start_delay = self._range()
         self.tail = self._tail()
-        self.exit_zero = "exit-zero" in self._given
+        self.exit_zero = "exit-zero" in self._values
         self.log_dir, self.mail, self.subject, self.zabbix_item = map(
             get, ("log-dir", "mail", "subject", "zabbix-item")
         )
@@ -80,8 +82,8 @@ class Options:
 
     @property
     def lock(self) -> str | None:
-        shared = self._given.get("lock-name")
-        return f"name:{shared}" if shared else f"wrap:{self.name}" if "lock" in self._given else None
+        shared = self._values.get("lock-name")
+        return f"name:{shared}" if shared else f"wrap:{self.name}" if "lock" in self._values else None
 
     def _take_options(self, words: list[str]) -> list[str]:
         while words and words[0].startswith("-"):
@@ -100,30 +102,30 @@ class Options:
                 if not words:
                     raise Refused(f"{word} needs a value; see checker-wrap --help")
                 value, *words = words
-            self._given[option] = value
+            self._values[option] = value
             self.notify += value.split(",") if option == "notify" else []
         return words
 
     def _duration(self, option: str, default: str) -> float:
-        if (seconds := _read_duration(self._given.get(option, default))) is None:
+        if (seconds := _read_duration(self._values.get(option, default))) is None:
             raise self._refusal(option, "a duration; write seconds, or a number and s, m, h or d")
         return seconds
 
     def _range(self) -> tuple[float, float]:
-        low, _, high = self._given.get("start-delay", "0").rpartition("-")
+        low, _, high = self._values.get("start-delay", "0").rpartition("-")
         least, most = _read_duration(low or "0"), _read_duration(high)
         if least is None or most is None or not least <= most < 1e9:
             raise self._refusal("start-delay", "a range of seconds; write one like 0-300")
         return least, most
 
     def _tail(self) -> int:
-        if not re.fullmatch("[0-9]{1,9}", lines := self._given.get("tail", "10000")):
+        if not re.fullmatch("[0-9]{1,9}", lines := self._values.get("tail", "10000")):
             raise self._refusal("tail", "a number of lines")
         return int(lines)
 
     def _refusal(self, option: str, wanted: str) -> Refused:
         variable = f" or {_VARIABLES[option]}" if option in _VARIABLES else ""
-        return Refused(f"--{option}{variable}: '{self._given[option]}' is not {wanted}")
+        return Refused(f"--{option}{variable}: '{self._values[option]}' is not {wanted}")
 
 
 def _read_duration(text: str) -> float | None:

@@ -14,6 +14,7 @@ from checkerd.process.kernel import close_from
 from checkerd.process.order import Outcome
 from checkerd.process.runfolder import FAILED, output_tails
 from checkerd.process.users import user_name
+from checkerd.wrap.journal import Journal, journal_path
 from checkerd.wrap.memory import Memory
 from checkerd.wrap.options import Options
 from checkerd.wrap.trouble import say, tolerating
@@ -22,11 +23,12 @@ _DAEMON_LIMIT = 5.0
 
 
 class Reporter:
-    def __init__(self, options: Options, places: Places, task_id: str) -> None:
+    def __init__(self, options: Options, places: Places, journal: Journal) -> None:
         self._options = options
         self._places = places
-        self._task_id = task_id
-        self._started = time.time()
+        self._journal = journal
+        self._task_id: str = journal.facts["task"]
+        self._started: float = journal.facts["started"]
         self._start_told: int | None = None
         self._user = user_name(os.geteuid())
         self._sockets = list(
@@ -37,21 +39,18 @@ class Reporter:
     def report(
         self,
         status: str,
-        log_dir: str | None,
         error: str | None = None,
         outcome: Outcome | None = None,
         missed_because: str | None = None,
     ) -> None:
         with tolerating(f"report that the job is {status}{f' ({error})' if error else ''}"):
-            self._send(self._draft(status, log_dir, error, outcome or {}, missed_because), outcome or {})
+            self._send(self._draft(status, error, outcome or {}, missed_because), outcome or {})
 
     def _send(self, report: Report, outcome: Outcome) -> None:
         status, teller = report["status"], None
         # One at a time, so that overlapping runs leave the newest figures in the textfile.
         with Memory(self._places.wrap_dir, self._options.name) as memory:
-            self._count(report, outcome, memory.facts)
-            report["is_count_kept"] = memory.save()
-            answer = self._hand_to_daemon(report)
+            answer = self._count_and_hand_over(report, outcome, memory)
             for name in answer.get("withheld", ()):
                 if status == "SUCCESS" and name in self._options.notify:
                     say(f"'{name}' takes a success only from root; put a notifier of your own in your checkerd.yaml")
@@ -74,9 +73,8 @@ class Reporter:
         elif teller and notices:
             self._start_told = _in_background(partial(teller.tell, report, notices, []))
 
-    def _draft(
-        self, status: str, log_dir: str | None, error: str | None, outcome: Outcome, missed_because: str | None
-    ) -> Report:
+    def _draft(self, status: str, error: str | None, outcome: Outcome, missed_because: str | None) -> Report:
+        log_dir = self._journal.facts.get("log_dir")
         has_output = "log_sizes" in outcome or "log_error" in outcome
         is_output_wanted = status in FAILED or (has_output and bool(self._sockets or self._has_notifiers))
         output = output_tails(log_dir, self._options.tail) if log_dir and is_output_wanted else {}
@@ -104,28 +102,41 @@ class Reporter:
             notify=self._options.notify or ([] if self._options.mail else None),
         )
 
-    def _count(self, report: Report, outcome: Outcome, memory: dict[str, Any]) -> None:
-        series: Series = memory.setdefault("series", {})
-        # A wrapper that was killed has left its entry behind.
-        running = {pid: since for pid, since in memory.get("running", {}).items() if os.path.exists(f"/proc/{pid}")}
-        running.pop(str(os.getpid()), None)
-        report["failures_before"] = series.get("consecutive_failures", 0)
-        if report["finished"] is None:
-            running[str(os.getpid())] = self._started
-        else:
-            count(series, report["status"])
-            if report["status"] != "SKIPPED":
-                run = LastRun(
-                    task=self._task_id,
-                    status=report["status"],
-                    finished=report["finished"],
-                    duration=round(outcome.get("seconds", 0), 6),
-                    cpu_seconds=outcome.get("cpu_seconds", 0),
-                    max_rss_bytes=outcome.get("max_rss_bytes", 0),
-                )
-                note_run(series, run)
-        memory["running"] = running
+    def _count_and_hand_over(self, report: Report, outcome: Outcome, memory: Memory) -> dict[str, Any]:
+        """Returns the daemon's answer. What a killed wrapper has already done of this is not done again."""
+        done, has_ended = self._journal.facts, report["finished"] is not None
+        series: Series = memory.facts.setdefault("series", {})
+        before = done.get("before") or (series.get("consecutive_failures", 0), memory.facts.get("alerts", {}))
+        # The alerts go back to what they were, or a notice that was chosen and never sent would count as sent.
+        report["failures_before"], memory.facts["alerts"] = before
+        if has_ended and ("before" not in done or self._task_id in memory.facts.get("running", {})):
+            self._journal.note(before=before)
+            self._count(report, outcome, series)
+        running = memory.facts["running"] = {
+            task: since
+            for task, since in memory.facts.get("running", {}).items()
+            if task != self._task_id and os.path.exists(journal_path(self._places.wrap_dir, report["name"], task))
+        } | ({} if has_ended else {self._task_id: self._started})
         report["series"], report["running_since"] = series, list(running.values())
+        report["is_count_kept"] = memory.save()
+        if not has_ended:
+            return self._hand_to_daemon(report)
+        answer: dict[str, Any] = done.get("answer") or self._hand_to_daemon(report)
+        self._journal.note(answer=answer)
+        return answer
+
+    def _count(self, report: Report, outcome: Outcome, series: Series) -> None:
+        count(series, report["status"])
+        if report["status"] != "SKIPPED":
+            run = LastRun(
+                task=self._task_id,
+                status=report["status"],
+                finished=report["finished"] or 0,
+                duration=round(outcome.get("seconds", 0), 6),
+                cpu_seconds=outcome.get("cpu_seconds", 0),
+                max_rss_bytes=outcome.get("max_rss_bytes", 0),
+            )
+            note_run(series, run)
 
     def _next_run(self) -> float | None:
         if self._options.schedule:

@@ -41,7 +41,8 @@ def test_each_run_keeps_its_own_logs(site):
 
 def test_with_nowhere_to_send_it_the_report_is_printed(site):
     done = site.wrap("--tail", "2", "sh", "-c", "seq 100 105; echo broke >&2; exit 7")
-    assert done.returncode == 7 and done.stdout.endswith("----- stderr -----\nbroke\n\n----- stdout -----\n104\n105\n")
+    ending = "----- stderr -----\nbroke\n\n----- stdout -----\n[… earlier output left out]\n104\n105\n"
+    assert done.returncode == 7 and done.stdout.endswith(ending)
     assert site.wrap("--exit-zero", "false").returncode == 0
 
 
@@ -98,6 +99,15 @@ def test_a_hung_job_is_reported_once(site):
     os.utime(lock, (0, time.time() - 3700))
     first, second = (site.wrap("--lock", "gate", "g") for _ in range(2))
     assert (first.returncode, second.stdout) == (0, "") and "did not run" in first.stdout
+
+
+def test_a_clock_that_jumps_ahead_for_a_moment_does_not_make_a_job_look_hung(site):
+    site.use_fake_clock()
+    site.set_clock(time.strftime("%FT%T", time.gmtime()))
+    start(site, "--lock", "gate", "g")
+    site.reach_gate("g")
+    site.set_clock(time.strftime("%FT%T", time.gmtime(time.time() + 40 * 86400)))
+    assert site.wrap("--lock", "gate", "g").stdout == "" and site.marks == ["g"]
 
 
 def test_a_background_child_lives_on_and_holds_neither_the_wrapper_nor_the_lock(site):
