@@ -13,14 +13,14 @@ _CALL_VARIABLE = "CHECKERD_REMOTE_CALL"
 FILTER_WAIT = 60
 # The command's processes: those of its session, with its call in their environment or `known`, and their descendants.
 # The script's own are below `shell` but not below `runner`, or are the `asker` and its children.
-# The session counts only if `shell` or the `login` shell above it began it. Either may have been killed since.
+# The session counts only while `shell` lives, and if it or the login shell above it began that session.
 FAMILY = r"""
 BEGIN { split(known, pids); for (n in pids) { marked[pids[n]]; leader[pids[n]] } }
 /^\/proc\// { split($0, path, "/"); marked[path[3]]; next }
 { pid = $1; sub(/.*\) /, ""); if ($1 != "Z") { parent[pid] = $2; session[pid] = $4 } }
 END {
-    own = session[asker] + 0
-    if (own <= 1 || (own != shell && own != login)) own = -1
+    own = (shell in parent) ? session[shell] + 0 : 0
+    if (own <= 1 || (own != shell && own != parent[shell])) own = -1
     for (pid in parent) {
         found = 0
         for (up = pid; up != runner && up != shell && up != own && up != asker && (up in parent); up = parent[up])
@@ -34,7 +34,7 @@ END {
 _STOPPING = r"""
 checkerd_family() {{
     {{ [ -z "$1" ] || grep -lF "$1" /proc/[0-9]*/environ; cat /proc/[0-9]*/stat; }} |
-        awk -v shell=$$ -v login=$PPID -v runner="$checkerd_runner" -v asker="$asker" -v known="$(echo $2)" {family}
+        awk -v shell=$$ -v runner="$checkerd_runner" -v asker="$asker" -v known="$(echo $2)" {family}
 }}
 checkerd_stop() {{
     trap '' TERM HUP USR1

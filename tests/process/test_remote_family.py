@@ -10,23 +10,23 @@ from checkerd.process.remote_script import FAMILY
 HOST = {1: (0, 0), 2: (0, 0), 10: (1, 0), 11: (10, 11), 20: (1, 20)}
 
 
-def family(processes, login):
+def family(processes):
     table = "".join(
         f"{pid} (a b) S {parent} {pid} {session}\n" for pid, (parent, session) in (HOST | processes).items()
     )
-    roles = [f"-v{role}" for role in ("shell=30", f"login={login}", "runner=31", "asker=32", "known=")]
+    roles = [f"-v{role}" for role in ("shell=30", "runner=31", "asker=32", "known=")]
     return sorted(map(int, subprocess.check_output(["awk", *roles, FAMILY], input=table, text=True).split()))
 
 
 @pytest.mark.parametrize(
-    ("processes", "login", "found"),
+    ("processes", "found"),
     [
-        ({30: (20, 30), 31: (30, 30), 32: (31, 30), 33: (31, 30), 34: (1, 30), 35: (30, 30)}, 20, [33, 34]),
-        ({32: (1, 30), 33: (1, 30)}, 20, [33]),
-        ({32: (1, 20)}, 19, []),
-        ({30: (0, 0), 31: (30, 0), 32: (31, 0)}, 0, []),
+        ({30: (20, 30), 31: (30, 30), 32: (31, 30), 33: (31, 30), 34: (1, 30), 35: (30, 30)}, [33, 34]),
+        ({32: (1, 30), 33: (1, 30)}, []),
+        ({30: (21, 20), 21: (20, 20), 31: (30, 20), 32: (31, 20)}, []),
+        ({30: (0, 0), 31: (30, 0), 32: (31, 0)}, []),
     ],
     ids=["usual", "the shell was killed", "a shared session", "no session"],
 )
-def test_only_the_commands_processes_are_found(processes, login, found):
-    assert family(processes, login) == found
+def test_only_the_commands_processes_are_found(processes, found):
+    assert family(processes) == found
