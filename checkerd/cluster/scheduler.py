@@ -157,8 +157,7 @@ class ClusterScheduler(Scheduler):
             return True
         schedule.take_in(msgspec.json.decode(before or b"[]", type=list[tuple[float, float]]))
         trial = msgspec.structs.replace(schedule)
-        now = time.time() if schedule.calendar else self.clock.now()
-        if due := trial.take_due(now, catchup=procedure.config.catchup, grace=self._grace()):
+        if due := trial.take_due(self.clock.now(), catchup=procedure.config.catchup, grace=self._grace()):
             spend = _SPEND, [schedule_id, msgspec.json.encode(trial.spent), before]
             if not await self._runner.queue.post(await self._tasks_for(due, schedule, procedure), spend):
                 return False

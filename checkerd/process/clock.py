@@ -24,7 +24,8 @@ class ConfirmedClock:
 
     def __init__(self, record: bytes, save: Callable[[bytes], object]) -> None:
         self._save = save
-        self._confirmed_at = self._wait = 0.0
+        self._settled_at = self._wait = 0.0
+        self._has_been_sure = False
         uptime = _uptime()
         # Both offsets are of the wall clock from the uptime: the one in force, and the one last seen.
         self._offset = self._seen_offset = time.time() - uptime
@@ -43,13 +44,15 @@ class ConfirmedClock:
         wall, uptime = time.time(), _uptime()
         is_news = abs(wall - uptime - self._seen_offset) > _SMALLEST_STEP
         if is_news:
+            if self.is_in_doubt:
+                self._end_wait(uptime)
             self._seen_offset, self._seen_since = wall - uptime, uptime
         step, lasted = abs(self._seen_offset - self._offset), uptime - self._seen_since
         if step > _SMALLEST_STEP and lasted >= min(_SHORTEST_WAIT + step / _DAY, _LONGEST_WAIT):
-            self._confirmed_at, self._wait = uptime, min(lasted, _LONGEST_WAIT)
+            self._end_wait(uptime)
             step, is_news = 0, True
         if step <= _SMALLEST_STEP:
-            self._offset = self._seen_offset
+            self._offset, self._has_been_sure = self._seen_offset, True
         if is_news or uptime - self._saved_at >= _SAVE_INTERVAL:
             self._saved_at = uptime
             self._save(f"{boot_id()} {self._offset} {self._seen_offset} {self._seen_since} {uptime}".encode())
@@ -60,9 +63,20 @@ class ConfirmedClock:
         """Whether the last reading met a step that is still to be confirmed."""
         return self._offset != self._seen_offset
 
+    @property
+    def is_lower_bound(self) -> bool:
+        """Whether the last reading only told the earliest that it can be, rather than the time without the step.
+
+        That is so while a step back is in doubt, or one that came before this process started, as at a boot.
+        """
+        return self.is_in_doubt and (self._seen_offset < self._offset or not self._has_been_sure)
+
     def recent_wait(self, within: float) -> float:
-        """Returns how long the last step waited to be confirmed, or 0 if that was over `within` seconds ago."""
-        return self._wait if _uptime() - self._confirmed_at <= within else 0.0
+        """Returns how long the last step was in doubt, or 0 if that ended over `within` seconds ago."""
+        return self._wait if _uptime() - self._settled_at <= within else 0.0
+
+    def _end_wait(self, uptime: float) -> None:
+        self._settled_at, self._wait = uptime, min(uptime - self._seen_since, _LONGEST_WAIT)
 
 
 def days_before(moment: float, days: float) -> float:

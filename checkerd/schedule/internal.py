@@ -1,7 +1,6 @@
 """Keeps the time for every schedule, with or without systemd."""
 
 import heapq
-import time
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
@@ -10,7 +9,7 @@ import anyio
 from checkerd.schedule.schedule import Schedule
 from checkerd.schedule.scheduler import Scheduler
 
-# Sleeps are on the monotonic clock and ticks on the wall clock, so no sleep may be long.
+# Sleeps are on the monotonic clock and ticks on the confirmed one, so no sleep may be long.
 _LONGEST_SLEEP = 1.0
 _WAKES_IN_A_ROW = 100
 _CHECK_INTERVAL = 5
@@ -21,6 +20,7 @@ class InternalScheduler:
 
     def __init__(self, scheduler: Scheduler, stopped_among: Callable[[list[str]], Awaitable[set[str]]] | None) -> None:
         self._scheduler = scheduler
+        self._clock = scheduler.clock
         self._stopped_among = stopped_among
         self._due: dict[str, float] = {}
         self._heap: list[tuple[float, str]] = []
@@ -35,19 +35,23 @@ class InternalScheduler:
     async def run(self) -> NoReturn:
         while True:
             self._changed = anyio.Event()
-            if time.time() < self._latest_reading:
+            now = self._clock.now()
+            if self._clock.is_lower_bound:
+                await anyio.sleep(_LONGEST_SLEEP)
+                continue
+            if now < self._latest_reading:
                 # What was planned before the clock stepped back may now be far ahead.
                 self._latest_reading = 0.0
                 for schedule_id in self._scheduler.book.by_id:
                     self._plan(schedule_id)
             if due := self._pop_due():
                 await self._wake(due)
-            until_next = self._heap[0][0] - time.time() if self._heap else _LONGEST_SLEEP
+            until_next = self._heap[0][0] - self._now() if self._heap else _LONGEST_SLEEP
             with anyio.move_on_after(min(until_next, _LONGEST_SLEEP)):
                 await self._changed.wait()
 
     def _now(self) -> float:
-        now = time.time()
+        now = self._clock.now()
         self._latest_reading = max(self._latest_reading, now)
         return now
 
@@ -62,8 +66,7 @@ class InternalScheduler:
     async def _wake(self, due: dict[str, float]) -> None:
         stopped = await self._stopped_among(list(due)) if self._stopped_among else set()
         for number, (schedule_id, moment) in enumerate(due.items(), start=1):
-            schedule, now = self._scheduler.book.by_id.get(schedule_id), self._now()
-            if schedule and (schedule_id in stopped or self._scheduler.waits_for_clock(schedule, now)):
+            if schedule_id in stopped and (schedule := self._scheduler.book.by_id.get(schedule_id)):
                 self._plan_check(schedule_id, schedule)
             else:
                 self._scheduler.wake(schedule_id)
@@ -75,13 +78,13 @@ class InternalScheduler:
         schedule, now = self._scheduler.book.by_id.get(schedule_id), self._now()
         due = self._scheduler.next_due(schedule, now) if schedule else None
         # A tick that waking did not spend is planned again when its procedure returns, or its pause ends.
-        if due is None or due <= after <= now:
+        if due is None or (due <= after <= now and not self._clock.is_lower_bound):
             self._due.pop(schedule_id, None)
         else:
             self._push(schedule_id, due)
 
     def _plan_check(self, schedule_id: str, schedule: Schedule) -> None:
-        """Looks at a schedule that is held back again at its next tick, or sooner at a moment that all such share."""
+        """Looks at a stopped schedule again at its next tick, or sooner at a moment that all such share."""
         now = self._now()
         soon = now - now % _CHECK_INTERVAL + _CHECK_INTERVAL
         self._push(schedule_id, min((schedule.calendar and schedule.calendar.next_after(now)) or soon, soon))

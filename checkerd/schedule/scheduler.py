@@ -1,6 +1,5 @@
 """Turns ticks into tasks. Ticks on time and late ones all go through `wake`."""
 
-import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,7 +23,6 @@ from checkerd.schedule.schedule import GRACE, MOST_COUNTED, Due, Schedule
 from checkerd.store.task import Task
 
 _CLOCK_CHECK_INTERVAL = 1.0
-_WILD_STEP = 7 * 86400
 _CLOCK_FACT = "confirmed-clock"
 
 
@@ -89,21 +87,10 @@ class Scheduler:
         schedule = self.book.by_id.get(schedule_id)
         if not schedule or not (procedure := self._in_force(schedule.procedure)):
             return
-        now = time.time()
-        self._end_pauses(self.clock.now())
-        if not self.pauses.get(procedure.name) and not self.waits_for_clock(schedule, now):
+        now = self.clock.now()
+        self._end_pauses(now)
+        if not self.pauses.get(procedure.name) and not self.clock.is_lower_bound:
             self._tick(schedule_id, procedure, now)
-
-    def waits_for_clock(self, schedule: Schedule, now: float) -> bool:
-        """Tells whether what is due at `now` must wait until a step of the clock is confirmed.
-
-        A schedule that runs once would be used up by a jump. One that recurs recovers, and so follows the wall clock,
-        but after a wild step it is not called missed, or caught up on, before its next tick.
-        """
-        confirmed = self.clock.now()
-        if schedule.calendar is None:
-            return confirmed < (schedule.at or 0) <= now
-        return now - confirmed > _WILD_STEP and (schedule.calendar.next_after(now - GRACE) or math.inf) > now
 
     def add_stored(self, schedule_id: str, schedule: Schedule) -> None:
         self.book.add(schedule_id, schedule)

@@ -5,6 +5,7 @@ import subprocess
 import psycopg
 
 from tests.harness import until
+from tests.schedule.waits import confirm_steps_after
 
 
 def ticking(name, config):
@@ -58,6 +59,7 @@ def test_ticks_do_not_pile_up_for_a_node_that_is_away(make_cluster):
     b.start()
     b.stop()
     a.use_fake_clock()
+    confirm_steps_after(a, 0)
     a.set_clock("2031-05-05T10:29:59")
     a.write("job", ticking("job", "schedule: '* * * * *', run-on-node: b, timezone: UTC"))
     a.start()

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from tests.harness import is_alive, until
+from tests.schedule.waits import confirm_steps_after
 
 CONSOLE = r"""<?php
 [, $command, $agent] = $argv;
@@ -41,6 +42,7 @@ def chat(web):
 
 def test_agents_run_by_moscow_time_and_one_without_the_marker_is_told_in_chat(site, web, start, execute):
     site.use_fake_clock()
+    confirm_steps_after(site, 0)
     site.set_clock("2027-03-01T05:59:00")
     start({r"# (schedule:|  - )": r"\1"})
     site.set_clock("2027-03-01T06:00:00")

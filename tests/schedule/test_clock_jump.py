@@ -3,6 +3,7 @@
 import pytest
 
 from tests.harness import until
+from tests.schedule.waits import confirm_steps_after
 
 JOB = "steps: {s: {action: {const: 1}}}\nconfig: {%s}"
 
@@ -19,10 +20,15 @@ def statuses(site, name):
     return [task["task_status"] for task in site.tasks("--procedure", name)]
 
 
-def await_pruning(site, day):
-    """Until a run that `pulse` makes on that day has been pruned."""
-    task = until(lambda: [each for each in site.tasks("--procedure", "pulse") if each["created_at"].startswith(day)])[0]
-    until(lambda: task["task_uuid"] not in [each["task_uuid"] for each in site.tasks("--procedure", "pulse")])
+def await_pulses(site, moment):
+    seen = set()
+    until(lambda: seen.update(t["created_at"] for t in site.tasks() if t["created_at"] >= moment) or len(seen) >= 2)
+
+
+def await_pruning(site):
+    for _ in range(2):
+        site.wait(site.execute("pulse"))
+    until(lambda: len(statuses(site, "pulse")) == 1)
 
 
 def test_a_jump_prunes_nothing_and_uses_up_no_pause_or_schedule_though_the_daemon_restarts(clocked):
@@ -41,8 +47,11 @@ def test_a_jump_prunes_nothing_and_uses_up_no_pause_or_schedule_though_the_daemo
     clocked.set_clock("2032-06-14T10:30:00")
     until(lambda: clocked.show("pulse")["created_at"].startswith("2032-06-14"))
     clocked.restart()
-    await_pruning(clocked, "2032-06-14")
+    await_pruning(clocked)
+    clocked.stop()
     clocked.set_clock("2031-05-05T10:35:00")
+    confirm_steps_after(clocked, 0)
+    clocked.start()
 
     assert statuses(clocked, "old") == ["SUCCESS"] * 3
     assert statuses(clocked, "paused") == before and clocked.listed()["paused"]["paused"]
@@ -51,7 +60,34 @@ def test_a_jump_prunes_nothing_and_uses_up_no_pause_or_schedule_though_the_daemo
     until(lambda: clocked.show("pulse")["created_at"].startswith("2031-05-05T10:35"))
 
 
+@pytest.mark.parametrize("jump", ["2031-05-05T13:30:00", "2031-06-14T11:00:05"])
+def test_a_jump_neither_runs_nor_misses_nor_uses_up_a_tick_and_the_real_ones_go_on(clocked, jump):
+    clocked.write("job", JOB % "schedule: '@hourly'")
+    clocked.write("caught-up", JOB % "schedule: '@hourly', catchup: true")
+    clocked.start()
+    clocked.set_clock(jump)
+    await_pulses(clocked, jump)
+    assert statuses(clocked, "job") == statuses(clocked, "caught-up") == []
+    assert {clocked.listed()[name]["next_run_at"] for name in ("job", "caught-up")} == {"2031-05-05T11:00:00.000Z"}
+
+
+def test_a_jump_back_into_missed_ticks_does_not_run_them(clocked):
+    confirm_steps_after(clocked, 0)
+    clocked.write("job", JOB % "schedule: '@hourly', catchup: true")
+    clocked.start()
+    clocked.set_clock("2031-05-08T10:30:00")
+    until(lambda: statuses(clocked, "job") == ["SUCCESS"])
+    confirm_steps_after(clocked, 600)
+    clocked.restart()
+    clocked.set_clock("2031-05-06T10:30:00")
+    clocked.json("procedure", "pause", "pulse", "--until", "2s")  # gives the daemon time to read the clock
+    until(lambda: not clocked.listed()["pulse"]["paused"])
+    assert statuses(clocked, "job") == ["SUCCESS"]
+
+
 def test_a_step_that_lasts_counts_and_the_wait_for_it_makes_no_tick_late(clocked):
+    confirm_steps_after(clocked, 4)
+    clocked.write("noon", JOB % "schedule: '12:00'")
     clocked.write("old", JOB % "keep: {days: 0.01}")
     clocked.write("once", JOB % "")
     clocked.start()
@@ -59,7 +95,8 @@ def test_a_step_that_lasts_counts_and_the_wait_for_it_makes_no_tick_late(clocked
     clocked.json("procedure", "schedule", "once", "--at", "2031-05-05 12:00")
     for _ in range(2):
         clocked.wait(clocked.execute("old"))
-    clocked.set_clock("2031-05-05T12:00:52")
+    clocked.set_clock("2031-05-05T12:00:56")
+    assert until(lambda: statuses(clocked, "noon")) != ["MISSED"]
     assert until(lambda: statuses(clocked, "once"))[0] != "MISSED"
     until(lambda: len(statuses(clocked, "old")) == 1 and not clocked.listed()["old"]["paused"])
 

@@ -63,3 +63,19 @@ def test_a_program_that_runs_once_in_each_boot_lags_by_one_run(machine):
 def test_a_damaged_record_is_replaced(machine):
     machine.record = b"\xff 1"
     assert machine.read() == machine.read(step=DAY) == 0
+
+
+def test_only_a_step_forward_that_the_process_saw_leaves_the_time_known(machine):
+    machine.read()
+    for step, is_lower_bound in [(DAY, False), (-2 * DAY, True), (DAY, False)]:
+        machine.wall += step
+        machine.clock.now()
+        assert machine.clock.is_lower_bound == is_lower_bound
+    machine.read(step=DAY)
+    assert machine.clock.is_lower_bound
+
+
+def test_the_wait_for_a_jump_to_end_counts_too(machine):
+    machine.read(step=-400 * DAY)
+    machine.read(after=90, step=400 * DAY)
+    assert machine.clock.recent_wait(within=60) == 90

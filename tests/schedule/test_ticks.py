@@ -3,6 +3,7 @@ import signal
 import pytest
 
 from tests.harness import until
+from tests.schedule.waits import confirm_steps_after
 
 
 def scheduled(schedule, more=""):
@@ -17,6 +18,7 @@ def history(site, name="job"):
 def clocked(site):
     """With a procedure that ticks every second, to tell when the scheduler has seen a moment."""
     site.use_fake_clock()
+    confirm_steps_after(site, 0)
     site.write("pulse", scheduled("'* * * * * *'", "catchup: true, keep: {days: 99999}"))
     site.set_clock("2031-05-05T10:30:00")
     return site

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness import until
+from tests.schedule.waits import confirm_steps_after
 
 pytestmark = pytest.mark.both_databases
 
@@ -37,6 +38,7 @@ def test_runs_go_by_age_but_not_the_latest_failure(site):
     site.set_clock("2031-01-01T04:00:00")
     records += [site.wait(site.execute("job")) for _ in range(2)]
     site.set_clock("2031-01-01T08:00:00")
+    confirm_steps_after(site, 0)
     site.restart()
     until(lambda: site.tasks("--procedure", "job") == [records[4], records[3], records[1]])
 
