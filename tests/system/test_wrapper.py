@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import textwrap
 
 import pytest
@@ -88,3 +89,18 @@ def test_zabbix_item_goes_to_the_server_in_the_agents_config(host):
     done = host.run("ZABBIX_ITEM=backup.ok HOSTNAME=web-1 checker-wrap true")
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert json.loads(host.sh("cat /run/trapper.got"))["data"] == [{"host": "web-1", "key": "backup.ok", "value": "1"}]
+
+
+@pytest.mark.skipif(not shutil.which("sudo"), reason="needs sudo")
+def test_a_child_of_sudo_is_named_and_keeps_the_lock_after_both_wrapper_processes_are_killed(host):
+    host.sh("useradd -m sudoer; echo 'sudoer ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/sudoer")
+    host.write("/run/stubborn", "sleep 60 & echo $! >/run/stubborn.pid; wait")
+    wrap = "runuser -u sudoer -- /usr/local/bin/checker-wrap --lock --name stubborn --kill-after 0"
+    host.sh(f"{wrap} sh -c 'echo $PPID >~/child.pid; sudo sh /run/stubborn' >/run/stubborn.out 2>&1 </dev/null &")
+    until(lambda: host.holds("test -s /run/stubborn.pid"))
+    pid, child = host.sh("cat /run/stubborn.pid"), host.sh("cat /home/sudoer/child.pid")
+    host.sh(f"kill -9 $(ps -o ppid= -p {child}) {child}")
+    until(lambda: f"{pid} (sleep)" in host.sh("cat /run/stubborn.out"))
+    assert host.run(f"{wrap} false").returncode == 0
+    host.sh(f"kill {pid}")
+    until(lambda: host.run(f"{wrap} false").returncode == 1)
