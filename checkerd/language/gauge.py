@@ -43,6 +43,13 @@ def _name(text: str) -> str:
     return text
 
 
+@takes(checked_template(_name))
+def _name_template(reader: Reader, node: Node) -> CheckedTemplate:
+    # A name that has been taken since must not stop the job. Its gauge is left out of the metrics.
+    is_settled = reader.is_for_stored_version and "{{" not in reader.text(node)
+    return checked_template(str if is_settled else _name)(reader, node)
+
+
 def _value(text: str) -> float:
     number = read_number(text)
     if number is None and (number := read_boolean(text)) is None:
@@ -61,7 +68,7 @@ def _labels(reader: Reader, node: Node) -> dict[str, Template | DataTemplate]:
 
 
 class Gauge(Section, frozen=True, kw_only=True):
-    name: Annotated[CheckedTemplate, checked_template(_name)]
+    name: Annotated[CheckedTemplate, _name_template]
     """The metric's name, such as backup_size_bytes."""
     value: Annotated[CheckedTemplate, checked_template(_value, Either((Number(), BOOLEAN)))]
     """A number or a boolean."""

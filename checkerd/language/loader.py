@@ -27,7 +27,7 @@ class Defaults(msgspec.Struct, frozen=True):
     config: Config = Config()
     variables: dict[str, Variable] = {}
     notifiers: tuple[str, ...] = ()
-    # A stored version was right when it was written, even if a date has gone by or a notifier gone since.
+    # A stored version was right when it was written, even if a date or a notifier has gone since, or a check is new.
     is_for_stored_version: bool = False
 
 
@@ -60,7 +60,7 @@ def load_procedure(path: str, source: bytes, defaults: Defaults) -> Procedure:
 def load_with(reader: Reader, source: bytes, defaults: Defaults) -> Procedure:
     """For a caller that has more to ask of the reader. Raises LoadError."""
     reader.variables.update({name: variable.type for name, variable in defaults.variables.items()})
-    reader.notifiers = None if defaults.is_for_stored_version else defaults.notifiers
+    reader.notifiers, reader.is_for_stored_version = defaults.notifiers, defaults.is_for_stored_version
     procedure = None
     with suppress(Rejected):
         procedure = _read_procedure(reader, source, defaults)

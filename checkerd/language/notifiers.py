@@ -69,7 +69,7 @@ def read_addresses(text: str) -> tuple[str, ...]:
 @takes(TEXT)
 def _template(reader: Reader, node: Node) -> Template:
     compiled = single_template(reader, node)
-    for expression in compiled.expressions:
+    for expression in () if reader.is_for_stored_version else compiled.expressions:
         for field in expression.fields_of("@run").difference(RUN_FIELDS):
             advice = suggestion(field, RUN_FIELDS) or "; `checker task show --json` lists them"
             reader.note(node, f"@run has no field '{field}'{advice}", near=expression.source)
@@ -197,7 +197,7 @@ def notifier_or_name(reader: Reader, node: Node) -> Notifier | str:
     if isinstance(node, MappingNode):
         return Notifier.read(reader, node)
     name = reader.text(node)
-    if reader.notifiers is not None and name not in reader.notifiers:
+    if name not in reader.notifiers and not reader.is_for_stored_version:
         advice = suggestion(name, reader.notifiers) or "; define it under 'notifiers' in checkerd.yaml"
         reader.reject(node, f"unknown notifier '{name}'{advice}")
     return name

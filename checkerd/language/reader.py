@@ -30,7 +30,8 @@ class Reader(Document):
         super().__init__(path, source)
         self.variables: dict[str, ValueType] = dict(BUILT_IN_VARIABLES)
         self.handlers: Collection[str] = ()
-        self.notifiers: Collection[str] | None = ()  # None takes any name
+        self.notifiers: Collection[str] = ()
+        self.is_for_stored_version = False
         self.used: list[str] = []  # variables, in the order that their uses are read
         self._templates = 0
 
