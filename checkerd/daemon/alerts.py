@@ -113,8 +113,8 @@ class Alerts:
         subject = " ".join((notice.subject_without_output or notice.subject).split())[:200]
         self._show_loss(name, f"cannot notify '{name}', so \"{subject}\" was dropped: {why}")
         # Or `remind` would keep the notifier quiet about a failure that it never heard of.
-        job = "/".join(notice.job.values())
-        if notice.event == "failure" and (state := self._states.get(job)) and state.alerted_at.pop(name, None):
+        job, is_unheard = "/".join(notice.job.values()), notice.event == "failure" and not notice.reached
+        if is_unheard and (state := self._states.get(job)) and state.alerted_at.pop(name, None):
             self._store.put("alerts", job, msgspec.json.encode(state))
 
     def note_unreadable(self, why: str) -> None:

@@ -24,14 +24,13 @@ class Letter(msgspec.Struct):
 class Waiting:
     """A letter and what this daemon knows of it. `key` is None for one that is only in memory."""
 
-    __slots__ = ("_age_at_entry", "_entered", "failures", "is_sealed", "key", "letter", "stored", "was_passed")
-
     def __init__(self, letter: Letter, key: str | None, *, is_sealed: bool) -> None:
         self.letter = letter
         self.key = key
         self.is_sealed = is_sealed
         self.stored: asyncio.Future[None] | None = None
         self.failures = 0
+        self.unexplained_failures = 0  # for which the message itself may be to blame
         self.was_passed = False  # by a later one, which the notifier took
         self._entered = time.monotonic()
         self._age_at_entry = abs(time.time() - letter.posted)
@@ -70,7 +69,9 @@ class Backlog:
         routine = [each for each in self.letters if each.is_routine]
         urgent = [each for each in self.letters if not each.is_routine]
         # The first failure stays, since it says how the trouble began.
-        return self._first_repeat(routine) or (self._first_repeat(urgent[1:]) if len(urgent) > _MOST_LETTERS else None)
+        first = next((each for each in urgent if each.letter.notice.event == "failure"), None)
+        foldable = [each for each in urgent if each is not first] if len(urgent) > _MOST_LETTERS else []
+        return self._first_repeat(routine) or self._first_repeat(foldable)
 
     def _first_repeat(self, letters: Iterable[Waiting]) -> tuple[Waiting, Waiting] | None:
         earliest: dict[str, Waiting] = {}

@@ -27,6 +27,7 @@ class Result(msgspec.Struct, omit_defaults=True):
 
     problem: str | None = None
     is_refusal: bool = False  # also without the output
+    is_busy: bool = False
     left_out_because: str | None = None  # the refusal of the full message
     reached: list[str] = []
     is_still_trying: bool = False  # past its limit, which only the end of the process can stop

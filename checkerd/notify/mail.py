@@ -48,7 +48,8 @@ def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
     if refused:
         reasons = (f"{address} ({code} {said.decode(errors='replace')})" for address, (code, said) in refused.items())
         is_refusal = all(code >= 500 for code, _ in refused.values())
-        raise DeliveryError(f"the server refused the mail for {', '.join(reasons)}", is_refusal=is_refusal)
+        problem = f"the server refused the mail for {', '.join(reasons)}"
+        raise DeliveryError(problem, is_refusal=is_refusal, is_busy=not is_refusal)
 
 
 def find_sendmail(path: str) -> str | None:
@@ -103,4 +104,4 @@ def _send_by_sendmail(sender: str | None, recipients: list[str], mail: EmailMess
         if status:
             said.seek(0)
             problem = f"sendmail exited with status {status}: {said.read(500).strip()}"
-            raise DeliveryError(problem, is_refusal=status in _REFUSALS)
+            raise DeliveryError(problem, is_refusal=status in _REFUSALS, is_busy=status == os.EX_TEMPFAIL)

@@ -12,6 +12,7 @@ from checkerd.metrics.series import Series
 _FEWEST_CHARACTERS = 10
 # A timeout, "too early" and "too many requests" ask for another try.
 _HTTP_REFUSALS = set(range(400, 500)) - {408, 425, 429}
+_HTTP_BUSY = (429, 502, 503, 504)
 _CUT_MARK = "[… earlier output left out]\n"
 _NO_ROOM_MARK = "\n\n[… output left out]"
 _REFUSED_MARK = "\n\n[… the error and the output are left out, since the full message was refused]"
@@ -30,12 +31,16 @@ _SAFE_FIELDS = {
 class DeliveryError(Exception):
     """Says why, without the notifier's credentials.
 
-    `is_refusal` says that the same message would be refused again. It follows from `status`, that of an HTTP answer.
+    `is_refusal` says that the same message would be refused again, and `is_busy` that the server asks for patience.
+    Both follow from `status`, that of an HTTP answer.
     """
 
-    def __init__(self, problem: str, *, is_refusal: bool = False, status: int | None = None) -> None:
+    def __init__(
+        self, problem: str, *, is_refusal: bool = False, is_busy: bool = False, status: int | None = None
+    ) -> None:
         super().__init__(problem)
         self.is_refusal = is_refusal or status in _HTTP_REFUSALS
+        self.is_busy = is_busy or status in _HTTP_BUSY
 
 
 class Figures(msgspec.Struct, omit_defaults=True):

@@ -11,6 +11,7 @@ from anyio.abc import TaskGroup
 
 from checkerd.notify.backlog import Backlog, Letter, Waiting
 from checkerd.notify.courier import Courier, Result
+from checkerd.notify.notice import Notice
 from checkerd.notify.turns import Turns
 from checkerd.store.database import StoreError
 from checkerd.store.store import Store
@@ -21,9 +22,10 @@ _PAUSE_BEFORE_NEWS = 5.0
 _GIVE_UP_AFTER = 7 * 86400.0
 # After a long downtime, or with a clock that is wrong at boot, every letter looks old.
 _SHORTEST_EFFORT = 3600.0
-# While a letter waits for its last recipient, the job's later ones reach nobody.
+# While a letter waits for its last recipient or for a server that says it is busy, the job's later ones reach nobody.
 _WAIT_FOR_THE_REST = 900.0
-_FAILURES_BEFORE_PASSING = 2
+_FAILURES_BEFORE_PASSING = 4
+_WAIT_AT_CLOSE = 3.0
 # A dead-man's switch takes a ping to mean "alive now".
 SWITCHES = ("healthchecks", "zabbix")
 _GOOD_NEWS_KEEPS = 60.0
@@ -51,6 +53,8 @@ class Outbox:
         self._backlogs: dict[tuple[str, ...], Backlog] = {}
         self._courier = Courier()
         self._turns = Turns()
+        self._tries: set[asyncio.Future[Result]] = set()
+        self._is_closed = False
         self._last_number = 0
         self.pending = 0
         for key, data in sorted(store.read_all("outbox").items()):
@@ -73,6 +77,12 @@ class Outbox:
     def post_from_memory(self, letter: Letter) -> None:
         """It is delivered without the database, and so does not outlast the daemon."""
         self._enter(Waiting(letter, None, is_sealed=False))
+
+    async def close(self) -> None:
+        """Starts no more tries, and gives those under way a moment, since the next daemon would repeat them."""
+        self._is_closed = True
+        if self._tries:
+            await asyncio.wait(self._tries, timeout=_WAIT_AT_CLOSE)
 
     def _enter(self, waiting: Waiting) -> None:
         name = waiting.letter.notifier, *waiting.letter.notice.job.values()
@@ -104,8 +114,8 @@ class Outbox:
     async def _try_to_pass(self, backlog: Backlog) -> bool:
         """Tries the newest letter, since not every server says when it is the message that it will not take."""
         oldest, newest = backlog.letters[0], backlog.letters[-1]
-        letter = oldest.letter
-        if oldest is newest or oldest.failures < _FAILURES_BEFORE_PASSING or letter.kind in _KEEP_A_STATE:
+        letter, is_suspect = oldest.letter, oldest.unexplained_failures >= _FAILURES_BEFORE_PASSING
+        if oldest is newest or not is_suspect or letter.kind in _KEEP_A_STATE:
             return False
         if letter.notice.reached or not await self._try(backlog, newest):
             return False
@@ -124,10 +134,17 @@ class Outbox:
                 is_stale = waiting.age > _GOOD_NEWS_KEEPS or (waiting.failures and len(backlog.letters) > 1)
                 if letter.kind in SWITCHES and letter.notice.is_good_news and is_stale:
                     return self._drop(backlog, waiting, "a late success would hide trouble since", is_loss=False)
-                result = await asyncio.wrap_future(self._courier.send(destination, letter.notice))
+                result = await self._send(destination, letter.notice)
         finally:
             backlog.being_sent = None
         return self._take_result(backlog, waiting, result)
+
+    async def _send(self, destination: Mapping[str, object], notice: Notice) -> Result:
+        if self._is_closed:
+            await anyio.sleep_forever()
+        self._tries.add(result := asyncio.wrap_future(self._courier.send(destination, notice)))
+        result.add_done_callback(self._tries.discard)
+        return await result
 
     def _take_result(self, backlog: Backlog, waiting: Waiting, result: Result) -> bool:
         notice = waiting.letter.notice
@@ -137,6 +154,7 @@ class Outbox:
             self._store.commit()
             return True
         waiting.failures += 1
+        waiting.unexplained_failures += not result.is_busy or waiting.time_here > _WAIT_FOR_THE_REST
         if waiting.was_passed:
             notice = waiting.letter.notice = notice.without_output()
         if len(result.reached) > len(notice.reached):

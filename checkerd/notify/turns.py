@@ -23,7 +23,7 @@ _FOR_ALL = (_Limit(384),)
 
 
 class Turns:
-    """Gives out turns in the order that they are asked for. Repeated tries get only half of a shared limit."""
+    """Gives out turns in the order that they are asked for. Repeated tries get only half of each limit."""
 
     def __init__(self) -> None:
         self._rooms: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
@@ -33,11 +33,10 @@ class Turns:
         server = _server_of(destination)
         server_limits = _FOR_A_MAIL_SERVER if destination["kind"] == "mail" else _FOR_A_SERVER
         shared = [(server, limit) for limit in server_limits] + [("all", limit) for limit in _FOR_ALL]
-        halves = [(scope, _Limit(limit.tries // 2)) for scope, limit in shared if is_repeat and not limit.seconds]
         own = [(f"notifier {notifier}", limit) for limit in _FOR_A_NOTIFIER]
         async with AsyncExitStack() as held:
             places = []
-            for scope, limit in own + halves + shared:
+            for scope, limit in _halves(own) * is_repeat + own + _halves(shared) * is_repeat + shared:
                 room = self._rooms.setdefault((scope, limit), asyncio.Semaphore(limit.tries))
                 await room.acquire()
                 place = _Place(room)
@@ -57,6 +56,10 @@ class _Place:
         if room := self._room:
             self._room = None
             room.release()
+
+
+def _halves(limits: list[tuple[str, _Limit]]) -> list[tuple[str, _Limit]]:
+    return [(scope, _Limit(limit.tries // 2)) for scope, limit in limits if not limit.seconds]
 
 
 def _server_of(destination: Mapping[str, object]) -> str:

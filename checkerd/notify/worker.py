@@ -18,6 +18,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from checkerd.notify.connections import Connections
 from checkerd.notify.courier import Result
 from checkerd.notify.limit import DELIVERY_LIMIT, NO_ANSWER, deadline, time_left
 from checkerd.notify.notice import DeliveryError, Notice
@@ -40,6 +41,7 @@ class _Try:
         )
         self._answers = answers
         self._deadline = time.monotonic() + DELIVERY_LIMIT
+        self._connections = Connections()
         self._is_prepared, self._is_answered = threading.Event(), threading.Event()
 
     def start(self) -> None:
@@ -51,11 +53,14 @@ class _Try:
             self._is_prepared.wait(_PREPARATION_WAIT)  # so that few hold a run's whole output at once
 
     def keep_limit(self) -> None:
+        if not self._is_answered.wait(self._deadline - time.monotonic()):
+            self._connections.cut()
         if not self._is_answered.wait(self._deadline + _GRACE - time.monotonic()):
             self._answer(Result(NO_ANSWER, is_still_trying=True))
 
     def _run(self) -> None:
         deadline.set(self._deadline)
+        self._connections.watch_this_thread()
         result = Result()
         try:
             deliver = self._prepare()
@@ -67,7 +72,7 @@ class _Try:
                 result.left_out_because, self._notice = str(error), self._notice.without_output()
                 deliver(self._destination, self._notice)
         except DeliveryError as error:
-            result.problem, result.is_refusal = str(error), error.is_refusal
+            result.problem, result.is_refusal, result.is_busy = str(error), error.is_refusal, error.is_busy
         except Exception as error:  # each library has errors of its own
             result.problem = f"{type(error).__name__}: {error}"
         if result.problem and time_left() <= 0:

@@ -1,9 +1,13 @@
 """No job, notifier or refused message holds up another, and senders stay few."""
 
+import asyncio
 import json
+import socket
 import subprocess
 import sys
 import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -11,6 +15,7 @@ import pytest
 
 from checkerd.notify.backlog import Backlog, Letter, Waiting
 from checkerd.notify.notice import Notice
+from checkerd.notify.turns import _FOR_A_NOTIFIER, Turns
 from tests.harness import is_alive, until
 from tests.peers import WebServer
 
@@ -25,6 +30,14 @@ def fail_with(site, words):
 
 def drained(site):
     return until(lambda: not (status := site.json("status"))["notifications_pending"] and status)
+
+
+def hasten_tries(site):
+    (site.root / "sitecustomize.py").write_text(
+        "import sys\nif sys.orig_argv[-1].endswith('/checkerd'):\n"
+        "    from checkerd.notify import outbox\n    outbox._FIRST_PAUSE = 0.05\n"
+    )
+    site.env["PYTHONPATH"] = str(site.root)
 
 
 def notice(event="failure", status="ERROR"):
@@ -119,6 +132,7 @@ def test_a_message_that_always_fails_for_no_stated_reason_is_passed_by_later_one
     web.status = lambda path, body: 500 if "lottery" in body else 200
     site.configure(f"defaults: {{notify: {{url: 'json://{web.address}'}}}}")
     site.write("job", TALKING)
+    hasten_tries(site)
     site.start()
     fail_with(site, "lottery")
     fail_with(site, "disk is full")
@@ -127,13 +141,57 @@ def test_a_message_that_always_fails_for_no_stated_reason_is_passed_by_later_one
     assert "disk is full" in whole and "left out" in bare
 
 
-def test_a_rate_limit_is_no_refusal(site, web):
-    web.status = lambda path, body: 200 if len(web.requests) > 1 else 429
+@pytest.mark.parametrize(("status", "count"), [(429, 4), (500, 2)])
+def test_a_rate_limit_or_brief_trouble_is_no_refusal_and_keeps_the_order(site, web, status, count):
+    web.status = lambda path, body: 200 if len(web.requests) >= count else status
+    web.is_answering.clear()
     site.configure(f"defaults: {{notify: {{url: 'json://{web.address}'}}}}")
+    site.write("job", "steps: {s: {action: {apicall: seq-of job FAIL ok}}}")
+    hasten_tries(site)
+    site.start()
+    for _ in range(2):
+        site.json("procedure", "execute", "job", "--wait")
+    web.is_answering.set()
+    assert not drained(site)["faults"]
+    failure, recovery = (request.body for request in web.requests if request.status == 200)
+    assert "----- stderr" in failure and "job recovered" in recovery
+
+
+def test_one_recipient_that_is_refused_does_not_end_the_silence_of_remind(site, smtp):
+    async def on_recipient(server, session, envelope, address, options):
+        if address.startswith("gone"):
+            return "550 no such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
+    smtp.handle_RCPT = on_recipient
+    smtp.start()
+    mail = f"{{to: [ops@example.com, gone@example.com], smtp: '{smtp.url}'}}"
+    site.configure(f"defaults: {{notify: {{mail: {mail}, remind: 6h}}}}")
     site.write("job", TALKING)
     site.start()
-    fail_with(site, "disk is full")
-    assert not drained(site)["faults"] and "disk is full" in web.requests[-1].body
+    for words in ("first", "second"):
+        fail_with(site, words)
+        assert "gone@example.com" in drained(site)["faults"][0]
+    assert len(smtp.mails) == 1
+
+
+def test_repeated_tries_that_hang_leave_a_notifier_room_for_other_jobs(monkeypatch):
+    monkeypatch.setattr("checkerd.notify.turns._FOR_A_NOTIFIER", _FOR_A_NOTIFIER[:1])  # without its pacing
+
+    async def enter_among_repeats():
+        turns, destination = Turns(), {"kind": "url", "url": "json://host"}
+
+        async def hang():
+            async with turns.take("ops", destination, is_repeat=True):
+                await asyncio.Event().wait()
+
+        repeats = [asyncio.create_task(hang()) for _ in range(8)]
+        await asyncio.sleep(0)
+        async with asyncio.timeout(20), turns.take("ops", destination, is_repeat=False):
+            return [each.done() for each in repeats]
+
+    assert not any(asyncio.run(enter_among_repeats()))
 
 
 def test_a_dropped_failure_does_not_start_the_silence_of_remind(site, web):
@@ -184,9 +242,19 @@ def test_routine_news_never_makes_failures_fold_and_the_first_failure_stays():
     backlog.letters.remove(success)
     add()
     assert backlog.find_repeat() == (failures[1], failures[2])
+    failures[0].letter.notice.event = "missed"
+    assert backlog.find_repeat() == (failures[2], failures[3])
 
 
-def test_with_no_daemon_left_a_sender_still_ends_sendmail_and_a_stuck_try_at_the_limit(site):
+def test_with_no_daemon_left_a_sender_still_ends_sendmail_and_stuck_or_slow_tries_at_the_limit(site):
+    def answer_slowly(server):
+        with suppress(OSError), server, server.accept()[0] as client:
+            while client.send(b"2"):
+                time.sleep(0.1)
+
+    slow = socket.create_server(("127.0.0.1", 0))
+    smtp_url = f"smtp://127.0.0.1:{slow.getsockname()[1]}"
+    threading.Thread(target=answer_slowly, args=[slow], daemon=True).start()
     site.tool("sendmail", 'sleep 300 & echo $! >"$SITE/mailer.pid"; wait')
     stuck = msgspec.structs.replace(notice(), with_output=True, run={"log_dir": str(site.root)})
     subprocess.run(["mkfifo", site.root / "stderr"], check=True)
@@ -194,11 +262,14 @@ def test_with_no_daemon_left_a_sender_still_ends_sendmail_and_a_stuck_try_at_the
     shorter = "from checkerd.notify import limit; limit.DELIVERY_LIMIT = 3; import runpy"
     done = subprocess.run(
         [sys.executable, "-c", f"{shorter}; runpy.run_module('checkerd.notify.worker', run_name='__main__')"],
-        input=msgspec.json.Encoder().encode_lines([(1, mail, notice()), (2, mail, stuck)]),
+        input=msgspec.json.Encoder().encode_lines(
+            [(0, mail | {"smtp": smtp_url}, notice()), (1, mail, notice()), (2, mail, stuck)]
+        ),
         env=site.env,
         capture_output=True,
         timeout=30,
     )
     results = dict(map(json.loads, done.stdout.splitlines()))
     assert "no answer" in results[1]["problem"] and results[2]["is_still_trying"]
+    assert "no answer" in results[0]["problem"] and "is_still_trying" not in results[0]
     until(lambda: not is_alive(site.pid("mailer")))
