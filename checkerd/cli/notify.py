@@ -1,16 +1,12 @@
 """`checker notify test`."""
 
-import time
-
 from checkerd.cli.terminal import complain, print_json
 from checkerd.config.settings import load_settings
 from checkerd.control.options import Request
 from checkerd.errors import Refused, suggestion
 from checkerd.notify.courier import Courier
-from checkerd.notify.events import Occasion, write_notice
-from checkerd.process.runfolder import new_task_id
+from checkerd.notify.events import Occasion, stand_in_task, write_notice
 from checkerd.runner.node import Node
-from checkerd.store.task import Task
 
 
 def send_test(request: Request) -> int:
@@ -18,20 +14,8 @@ def send_test(request: Request) -> int:
     if not (notifier := settings.notifiers.get(name)):
         advice = suggestion(name, settings.notifiers) or f"; define it under 'notifiers' in {settings.path}"
         raise Refused(f"unknown notifier '{name}'{advice}")
-    now, node = time.time(), Node(settings).name
-    task = Task(
-        seq=0,
-        uuid=new_task_id(),
-        name=request.arguments["procedure"],
-        status="SUCCESS",
-        trigger="checker notify test",
-        node=node,
-        steps_total=0,
-        created=now,
-        updated=now,
-        started=now,
-        finished=now,
-    )
+    task = stand_in_task(request.arguments["procedure"], "SUCCESS", "checker notify test", Node(settings).name)
+    task.started = task.finished = task.created
     notice = write_notice("success", Occasion(task=task, description="A test of this notifier. Nothing ran."), notifier)
     courier = Courier()
     problem = courier.send(notifier.destination, notice).result().problem

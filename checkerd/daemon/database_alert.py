@@ -9,11 +9,10 @@ from pathlib import Path
 from checkerd.config.settings import Settings
 from checkerd.language.notifiers import Notifier
 from checkerd.notify.courier import Courier
+from checkerd.notify.events import stand_in_task
 from checkerd.notify.notice import Notice
 from checkerd.notify.outbox import SWITCHES
-from checkerd.process.runfolder import new_task_id
 from checkerd.runner.node import Node
-from checkerd.store.task import Task
 
 # So that a restart of PostgreSQL wakes nobody. It doubles while a database keeps coming and going.
 FIRST_WAIT = 5.0
@@ -74,18 +73,7 @@ def tell_of_failed_start(settings: Settings, fault: str) -> None:
 
 
 def _notice(node: str, fault: str | None) -> Notice:
-    now = time.time()
-    task = Task(
-        seq=0,
-        uuid=new_task_id(),
-        name="checkerd",
-        status="ERROR" if fault else "SUCCESS",
-        trigger="database",
-        node=node,
-        steps_total=0,
-        created=now,
-        updated=now,
-    )
+    task = stand_in_task("checkerd", "ERROR" if fault else "SUCCESS", "database", node)
     if fault:
         subject = f"checkerd cannot write its database on {node}"
         effect = "Until this is mended no command starts, and the outcomes of running ones wait, with their alerts."

@@ -4,14 +4,17 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from checkerd.daemon.alerts import Alerts
+from checkerd.daemon.alerts import Alerts, job_of
 from checkerd.daemon.log import log
 from checkerd.language.config import Config
+from checkerd.language.model import Procedure
 from checkerd.language.values import Json
 from checkerd.metrics.ledger import Ledger
-from checkerd.notify.events import Occasion
+from checkerd.notify.events import Occasion, stand_in_task
 from checkerd.notify.notice import Figures
 from checkerd.process.runfolder import FAILED, has_output
+from checkerd.runner.node import Node
+from checkerd.schedule.scheduler import Scheduler
 from checkerd.store.task import Task
 
 
@@ -20,6 +23,23 @@ class DaemonObserver:
         self._ledger = ledger
         self._alerts = alerts
         self._end_listeners = end_listeners
+        self._next_runs: Callable[[str], dict[str, float]] = lambda _: {}
+
+    def push_next_runs(self, scheduler: Scheduler, in_force: Callable[[str], Procedure | None], node: Node) -> None:
+        """Keeps Pushgateways told of when procedures are due."""
+
+        def push_if_moved(name: str) -> None:
+            if not ((procedure := in_force(name)) and self._alerts.has_pushgateway(procedure.config.notify)):
+                return
+            next_runs = self._next_runs_to_push(name, procedure.config)
+            for instance in self._ledger.series_of(name):
+                task = stand_in_task(name, "SKIPPED", "schedule", node.name, instance)
+                state = self._alerts.state_of(job_of(task))
+                if (state and state.next_run) != next_runs.get(instance):
+                    self._alerts.tell(self._occasion(task, procedure.config), procedure.config.notify)
+
+        self._next_runs = scheduler.next_runs
+        scheduler.listeners.append(push_if_moved)
 
     def task_started(self, task: Task, config: Config, *, is_resumed: bool) -> None:
         self._ledger.task_started(task)
@@ -71,9 +91,20 @@ class DaemonObserver:
     def trouble(self, task: Task, problem: str) -> None:
         log.warning("trouble in a task", procedure=task.name, task=task.uuid, problem=problem)
 
+    def _next_runs_to_push(self, name: str, config: Config) -> dict[str, float]:
+        # Such a tick may be another node's to run.
+        return {} if config.is_placed else self._next_runs(name)
+
     def _occasion(self, task: Task, config: Config) -> Occasion:
         figures = None
         if self._alerts.has_pushgateway(config.notify):
             starts = [each.started or 0 for each in self._ledger.running(task.name) if each.instance == task.instance]
-            figures = Figures(self._ledger.series_of(task.name).get(task.instance, {}), starts)
-        return Occasion(task=task, description=config.description, timezone=config.timezone, figures=figures)
+            series = self._ledger.series_of(task.name).get(task.instance, {})
+            figures = Figures(series, starts, self._next_runs_to_push(task.name, config).get(task.instance))
+        return Occasion(
+            task=task,
+            description=config.description,
+            timezone=config.timezone,
+            figures=figures,
+            longest_delay=config.start_delay[1],
+        )

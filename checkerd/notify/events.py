@@ -7,7 +7,6 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import msgspec
-from msgspec.structs import replace
 
 from checkerd.language.failures import Failure
 from checkerd.language.notifiers import Notifier
@@ -18,7 +17,7 @@ from checkerd.language.values import Json
 from checkerd.metrics.series import stuck_after
 from checkerd.notify.notice import Figures, Notice
 from checkerd.process.kernel import boot_id
-from checkerd.process.runfolder import FAILED
+from checkerd.process.runfolder import FAILED, new_task_id
 from checkerd.store.task import Task
 
 _VERBS = {
@@ -51,6 +50,7 @@ class Occasion(msgspec.Struct, kw_only=True):
     is_count_lost: bool = False  # so that `after-failures` might never be reached
     subject: str | None = None  # for bad news, in place of the notifiers' own
     figures: Figures | None = None
+    longest_delay: float = 0  # between a tick and its run's start
 
 
 class AlertState(msgspec.Struct, omit_defaults=True):
@@ -60,6 +60,7 @@ class AlertState(msgspec.Struct, omit_defaults=True):
     missed_because: str | None = None
     # A boot, and how far the clock of `alerted_at` is ahead of the monotonic one in it.
     clock: tuple[str, float] | None = None
+    next_run: float | None = None  # as a Pushgateway last heard of it
 
     def now(self) -> float:
         """Returns the wall clock's time, without any huge step that it has made since the last alert."""
@@ -69,23 +70,43 @@ class AlertState(msgspec.Struct, omit_defaults=True):
         return time.monotonic() + self.clock[1]
 
 
+def stand_in_task(name: str, status: str, trigger: str, node: str, instance: str = "") -> Task:
+    """Returns a task for a notice that is about no run."""
+    now = time.time()
+    return Task(
+        seq=0,
+        uuid=new_task_id(),
+        name=name,
+        instance=instance,
+        status=status,
+        trigger=trigger,
+        node=node,
+        steps_total=0,
+        created=now,
+        updated=now,
+    )
+
+
 def notices_for(occasion: Occasion, notifiers: Mapping[str, Notifier], state: AlertState) -> dict[str, Notice]:
     """At most one for each notifier. Updates `state`."""
     is_new_miss = occasion.missed_because not in (None, state.missed_because)
     state.missed_because = occasion.missed_because or state.missed_because
-    notices = {}
+    notices, next_run = {}, occasion.figures.next_run if occasion.figures else None
     for name, notifier in notifiers.items():
         is_too_soon = name in state.alerted_at and abs(state.now() - state.alerted_at[name]) < (notifier.remind or 0)
         events = ["missed"] if is_new_miss else _events(occasion, notifier, is_too_soon=is_too_soon)
         event = next((event for event in events if event in notifier.events), None)
-        if not event and _pushes_starts(notifier) and occasion.task.status != "RUNNING":
-            event = "end"  # or the gateway would go on saying that it runs
+        is_outdated = _pushes_starts(notifier) or (_pushes_outcomes(notifier) and (next_run or state.next_run))
+        if not event and is_outdated and occasion.task.status != "RUNNING":
+            event = "end"  # or the gateway would go on saying that it runs, or is due
         if event:
             notices[name] = write_notice(event, occasion, notifier)
         if event == "failure":
             state.alerted_at[name] = state.now()
     if occasion.task.status == "SUCCESS" and not occasion.failures:
         state.alerted_at, state.clock = {}, None
+    if any(notice.figures for notice in notices.values()):
+        state.next_run = next_run
     return notices
 
 
@@ -139,6 +160,11 @@ def _pushes_starts(notifier: Notifier) -> bool:
     return bool(notifier.pushgateway) and "start" in notifier.events
 
 
+def _pushes_outcomes(notifier: Notifier) -> bool:
+    is_never_quiet = notifier.after_failures == 1 and not notifier.remind
+    return bool(notifier.pushgateway) and is_never_quiet and {"success", "failure"} <= set(notifier.events)
+
+
 def _figures_to_push(occasion: Occasion, notifier: Notifier) -> Figures | None:
     """Returns a copy of the job's figures, without any that the notifier's events could not keep true."""
     if not (notifier.pushgateway and (figures := occasion.figures)):
@@ -148,11 +174,12 @@ def _figures_to_push(occasion: Occasion, notifier: Notifier) -> Figures | None:
     series.pop("exported_by", None)
     # Each node has its own totals, and the nodes share one group in the gateway.
     series["totals"] = {} if occasion.task.run_on_vip else dict(series.get("totals", {}))
+    # The gateway may hear of the next run only when that has ended, or has had its turn at the lock.
+    slack = 0 if _pushes_starts(notifier) and occasion.task.user else occasion.longest_delay + stuck_after(series)
+    next_run = figures.next_run and figures.next_run + slack
     if _pushes_starts(notifier):
-        return replace(figures, series=series)
-    # The gateway hears of the next run only when that has ended.
-    is_renewed = {"success", "failure"} <= set(notifier.events)
-    return Figures(series, next_run=figures.next_run + stuck_after(series) if figures.next_run and is_renewed else None)
+        return Figures(series, figures.running_since, next_run)
+    return Figures(series, next_run=next_run if _pushes_outcomes(notifier) else None)
 
 
 def _default_message(occasion: Occasion) -> str:
