@@ -1,7 +1,7 @@
 """Waits for the tasks in `@deps`, and sees to it that none of their failures goes unnoticed."""
 
 from checkerd.engine.results import listed
-from checkerd.engine.state import FailedChild, RunState
+from checkerd.engine.state import FailedChild, Position, RunState
 from checkerd.engine.world import World
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import Procedure
@@ -26,11 +26,14 @@ class Children:
         state.forget_read_failures()
         if at.raised_children and at.flow != "terminate":
             state.forget_failures(at.raised_children)
-            at.raised_children = []
         if deps := state.variables["@deps"]:
             self._world.save_soon()
-            tasks = await self._world.wait_for_tasks([dep["task_uuid"] for dep in deps])
-            state.assign("@deps_status", list(map(_status_of, tasks)))
+            task_ids = [dep["task_uuid"] for dep in deps]
+            # One that succeeded before a repeat or retry of the step may have been pruned since.
+            known = {each["task_uuid"]: each for each in state.variables["@deps_status"] if _is_success(each)}
+            tasks = await self._world.wait_for_tasks([task for task in task_ids if task not in known])
+            known |= {task.uuid: _status_of(task) for task in tasks}
+            state.assign("@deps_status", [known[task] for task in task_ids])
             state.assign("@deps", [])
             if at.flow != "terminate":
                 failed = {task.uuid: FailedChild(step, task.ending) for task in tasks if task.status != "SUCCESS"}
@@ -58,6 +61,12 @@ class Children:
         )
         state.position.is_retrying_children = False
 
+    def spare_good_ones(self, failed_round: Position) -> None:
+        """For a step that repeats because children failed: only the calls that started those are made again."""
+        calls = self._state.child_calls
+        if failed_round.raised_children and calls and calls.step == self._procedure.step_names[failed_round.step]:
+            self._state.keep_finished_calls(calls.without(set(failed_round.raised_children)))
+
     def unread_error(self) -> str | None:
         """Returns the error that ends the run once nothing can read a failed child's status any more."""
         state = self._state
@@ -69,6 +78,7 @@ class Children:
         shown = {record["task_uuid"] for record in state.variables["@deps_status"]}
         if state.failed_children.keys() <= shown and self._may_be_read(step):
             return None
+        state.position.raised_children = list(state.failed_children)
         endings = listed([child.ending for child in state.failed_children.values()])
         return f"{ErrorType.COMMAND}: nothing read @deps_status after {endings}"
 
@@ -82,11 +92,17 @@ class Children:
         """Says whether a step from that one on mentions `@deps_status` before another step's children replace it."""
         procedure = self._procedure
         for step in procedure.steps[first_step:]:
-            if procedure.reads_statuses(step) or any(each.reads_statuses for each in procedure.handlers_for(step)):
+            # A default handler does not count: it gets this very failure, and the statuses with it.
+            handlers = [procedure.handlers[rule.handler] for rule in step.error_rules]
+            if procedure.reads_statuses(step) or any(handler.reads_statuses for handler in handlers):
                 return True
             if step.action and step.action.adds_deps and not step.when:
                 break
         return False
+
+
+def _is_success(record: dict[str, Json]) -> bool:
+    return bool(record["task_status"] == "SUCCESS")
 
 
 def _status_of(task: Task) -> dict[str, Json]:

@@ -52,6 +52,7 @@ class Engine:
                 interval = Attempts(**steps[at.step].attempts).interval
                 wake_at = self._world.now() + interval
                 self._state.move_to(Position(at.step, wake_at=wake_at, is_half_done=at.is_half_done))
+                self._children.spare_good_ones(at)
                 self._world.show_waiting(f"the step's repeat, after: {at.error}")
             else:
                 self._state.move_to(Position(at.step + 1))

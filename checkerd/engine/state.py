@@ -4,7 +4,7 @@ It is read for storing only while the engine awaits something, so the engine can
 """
 
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import Literal
 
 import msgspec
@@ -12,7 +12,8 @@ import msgspec
 from checkerd.engine.secrets import NO_SECRETS, Secrets
 from checkerd.engine.world import Ticket
 from checkerd.language.failures import ErrorType, Failure
-from checkerd.language.values import Json, shorten
+from checkerd.language.values import Json, shorten, to_json
+from checkerd.store.task import TASK_ID
 
 MAX_MESSAGE_TEXT = 1 << 20
 MAX_GAUGES = 10_000
@@ -39,7 +40,7 @@ class Position(msgspec.Struct, omit_defaults=True):
     failed_call: NotedFailure | None = None
     failed_tickets: dict[str, str] = {}  # by the key of each of the action's calls that did not finish
     has_read_statuses: bool = False  # `@deps_status`
-    raised_children: list[str] = []  # those whose failure is the step's error
+    raised_children: list[str] = []  # those whose failure is the step's or the run's error
     is_retrying_children: bool = False  # it waits for `failed_children` before anything else
     handler: str | None = None
     flow: str = "continue"
@@ -64,8 +65,8 @@ class CallState(msgspec.Struct, omit_defaults=True):
 class FailedChild(msgspec.Struct, array_like=True):
     """A task in `@deps` that did not succeed."""
 
-    step: str  # the one that waited for it
-    ending: str
+    step: str | None = None  # the one that waited for it; None if a retry found it in `@deps_status`
+    ending: str = ""
 
 
 class ChildCalls(msgspec.Struct):
@@ -73,6 +74,19 @@ class ChildCalls(msgspec.Struct):
 
     step: str
     results: dict[str, Json]
+
+    def renamed(self, new_ids: Mapping[str, str]) -> "ChildCalls":
+        """Returns the calls with these ids replaced, wherever a program's output may have had them."""
+        text = TASK_ID.sub(lambda found: new_ids.get(found[0], found[0]), to_json(self.results))
+        return ChildCalls(self.step, msgspec.json.decode(text))
+
+    def without(self, task_ids: Set[str]) -> dict[str, list[Json]]:
+        """Returns, as finished calls, those that started none of these tasks."""
+        return {
+            key: [result]
+            for key, result in self.results.items()
+            if task_ids.isdisjoint(found[0] for found in TASK_ID.finditer(to_json(result)))
+        }
 
 
 class Verdict(msgspec.Struct, omit_defaults=True):

@@ -63,7 +63,8 @@ class Expression:
 
     def strict_text(self, scope: Scope) -> str:
         """Returns its text for a command. Null raises a TemplateError, but a null field of @run or @error is empty."""
-        if (value := self.value(scope)) is not None:
+        value = scope.elements[self] if self.is_unpacked else self.whole(scope, is_strict=True)
+        if value is not None:
             return to_text(value)
         if self._is_built_in_field(scope):
             return ""
@@ -72,13 +73,13 @@ class Expression:
         problem = f"{shorten(self.source)} {'has an element that ' * self.is_unpacked}is null"
         raise Failure(ErrorType.TEMPLATE, f"{problem}; check its spelling and value, or write {fix} for empty text")
 
-    def whole(self, scope: Scope) -> Json:
+    def whole(self, scope: Scope, *, is_strict: bool = False) -> Json:
         if scope.unknown and self.inputs & scope.unknown:
             return self.source
         if self._tree["type"] == "variable":
             return scope.read(self._tree["value"])
         try:
-            return self._interpreter(scope).visit(self._tree, dict(scope.variables))
+            return self._interpreter(scope, is_strict=is_strict).visit(self._tree, dict(scope.variables))
         except _EVALUATION_ERRORS as error:
             raise Failure(ErrorType.TEMPLATE, f"{self.source}: {shorten(str(error), 400)}") from None
 
@@ -106,7 +107,7 @@ class Expression:
                 return True
         return False
 
-    def _interpreter(self, scope: Scope) -> Interpreter:
+    def _interpreter(self, scope: Scope, *, is_strict: bool = False) -> Interpreter:
         known: dict[int, Json] = {}
 
         def nested(index: int) -> Json:
@@ -114,7 +115,11 @@ class Expression:
                 known[index] = self._nested[index].value(scope)
             return known[index]
 
-        return Interpreter(scope.read, nested)
+        def nested_text(index: int) -> str:
+            value = nested(index)
+            return self._nested[index].strict_text(scope) if is_strict and value is None else to_text(value)
+
+        return Interpreter(scope.read, nested, nested_text)
 
     def _adapt(self, node: Node, *, sees_variables: bool, depth: int, is_argument: bool = False) -> Node:
         """A copy of the library's tree, which it caches, with nodes for variables and marks."""

@@ -14,7 +14,7 @@ from jmespath import functions
 from checkerd.errors import suggestion
 from checkerd.language.budget import OF_A_PATTERN, Spent
 from checkerd.language.scalars import read_number
-from checkerd.language.values import Json, brief, equal, from_json, identity, kind_of
+from checkerd.language.values import Json, brief, equal, from_json, identity, kind_of, to_text
 
 _PATTERN_SECONDS = 5
 # A test has its own.
@@ -132,6 +132,11 @@ class Functions(functions.Functions):
     def _func_contains(self, subject: list[Json] | str, wanted: Json) -> bool:
         # The library has true equal to 1.
         return wanted in subject and (isinstance(subject, str) or any(equal(item, wanted) for item in subject))
+
+    @_takes("")
+    def _func_to_string(self, value: Json) -> str:
+        # The library escapes all but ASCII, which would change the bytes that are not UTF-8.
+        return to_text(value)
 
     @_takes("")
     def _func_to_number(self, value: Json) -> Json:

@@ -19,10 +19,13 @@ class Interpreter(_Base):  # type: ignore[misc]
 
     COMPARATOR_FUNC = _Base.COMPARATOR_FUNC | {"eq": equal, "ne": lambda left, right: not equal(left, right)}
 
-    def __init__(self, variable: Callable[[str], Json], nested: Callable[[int], Json]) -> None:
+    def __init__(
+        self, variable: Callable[[str], Json], nested: Callable[[int], Json], nested_text: Callable[[int], str]
+    ) -> None:
         super().__init__(_OPTIONS)
         self._variable = variable
         self._nested = nested
+        self._nested_text = nested_text
         self._missed_field: str | None = None
         self.absent_field: str | None = None
 
@@ -34,7 +37,7 @@ class Interpreter(_Base):  # type: ignore[misc]
         return self._variable(node["value"])
 
     def visit_marked_literal(self, node: Node, value: Json) -> Json:
-        return fill(node["value"], self._nested)
+        return fill(node["value"], self._nested, self._nested_text)
 
     def visit_marked_field(self, node: Node, value: Json) -> Json:
         return self.visit_field({"value": self._key(node)}, value)
@@ -111,7 +114,7 @@ class Interpreter(_Base):  # type: ignore[misc]
         return value
 
     def _key(self, node: Node) -> str:
-        return to_text(fill(node["value"], self._nested))
+        return to_text(self.visit_marked_literal(node, None))
 
     def _number(self, number: int | None) -> Json:
         index = marked_number(number)

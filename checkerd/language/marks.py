@@ -53,13 +53,14 @@ def split_marks(text: str) -> list[str | int]:
     return [int(piece) if odd % 2 else piece for odd, piece in enumerate(_TEXT_MARK.split(text)) if piece]
 
 
-def fill(value: Json, lookup: Callable[[int], Json]) -> Json:
+def fill(value: Json, lookup: Callable[[int], Json], text_of: Callable[[int], str]) -> Json:
+    """Returns the value with each mark replaced, by a template's value or inside a string by its text."""
     if isinstance(value, list):
-        return [fill(item, lookup) for item in value]
+        return [fill(item, lookup, text_of) for item in value]
     if isinstance(value, dict):
-        return {to_text(fill(key, lookup)): fill(item, lookup) for key, item in value.items()}
+        return {to_text(fill(key, lookup, text_of)): fill(item, lookup, text_of) for key, item in value.items()}
     if not isinstance(value, str):
         return value
     if is_value_mark(value):
         return lookup(int(value[1:]))
-    return _TEXT_MARK.sub(lambda mark: to_text(lookup(int(mark[1]))), value)
+    return _TEXT_MARK.sub(lambda mark: text_of(int(mark[1])), value)

@@ -31,6 +31,10 @@ class Template:
             return self.expressions[0].value(scope)
         return self.text(scope)
 
+    def strict_value(self, scope: Scope) -> Json:
+        """Returns what `render` does, but refuses to join null into text."""
+        return self.render(scope) if len(self.parts) == 1 else self.strict_text(scope)
+
     def text(self, scope: Scope) -> str:
         return "".join([part if isinstance(part, str) else to_text(part.value(scope)) for part in self.parts])
 
@@ -69,11 +73,15 @@ class DataTemplate:
         self.expressions = tuple(_expressions_in(data))
 
     def render(self, scope: Scope) -> Json:
-        return _render(self._data, scope) if self.expressions else self._data
+        return _render(self._data, lambda template: template.render(scope)) if self.expressions else self._data
+
+    def strict_value(self, scope: Scope) -> Json:
+        """Returns what `render` does, but refuses to join null into text."""
+        return _render(self._data, lambda template: template.strict_value(scope))
 
     def strict_text(self, scope: Scope) -> str:
         """Returns the value as JSON, in which null is at home."""
-        return to_text(self.render(scope))
+        return to_text(self.strict_value(scope))
 
 
 def unpackings_of(templates: Iterable[Renderable | None]) -> list[Expression]:
@@ -92,11 +100,11 @@ def _expressions_in(data: Json) -> Iterator[Expression]:
             yield from _expressions_in(item)
 
 
-def _render(data: Json, scope: Scope) -> Json:
+def _render(data: Json, fill_in: Callable[[Template], Json]) -> Json:
     if isinstance(data, Template):
-        return data.render(scope)
+        return fill_in(data)
     if isinstance(data, list):
-        return [_render(item, scope) for item in data]
+        return [_render(item, fill_in) for item in data]
     if isinstance(data, dict):
-        return {to_text(_render(key, scope)): _render(item, scope) for key, item in data.items()}
+        return {to_text(_render(key, fill_in)): _render(item, fill_in) for key, item in data.items()}
     return data

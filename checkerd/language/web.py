@@ -92,7 +92,7 @@ class WebCall(Section, frozen=True, kw_only=True):
         return request | {"redirects": True} if self.redirects else request
 
     def _with_query(self, url: str, scope: Scope) -> str:
-        values = {name: value.render(scope) for name, value in self.query.items()}
+        values = {name: value.strict_value(scope) for name, value in self.query.items()}
         pairs = [
             (name, to_bytes(to_text(item)))
             for name, value in values.items()

@@ -20,7 +20,7 @@ def decoded(pieces: Iterator[bytes], content_encoding: str, content_type: str) -
     for coding in reversed(content_encoding.lower().replace(",", " ").split()):
         if coding in ("gzip", "x-gzip", "deflate"):
             pieces = _uncompressed(pieces, coding)
-        elif coding not in ("identity", "none"):
+        elif coding not in ("identity", "none", "utf-8", "utf8"):  # some servers put the charset here
             raise UnreadableBody(f"the answer has the Content-Encoding {coding}; only gzip and deflate can be read")
     parameters = {name.lower(): quoted or bare for name, quoted, bare in _PARAMETER.findall(content_type)}
     charset = parameters.get("charset", "").strip("'").lower()

@@ -19,20 +19,21 @@ async def prepare_retry(
     runner: Runner, failed: Task, from_step: str | None, *, task_id: str | None, parent: str | None
 ) -> list[Run]:
     """The retry, then those of its children that failed."""
-    runs: list[tuple[Task, Run]] = []
+    runs: dict[str, tuple[Task, Run]] = {}  # by the earlier task's id, since two parents may wait for one child
 
     async def prepare(earlier: Task, step: str | None, own_id: str | None, parent_id: str | None) -> str:
-        run = await prepare_sequel(runner, earlier, step, own_id, parent_id)
-        runs.append((earlier, run))
-        await retry_children(runner, run, lambda child: prepare(child, None, None, run.task.uuid))
-        return run.task.uuid
+        if earlier.uuid not in runs:
+            run = await prepare_sequel(runner, earlier, step, own_id, parent_id)
+            runs[earlier.uuid] = earlier, run
+            await retry_children(runner, run, lambda child: prepare(child, None, None, run.task.uuid))
+        return runs[earlier.uuid][1].task.uuid
 
     await check_retry(runner, failed, from_step)
     await prepare(failed, from_step, task_id, parent)
-    for earlier, run in runs:
+    for earlier, run in runs.values():
         earlier.retried_as = run.task.uuid
         runner.context.history.put_ended(earlier)
-    return [run for _, run in runs]
+    return [run for _, run in runs.values()]
 
 
 async def prepare_sequel(

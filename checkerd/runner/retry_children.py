@@ -5,50 +5,44 @@ from collections.abc import Awaitable, Callable
 from checkerd.engine.state import FailedChild, RunState
 from checkerd.errors import Refused
 from checkerd.language.model import Procedure
-from checkerd.language.values import from_json, to_json
 from checkerd.runner.run import Run
 from checkerd.runner.runner import Runner
-from checkerd.store.task import TASK_ID, Task
+from checkerd.store.task import Task
 
 
 def carry_failures_over(earlier: RunState, state: RunState, procedure: Procedure, failed_step: str | None) -> None:
     """Notes in the retry's state the failed children that it is to retry, once its position is set."""
     at, names = state.position, procedure.step_names
-    is_leaving, step = at.stage == "leave", names[at.step]
-    failures = {}
-    if step == failed_step:
-        # A step that starts again starts its own children again.
-        failures = {task: child for task, child in earlier.failed_children.items() if is_leaving or child.step != step}
+    is_leaving = at.stage == "leave"
+    to_come = names[at.step + is_leaving :]
+    # Going on from a later step passes over the error, and so over the children that it was about.
+    is_passed_over = failed_step not in names[at.step :]
+    failures = {
+        task: child
+        for task, child in earlier.failed_children.items()
+        if child.step not in to_come and not (is_passed_over and task in earlier.position.raised_children)
+    }
     # An action that has begun may be undoing their work, or running them again itself.
     has_begun = is_leaving or at.is_half_done or state.finished_calls
-    if not has_begun and failed_step in names[at.step :] and procedure.reads_statuses(procedure.steps[at.step]):
+    if not (has_begun or is_passed_over) and procedure.reads_statuses(procedure.steps[at.step]):
         between = procedure.steps[at.step : names.index(failed_step, at.step) + 1]
         if not any(each.action and each.action.adds_deps for each in between):
-            failed = (record for record in state.variables["@deps_status"] if record["task_status"] != "SUCCESS")
-            failures = {record["task_uuid"]: FailedChild("", "") for record in failed} | failures
+            failures = {task: FailedChild() for task in _failed_in_statuses(earlier)} | failures
     state.note_failures(failures)
     at.is_retrying_children = bool(failures)
 
 
 async def keep_good_children(runner: Runner, earlier: RunState, state: RunState, step: str) -> None:
     """For a step that starts again: if any of its children failed, only the calls that started those are made."""
-    if not earlier.child_calls or earlier.child_calls.step != step:
+    if not (calls := earlier.child_calls) or calls.step != step:
         return
-    good = {record["task_uuid"] for record in earlier.variables["@deps_status"] if record["task_status"] == "SUCCESS"}
-    results = {key: to_json(result) for key, result in earlier.child_calls.results.items()}
-    started = {found[0] for text in results.values() for found in TASK_ID.finditer(text)}
-    others = await runner.tasks(list(started - good))
-    latest = {task.uuid: await _latest_try(runner, task) for task in others.values() if task.status != "SUCCESS"}
-    failed = {task for task, last in latest.items() if not last or _has_failed(last)}
-    renamed = {task: last.uuid for task, last in latest.items() if last}
-    if latest:
-        state.keep_finished_calls(
-            {
-                key: [from_json(TASK_ID.sub(lambda found: renamed.get(found[0], found[0]), text))]
-                for key, text in results.items()
-                if failed.isdisjoint(found[0] for found in TASK_ID.finditer(text))
-            }
-        )
+    awaited = [dep["task_uuid"] for dep in earlier.variables["@deps"]]
+    doubtful = [*_failed_in_statuses(earlier), *earlier.failed_children, *awaited]
+    children = await runner.tasks(doubtful)
+    latest = {task: await _latest_try(runner, children[task]) if task in children else None for task in doubtful}
+    renamed = {task: last.uuid for task, last in latest.items() if last and not _has_failed(last)}
+    if any(renamed.get(task) != task for task in latest):
+        state.keep_finished_calls(calls.renamed(renamed).without(latest.keys() - renamed.keys()))
 
 
 async def take_in_awaited_children(runner: Runner, state: RunState) -> None:
@@ -69,6 +63,8 @@ async def retry_children(runner: Runner, retry: Run, again: Callable[[Task], Awa
     deps = [dep["task_uuid"] for dep in state.variables["@deps"]] if state.position.stage == "leave" else []
     renamed = {task: await _next_try(runner, task, again) for task in dict.fromkeys([*state.failed_children, *deps])}
     state.assign("@deps", [{"task_uuid": renamed[task]} for task in deps])
+    if state.child_calls and renamed:
+        state.note_child_calls(state.child_calls.renamed(renamed))
     if state.failed_children:
         state.note_failures({renamed[task]: child for task, child in state.failed_children.items()})
         statuses = state.variables["@deps_status"]
@@ -103,3 +99,7 @@ async def _latest_try(runner: Runner, first: Task) -> Task | None:
 
 def _has_failed(task: Task) -> bool:
     return task.finished is not None and task.status != "SUCCESS"
+
+
+def _failed_in_statuses(state: RunState) -> list[str]:
+    return [record["task_uuid"] for record in state.variables["@deps_status"] if record["task_status"] != "SUCCESS"]

@@ -119,7 +119,7 @@ class Stage:
         if unknown := set(task_ids) - self._children.by_id.keys():
             await self._give_up(f"@deps holds {min(unknown)}, which no call of 'checker' has started")
         children = [self._children.by_id[task_id] for task_id in task_ids]
-        await asyncio.sleep(max(child.ends_at for child in children) - self.now())
+        await asyncio.sleep(max((child.ends_at for child in children), default=0) - self.now())
         return [child.final_task() for child in children]
 
     async def wait_for_approval(self, question: str, *, is_new: bool) -> None:

@@ -108,6 +108,7 @@ def test_a_procedure_reads_the_final_answer_decoded(site, raw):
     ("body", "coding", "charset"),
     [
         (GZIP, "X-GZip", ""),
+        (TEXT, "UTF-8", ""),
         (gzip.compress(TEXT[:3]) + gzip.compress(TEXT[3:]) + b"\0\0", "gzip", ""),
         (zlib.compress(TEXT), "deflate", ""),
         (zlib.compress(TEXT, wbits=-15), "deflate", ""),

@@ -50,3 +50,24 @@ def test_the_command_lines_cancel_spares_a_newer_run_when_it_asks_again(site):
     site.open_gate("second")
     site.open_gate("tidy-second")
     assert site.wait(second)["task_status"] == "SUCCESS"
+
+
+def test_a_procedure_approves_retries_and_reschedules_by_name(site):
+    site.write("asks", "steps: {s: {approve: sure, action: {apicall: seq-of asks FAIL ok}}}")
+    site.start()
+    for call, runs in (("task approve asks", 1), ("task retry asks", 2), ("task approve asks", 2)):
+        if not site.tasks():
+            site.execute("asks")
+        until(lambda: site.show("asks")["question"] or site.show("asks")["finished_at"])
+        assert by_procedure(site, call) == "SUCCESS"
+        until(lambda: site.show("asks")["question"] or site.show("asks")["finished_at"])
+        assert len(site.tasks("--procedure", "asks")) == runs
+    assert (
+        site.wait("asks")["task_status"] == by_procedure(site, "scheduler request reschedule --task asks") == "SUCCESS"
+    )
+    assert site.show("asks")["trigger"] == "reschedule"
+
+
+def by_procedure(site, words):
+    site.write("caller", f"steps: {{s: {{action: {{apicall: checker {words}}}}}}}")
+    return site.wait(site.execute("caller"))["task_status"]

@@ -176,3 +176,54 @@ def test_cancelling_a_retry_cancels_the_children_that_it_retries(site):
     site.wait("job")
     site.open_gate("g")
     assert (retry(site, "job"), site.marks.count("bad")) == ("SUCCESS", 1)
+
+
+def test_a_default_handler_that_reads_the_statuses_gets_the_failure_at_once(site):
+    handlers = {"error-handlers": {"page": LOOK["action"] | {"error-type-default": "*"}}}
+    record = site.run(parent(site, more=handlers, after=mark("after")))
+    assert (record["step"], record["task_message"], own_marks(site)) == ("start", '["SUCCESS","ERROR"]', [])
+
+
+def test_a_repeat_starts_only_the_failed_children_again(site):
+    handlers = {"error-handlers": {"h": {"shell": 'touch "$SITE/mended"', "control-flow": "repeat"}}}
+    record = site.run(parent(site, {"on-error": {"handler": "h"}, "attempts": {"interval": 0}}, handlers))
+    assert (record["task_status"], site.marks.count("good"), site.marks.count("bad")) == ("SUCCESS", 1, 2)
+
+
+def test_going_on_from_another_step_drops_an_unread_failure_only_by_passing_over_its_error(site):
+    fail_parent(site, "skipped")
+    assert retry(site, "job", "--from-step", "between") == "ERROR"
+    assert retry(site, "job", "--from-step", "end") == "SUCCESS"
+
+
+def test_a_child_that_two_parents_wait_for_is_retried_once(site):
+    push = {"op": "push", "var": "@deps"}
+    site.write("child", CHILD)
+    watch = {"const": {"task_uuid": "{{ id }}"}, "parse": push}
+    site.write("watcher", json.dumps({"vars": {"id": {"visibility": "public"}}, "steps": {"s": {"action": watch}}}))
+    both = {"apicall": ["checker task show {{ id }}", "checker procedure execute watcher --var id={{ id }}"]}
+    steps = {
+        "a": {
+            "apicall": "checker procedure execute child --var word=bad",
+            "parse": {"filter": "task_uuid", "var": "id"},
+        },
+        "b": both | {"parse": {"var": "@deps"}},
+    }
+    site.write(
+        "job", json.dumps({"vars": {"id": ""}, "steps": {name: {"action": each} for name, each in steps.items()}})
+    )
+    site.start()
+    assert site.wait(site.execute("job"))["task_status"] == "ERROR"
+    (site.root / "mended").touch()
+    assert (retry(site, "job"), site.marks) == ("SUCCESS", ["bad", "bad-done"])
+
+
+def test_good_children_that_were_pruned_are_not_missed(site):
+    site.write("job", parent(site))
+    site.write("child", CHILD + "    config: {keep: {runs: 1}}")
+    site.start()
+    site.wait(site.execute("job"))
+    site.wait(site.execute("child", "--var", "word=good"))
+    until(lambda: len(site.tasks("--procedure", "child")) == 2)
+    (site.root / "mended").touch()
+    assert (retry(site, "job", "--from-step", "start"), site.marks.count("good")) == ("SUCCESS", 2)

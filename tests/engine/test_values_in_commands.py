@@ -24,6 +24,9 @@ def run(site, *actions, final=None, **variables):
         {"apicall": "mark {{ @run.no_such_field }}"},
         {"apicall": "mark {{ @error.mesage }}"},
         {"apicall": "mark", "env": {"A": "{{ blank }}"}},
+        {"apicall": "mark", "env": {"A": ["/srv/{{ blank }}"]}},
+        {"apicall": "mark {{ join('/', ['/srv', '{{ blank }}']) }}"},
+        {"http": {"url": "http://127.0.0.1:1/", "query": {"path": "/srv/{{ blank }}"}}},
         {"apicall": "mark", "workdir": "/srv/{{ blank }}"},
         {"apicall": "mark", "user": "{{ blank }}"},
         {"apicall": "mark", "ssh": "{{ blank }}"},
@@ -68,7 +71,7 @@ def test_bytes_that_are_not_utf8_reach_the_next_command_unchanged_after_a_restar
           read: {action: {apicall: printf 'caf\351', parse: {var: name}}}
           wait: {action: {apicall: gate g}}
           word: {action: {apicall: "touch {{ name }}/word"}}
-          rest: {action: {shell: 'echo "$name" "$E" "$(cat)" >rest', env: {E: "{{ name }}"}, stdin: "{{ name }}", workdir: "{{ name }}"}}
+          rest: {action: {shell: 'echo "$name" "$E" "$(cat)" >rest', env: {E: "{{ to_string([name]) }}"}, stdin: "{{ name }}", workdir: "{{ name }}"}}
           missing: {action: {apicall: "true", workdir: "no-{{ name }}"}}
         """,
     )
@@ -80,7 +83,7 @@ def test_bytes_that_are_not_utf8_reach_the_next_command_unchanged_after_a_restar
     assert site.wait("job")["run_error"].startswith("CommandError: cannot start true: the workdir no-caf")
     folder = site.root / os.fsdecode(b"caf\xe9")
     assert (folder / "word").exists()
-    assert (folder / "rest").read_bytes() == b"caf\xe9 caf\xe9 caf\xe9\n"
+    assert (folder / "rest").read_bytes() == b'caf\xe9 ["caf\xe9"] caf\xe9\n'
 
 
 @pytest.mark.parametrize("text", ["", "x", "longer"])

@@ -1,3 +1,4 @@
+import json
 import re
 import sqlite3
 from contextlib import closing
@@ -139,3 +140,12 @@ def test_a_cancel_does_not_hide_why_a_job_is_failing(site, dashboard):
     job = dashboard.with_token().get("/procedures").json()["jobs"][0]
     assert (job["states"], job["last_status"], job["failure"]["task_uuid"]) == (["failing"], "CANCELLED", failed)
     assert "It failed" in dashboard.with_session().get("/procedures/p").text
+
+
+def test_a_secret_with_a_colour_code_inside_is_not_put_together_again(site, dashboard):
+    steps = {"s": {"action": {"shell": 'echo "$key" | grep --color=always ter | tee /dev/stderr; false'}}}
+    site.write("p", json.dumps({"vars": {"key": {"default": "hunter2-x", "secret": True}}, "steps": steps}))
+    task, browser = site.wait(site.execute("p"))["task_uuid"], dashboard.with_session()
+    for path in (f"/tasks/{task}", "/procedures/p", f"/api/v1/tasks/{task}/logs/stdout"):
+        page = browser.get(path).text
+        assert "***" in page and "2-x" not in page
