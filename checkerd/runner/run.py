@@ -212,6 +212,9 @@ class Run:
     async def _end(self, status: str, error: str | None) -> None:
         task, context = self.task, self.runner.context
         self.current_task()
+        survivors = context.processes.survivors_of(task.log_dir)
+        if error:
+            error = "; ".join([error, *(text for text in survivors if text not in error)])
         task.status, task.error = status, error and self.state.secrets.mask(error).encode(errors="replace").decode()
         task.finished = task.updated = time.time()
         if task.began_at:
@@ -220,7 +223,7 @@ class Run:
         self.journal.close(keep_checkpoint=status != "SUCCESS" and task.started is not None)
         context.observer.task_ended(task, self.procedure.config, self.state.gauges)
         if task.lock:
-            context.locks.leave(task.lock, task.uuid)
+            context.locks.leave(task.lock, task.uuid, has_survivors=bool(survivors))
         await context.store.commit()
         del self.runner.live[task.uuid]
         self.ended.set()
