@@ -84,6 +84,7 @@ checkerd_wait_for_filters() {{
 # input means "stop", which also covers a supervisor that is killed. After a failure, what is left in the session is
 # stopped too. After the command, a line there means that its output is still open: the script then waits for filters,
 # and leaves. The output goes through `cat`, so that what stays has a reader when the connection has gone.
+# Those pipes are redirected with `exec`, since otherwise the shell keeps copies that would hold them open.
 _SCRIPT = (
     r"""{{
 cd {workdir} || {{ echo {token}:refused >&2; exit 1; }}
@@ -112,20 +113,24 @@ checkerd_run() {{
     case $checkerd_status in {accepted}) ;; *) (checkerd_stop "") 5>&2 >/dev/null 2>&1 ;; esac
     echo {token}:$checkerd_status
     echo {token}:$checkerd_status >&2
-    {{
+    (
+        exec >/dev/null 2>&1
         read -r _ <&3 || exit
         checkerd_wait_for_filters
         echo {token}:settled >&6
         echo {token}:settled >&7
         kill -PIPE $$
-    }} >/dev/null 2>&1 &
+    ) &
 }}
 checkerd_relay() {{
     exec 3<&- 4>&- 6>&- 7>&- 2>/dev/null
     trap '' HUP INT QUIT
     cat || exec cat >/dev/null
 }}
-{{ {{ (checkerd_run) || kill -PIPE $$; }} 2>&1 >&4 4>&- | checkerd_relay >&2; }} 4>&1 | checkerd_relay
+(
+    exec 4>&1
+    (exec 2>&1 >&4 4>&-; (checkerd_run) || kill -PIPE $$) | (exec >&2; checkerd_relay)
+) | checkerd_relay
 exit 0
 }}
 """

@@ -1,16 +1,15 @@
-"""On a made-up process table, since a mistake here would have a real run signal the whole host."""
-
 import subprocess
 
 import pytest
 
-from checkerd.process.remote_script import FAMILY
+from checkerd.process.remote_script import FAMILY, script
 
 # By pid: the parent and the session.
 HOST = {1: (0, 0), 2: (0, 0), 10: (1, 0), 11: (10, 11), 20: (1, 20)}
 
 
 def family(processes):
+    """In a made-up process table, since a mistake would have a real run signal the whole host."""
     table = "".join(
         f"{pid} (a b) S {parent} {pid} {session}\n" for pid, (parent, session) in (HOST | processes).items()
     )
@@ -30,3 +29,14 @@ def family(processes):
 )
 def test_only_the_commands_processes_are_found(processes, found):
     assert family(processes) == found
+
+
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+def test_the_script_exits_unasked_when_the_command_leaves_nothing(shell):
+    order = {"id": "x", "argv": ["sh", "-c", "echo out; exit 3"], "env": {}, "workdir": None, "kill_after": 1}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([shell], **pipes, text=True, start_new_session=True) as far:
+        print(script(order), end="", file=far.stdin, flush=True)
+        assert far.wait(30) == 0
+        far.stdin.close()
+        assert (far.stdout.read(), far.stderr.read()) == ("out\ncheckerd-x:3\n", "checkerd-x:3\n")
