@@ -8,6 +8,22 @@ pytestmark = pytest.mark.xdist_group("test host")
 
 JOB = "steps: {s: {action: {const: 1}}}\nconfig: {schedule: '%s'}"
 UNITS = "/run/systemd/system"
+SHORT_WAITS = (
+    "import sys; from checkerd.daemon.main import main; from checkerd.schedule import stopped, timers; "
+    "timers._CHECK_INTERVAL = timers._RETRY_DELAY = stopped._WAIT_LIMIT = 1; sys.exit(main())"
+)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_waits(installed_host):
+    """Makes the daemon look at its timers, and give up on systemd, after a second."""
+    folder = f"{UNITS}/checkerd.service.d"
+    python = installed_host.sh("dirname $(realpath /usr/local/bin/checkerd)") + "/python"
+    installed_host.sh(f"mkdir -p {folder}")
+    installed_host.write(f"{folder}/waits.conf", f"[Service]\nExecStart=\nExecStart={python} -Ic '{SHORT_WAITS}'\n")
+    installed_host.sh("systemctl daemon-reload")
+    yield
+    installed_host.sh(f"rm {folder}/waits.conf; systemctl daemon-reload")
 
 
 def start(host, **schedules):
