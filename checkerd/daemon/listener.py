@@ -55,7 +55,7 @@ class Listener:
             self._listener = None
 
     async def keep_open(self) -> NoReturn:
-        """With the socket's file deleted, no timer could wake the daemon."""
+        """Makes the socket's file again if it is deleted, or no client could reach the daemon."""
         while True:
             await anyio.sleep(_CHECK_INTERVAL)
             try:

@@ -92,7 +92,7 @@ def _both(one: _Days, other: _Days) -> _Days:
     weekdays = one.weekdays & other.weekdays
     if one.from_end == other.from_end:
         return _Days(weekdays, one.days & other.days, one.from_end)
-    # A line cannot count from both ends. Waking too often is harmless, since the daemon decides what is due.
+    # A line cannot count from both ends. Firing too often is harmless, since the daemon decides what is due.
     return _Days(weekdays, (one if one.from_end else other).days if one.days and other.days else frozenset(), True)
 
 

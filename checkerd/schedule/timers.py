@@ -11,6 +11,7 @@ import anyio
 
 from checkerd.config.places import Places
 from checkerd.schedule import units
+from checkerd.schedule.schedule import GRACE
 from checkerd.schedule.scheduler import Scheduler
 from checkerd.schedule.started import StartedTimers
 from checkerd.schedule.stopped import StoppedTimers
@@ -42,6 +43,7 @@ class Timers:
         self._started = StartedTimers(manager, places.runtime_dir)
         self._stopped = StoppedTimers(manager, self._started, reporter("timer states"))
         self._masked: set[str] = set()  # and so still to be started
+        self._absent: dict[str, float] = {}  # stopped timers whose schedules have gone, and since when
         self._touched: set[str] = set()
         self._planned: dict[str, list[_Timer]] = {}  # by procedure
         self._planned_for_year = 0
@@ -107,6 +109,7 @@ class Timers:
 
     async def _install(self, touched: set[str]) -> None:
         started = await self._started.recall()
+        earlier = {timer.name for name in touched for timer in self._planned.get(name, ())}
         await self._plan(touched)
         timers = [timer for each in self._planned.values() for timer in each]
         names = {timer.name for timer in timers}
@@ -118,8 +121,8 @@ class Timers:
             self._installed = await anyio.to_thread.run_sync(self._read_installed)
         changed = {name: text for name, text in wanted.items() if self._installed.get(name) != text}
         gone = [name for name in self._installed if name not in wanted]
-        if gone:  # first, or after a crash they would pass for stopped by an admin
-            await self._started.keep(started := started & names)
+        if gone or self._absent:  # first, or after a crash they would pass for stopped by an admin
+            await self._started.keep(started := await self._still_started(started, earlier, names))
         await self._manager.for_units("stop", [name for name in gone if "@" not in name])
         if changed or gone:
             await anyio.to_thread.run_sync(self._write, changed, gone)
@@ -135,7 +138,7 @@ class Timers:
         new = [name for name in names if name not in started]
         await self._manager.for_units("start", new)
         active = await self._manager.timers_in("active") if new else set()
-        await self._started.keep((started | active) & names)
+        await self._started.keep((started | active) & (names | self._absent.keys()))
         idle = set(new) - active
         self._masked = idle & await self._manager.masked_timers(idle) if idle else set()
         if refused := idle - self._masked:
@@ -144,6 +147,15 @@ class Timers:
                 if not os.path.lexists(f"{self._manager.unit_folder}/{name}"):
                     del self._installed[name]
             raise SystemctlError(f"systemd did not start {min(refused)}; 'systemctl status' says why")
+
+    async def _still_started(self, started: set[str], earlier: set[str], names: set[str]) -> set[str]:
+        """Returns those of `started` in `names`. A stopped one of `earlier` stays a while: a deploy may put it back."""
+        now = time.monotonic()
+        if leaving := earlier - names:
+            self._absent |= dict.fromkeys(await self._stopped.among(leaving), now)
+        expired = {name for name, since in self._absent.items() if now - since > GRACE}
+        self._absent = {name: self._absent[name] for name in self._absent.keys() - expired - names}
+        return (started - expired) & (names | self._absent.keys())
 
     async def _plan(self, touched: set[str]) -> None:
         book, year = self._scheduler.book, time.gmtime().tm_year

@@ -101,6 +101,17 @@ def test_a_step_that_lasts_counts_and_the_wait_for_it_makes_no_tick_late(clocked
     until(lambda: len(statuses(clocked, "old")) == 1 and not clocked.listed()["old"]["paused"])
 
 
+def test_the_wait_after_a_boot_makes_no_tick_late(clocked):
+    confirm_steps_after(clocked, 3)
+    clocked.write("noon", JOB % "schedule: '12:00'")
+    clocked.start()
+    clocked.stop()
+    clocked.pretend_reboot()
+    clocked.start()
+    clocked.set_clock("2031-05-05T12:00:57")
+    assert until(lambda: statuses(clocked, "noon")) != ["MISSED"]
+
+
 @pytest.mark.parametrize("program", ["checker run", "checker-wrap"])
 def test_programs_with_no_daemon_prune_nothing_in_a_jump(clocked, program):
     path = clocked.write("job", JOB % "")

@@ -73,6 +73,17 @@ def test_ticks_go_on_while_systemd_cannot_be_asked_and_a_stopped_timer_stays_sto
     assert len(host.statuses("stopped")) == count
 
 
+def test_a_deploy_that_removes_and_copies_the_files_leaves_each_timer_as_it_was(host):
+    start(host, pulse="* * * * * *", stopped="* * * * * *")
+    host.sh("systemctl stop checkerd-stopped.timer; rm /etc/checkerd/procedures/*")
+    until(lambda: not host.holds(f"ls {UNITS}/checkerd-*.timer"))
+    count = len(host.statuses("stopped"))
+    host.procedure("stopped", JOB % "* * * * * *")
+    start(host, pulse="* * * * * *")
+    await_ticks(host, "pulse")
+    assert (state(host, "checkerd-stopped.timer"), len(host.statuses("stopped"))) == ("inactive", count)
+
+
 def test_no_unit_has_a_start_limit(host):
     start(host, job="@yearly")
     units = "checkerd checkerd-web checkerd-run@job checkerd-job.timer checkerd-timers.target checkerd-tick@0.target"
