@@ -107,6 +107,7 @@ class Daemon:
             member.scheduler.after_tick = self._waker.follow
         timer_name = self._timers.name_of if self._timers else lambda _: None
         self._overview: Overview = Overview(self._folder, ledger, self._scheduler, timer_name)
+        observer.push_next_runs(self._scheduler, self._folder.in_force, self._context.node)
         self._folder.listeners.append(self._scheduler.follow_file)
         self._scheduler.listeners += [self._touch, self._waker.follow]
         if self._timers:
@@ -220,6 +221,7 @@ class Daemon:
         with anyio.move_on_after(_STOP_LIMIT):
             if self._timers:
                 await self._timers.note_stopped()
+            await self._alerts.outbox.close()
             if self._herald:
                 await self._herald.publish()
             if not self._context.store.outage:
