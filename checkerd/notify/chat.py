@@ -7,7 +7,7 @@ from typing import Any
 
 import apprise
 
-from checkerd.notify.chat_transport import watch_statuses
+from checkerd.notify.chat_transport import replace_defaults, watch_statuses
 from checkerd.notify.notice import DeliveryError, Notice
 
 _MENTION = re.compile(r"(?<!\w)@(?=\w)|<(?=[!@#])")
@@ -18,6 +18,7 @@ _HAS_PLAIN_TITLE = ("Zulip",)
 
 
 def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
+    replace_defaults()
     # Followed, a redirect makes a POST a GET with no body, which looks delivered.
     # With a timeout or async_mode, Apprise would send from a small pool of threads, which dead servers could fill.
     asset = apprise.AppriseAsset(app_id="checkerd", http_redirects=False, async_mode=False, service_timeout=0)

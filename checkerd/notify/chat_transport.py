@@ -1,7 +1,4 @@
-"""Gives Apprise's web requests checkerd's trust in certificates, and notes the statuses that Apprise keeps to itself.
-
-Apprise takes no session, so importing this replaces the adapter of every `requests` session in the courier's process.
-"""
+"""Gives Apprise checkerd's trust in certificates, and notes the statuses that Apprise keeps to itself."""
 
 import ssl
 from contextvars import ContextVar
@@ -41,4 +38,7 @@ class _Adapter(HTTPAdapter):
         return super().build_response(req, resp)
 
 
-requests.sessions.HTTPAdapter = _Adapter  # type: ignore[attr-defined]
+def replace_defaults() -> None:
+    """Changes this whole process, since Apprise takes no session for the web and no context for mail, IRC or XMPP."""
+    requests.sessions.HTTPAdapter = _Adapter  # type: ignore[attr-defined]
+    ssl.create_default_context = lambda *purpose, **authorities: client_context()

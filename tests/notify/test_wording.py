@@ -88,3 +88,16 @@ def test_apprise_trusts_what_curl_trusts(site):
         assert [site.checker("notify", "test", name).returncode for name in ("checked", "unchecked")] == [1, 0]
         site.env["SSL_CERT_FILE"] = str(site.root / "ca.pem")
         assert site.checker("notify", "test", "checked").returncode == 0
+
+
+def test_apprise_trusts_the_same_for_mail(site, smtp):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(site.root / "ca.pem")
+    smtp.start(ssl_context=context)
+    url = f"mailtos://example.com:{smtp.port}?smtp=127.0.0.1&mode=ssl&from=a@example.com&to=b@example.com"
+    site.configure(f"notifiers: {{ops: {{url: '{url}'}}}}")
+    site.env.pop("SSL_CERT_FILE", None)
+    assert site.checker("notify", "test", "ops").returncode == 1
+    site.env["CURL_CA_BUNDLE"] = str(site.root / "ca.pem")
+    assert site.checker("notify", "test", "ops").returncode == 0 and len(smtp.mails) == 1
