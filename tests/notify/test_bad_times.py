@@ -6,6 +6,7 @@ import pytest
 
 from tests.daemon.test_bad_days import SmallDisk
 from tests.harness import until
+from tests.notify.test_fairness import hasten_tries
 from tests.peers import free_port
 
 FAILING = "steps: {s: {action: {apicall: 'false'}}}"
@@ -66,13 +67,15 @@ def test_a_clock_that_jumps_far_ahead_drops_no_waiting_alert(site, web, restarts
     site.configure(f"defaults: {{notify: {{healthchecks: 'http://{web.address}', on: failure}}}}")
     site.write("job", FAILING)
     web.status = 503
+    hasten_tries(site)
     site.start()
     site.execute("job")
     until(lambda: web.requests)
     site.set_clock("2031-02-10T00:00:00")
     if restarts:
         site.restart()
-    until(lambda: len(web.requests) > 2 or not site.json("status")["notifications_pending"])
+    tries = len(web.requests)
+    until(lambda: len(web.requests) > tries + 1 or not site.json("status")["notifications_pending"])
     site.set_clock("2031-01-01T00:01:00")
     web.status = 200
     assert until(lambda: web.paths) == ["/fail"]

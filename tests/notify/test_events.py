@@ -6,6 +6,7 @@ import time
 import pytest
 
 from tests.harness import until
+from tests.schedule.waits import confirm_steps_after
 
 
 def heard(site, web):
@@ -61,6 +62,7 @@ def test_output_is_an_event_only_if_there_was_some(site, web):
 
 def test_a_missed_tick_is_told_of(site, web):
     site.use_fake_clock()
+    confirm_steps_after(site, 0)
     site.set_clock("2031-01-01T00:30:00")
     start(site, web, "", "{const: 1}", "schedule: '@hourly'")
     site.set_clock("2031-01-01T05:30:00")

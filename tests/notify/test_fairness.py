@@ -211,10 +211,11 @@ def test_repeats_are_counted_across_a_restart_and_the_failure_among_them_is_kept
     site.tool("sendmail", '[ -e "$SITE/up" ] || exit 75; echo $(cat) >>"$SITE/mails"')
     site.configure("notifiers: {ops: {mail: ops@example.com, on: [failure, success]}}")
     site.write("job", "steps: {s: {action: {apicall: seq-of job ok FAIL ok}}}\nconfig: {notify: ops}")
-    site.write(
-        "many",
-        "steps: {s: {action: {shell: 'for n in $(seq 25); do checker procedure execute job --wait || true; done'}}}",
-    )
+    step = {
+        "action": {"apicall": "checker procedure execute job --wait"},
+        "on-error": [{"error-type": "CommandError", "handler": "_continue"}],
+    }
+    site.write("many", json.dumps({"steps": {f"s{number}": step for number in range(25)}}))
     site.start()
     site.json("procedure", "execute", "many", "--wait")
     assert site.json("status")["notifications_pending"] == 20
