@@ -38,15 +38,15 @@ def test_jobs_that_only_push_raise_the_job_alerts_and_no_false_one(site):
         until(lambda: not site.json("status")["notifications_pending"])
         site.stop()
     monitoring.wait_for('checkerd_procedure_runs_total{procedure="hourly", status="missed"} == 0')
-    site.start()
-    site.execute("fails")
 
     def alerts():
-        return {
-            (each["labels"]["alertname"], each["labels"].get("procedure"))
-            for each in monitoring.api("alerts")["alerts"]
-        }
+        labels = (each["labels"] for each in monitoring.api("alerts")["alerts"])
+        return {(each["alertname"].removeprefix("CheckerdJob"), each.get("procedure")) for each in labels}
 
-    wanted = {"Failed": "fails", "Missed": "hourly", "Stuck": "hangs", "Overdue": "forgotten"}
-    until(lambda: len(alerts()) >= len(wanted) and ("CheckerdJobFailed", "fails") in alerts())
-    assert alerts() == {(f"CheckerdJob{alert}", name) for alert, name in wanted.items()}
+    until(lambda: ("Overdue", "hourly") in alerts())
+    site.start()
+    site.execute("fails")
+    monitoring.wait_for('checkerd_procedure_next_run_timestamp_seconds{procedure="hourly"} > time()')
+    wanted = {("Failed", "fails"), ("Missed", "hourly"), ("Stuck", "hangs"), ("Overdue", "forgotten")}
+    until(lambda: wanted <= alerts())
+    assert alerts() - {("Overdue", "hourly")} == wanted  # which may keep firing for a while
