@@ -47,11 +47,12 @@ def usable_places(options: Options) -> Places:
 
 def _wrap(options: Options) -> int:
     places = usable_places(options)
+    # Before the delay, in which a deploy could point `current` away from the working folder.
+    with tolerating("tell this script from others of its name"):
+        options.name = distinct_name(options, places.wrap_dir)
     least, most = options.start_delay
     if most:
         time.sleep(least + (most - least) * int.from_bytes(os.urandom(4)) / 2**32)
-    with tolerating("tell this script from others of its name"):
-        options.name = distinct_name(options, places.wrap_dir)
     for abandoned in abandoned_journals(places.wrap_dir, options.name):
         with tolerating("end and report an earlier run that lost its wrapper"):
             _close_abandoned(abandoned, options.config, places)

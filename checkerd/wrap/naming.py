@@ -19,7 +19,7 @@ def distinct_name(options: Options, folder: str) -> str:
         return options.name
     with Memory(folder, f"scripts/{options.name}") as memory:  # no job's name has a slash
         known = dict(memory.facts)
-        name = _claim(options.name, _absolute(script), memory.facts)
+        name = _claim(options.name, _through_current(_absolute(script)), memory.facts)
         if memory.facts != known:
             memory.save(sync=True)
     return name
@@ -76,6 +76,17 @@ def _absolute(path: str) -> str:
         path = f"{folder}/{path}"
     above, up, below = path.rpartition("/../")
     return os.path.normpath(f"{os.path.realpath(above + up)}/{below}" if up else path).replace("//", "/")
+
+
+def _through_current(path: str) -> str:
+    """Returns the path by way of a `current` link that leads to it, since that stays the same after a deploy."""
+    folder = path
+    while folder := folder.rpartition("/")[0]:
+        if os.path.islink(link := f"{folder}/current"):
+            release, real = os.path.realpath(link), os.path.realpath(folder) + path.removeprefix(folder)
+            if real.startswith(f"{release}/"):
+                return link + real.removeprefix(release)
+    return path
 
 
 def _on_path(program: str) -> str | None:

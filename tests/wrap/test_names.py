@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from tests.harness import REPOSITORY
+from tests.harness import REPOSITORY, until
 
 
 def script(site, path, body="true"):
@@ -75,6 +75,28 @@ def test_a_script_with_no_namesake_keeps_its_name_and_totals_however_it_is_reach
     ]
     assert [shell(site, line).wait() for line in lines] == [0] * len(lines)
     assert runs(site) == {("backup", "success"): len(lines)}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "env -C app/current checker-wrap bin/backup",  # as with systemd's WorkingDirectory, or sudo
+        "checker-wrap app/current/bin/../bin/backup",
+        "checker-wrap $(readlink -f app/current/bin/backup)",
+    ],
+)
+def test_a_deploy_keeps_the_name_though_the_link_is_resolved_before_the_wrapper_sees_it(site, line):
+    for version in ("v1", "v2"):
+        script(site, f"app/versions/{version}/bin/backup")
+        assert shell(site, f"ln -sfn versions/{version} app/current; {line}").wait() == 0
+    assert runs(site) == {("backup", "success"): 2}
+
+
+def test_the_name_is_settled_before_a_start_delay_in_which_a_deploy_may_come(site):
+    waiting = shell(site, f"exec checker-wrap --start-delay 600-600 {script(site, 'app/backup')}")
+    until(lambda: list(site.root.glob("state/wrap/scripts*.json")))
+    waiting.terminate()
+    waiting.wait()
 
 
 def test_namesakes_keep_their_names_when_both_move_or_one_goes(site):
