@@ -20,14 +20,21 @@ class Guard:
         listening, self.pipe = os.pipe()
         kept = journal if lock is None else [lock, *journal]
         words = [*python_module("checkerd.wrap.resume"), "none" if lock is None else str(lock), *map(str, journal)]
+        # A shell may grumble as it starts, of the locale or the working folder, so stderr is put aside for the wrapper.
+        aside = min(set(range(3, 10)) - set(kept))
+        command = f"{shlex.join(words)} 2>&{aside} {aside}>&-"
         with tolerating("guard the job against the wrapper being killed"):
             for descriptor in kept:
                 os.set_inheritable(descriptor, True)
             self._pid = os.posix_spawn(
                 "/bin/sh",
                 ["sh", "-c", _SCRIPT, "ckd-guard"],
-                own_environment() | {_COMMAND_VARIABLE.encode(): os.fsencode(shlex.join(words))},
-                file_actions=[(os.POSIX_SPAWN_DUP2, listening, 0)],
+                own_environment() | {_COMMAND_VARIABLE.encode(): os.fsencode(command)},
+                file_actions=[
+                    (os.POSIX_SPAWN_DUP2, listening, 0),
+                    (os.POSIX_SPAWN_DUP2, 2, aside),
+                    (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0),
+                ],
                 setpgroup=0,
             )
         for descriptor in kept:

@@ -96,6 +96,11 @@ def test_a_run_under_way_is_left_alone_by_the_next(site):
     assert wrapper.communicate() == ("", "") and totals(site) == {"success": 2}
 
 
+def test_what_the_guards_shell_says_as_it_starts_is_not_mailed(site):
+    launcher = "sh", "-c", 'mkdir gone; cd gone; rmdir ../gone; exec "$@"', "sh"
+    assert start(site, "true", launcher=launcher).communicate() == ("", "")
+
+
 def test_on_exit_is_not_run_twice_and_the_jobs_daemon_stays(site):
     wrapper = start(site, "--on-exit", "gate tidy", "sh", "-c", "setsid gate daemon >/dev/null 2>&1 & sleep .1")
     daemon, tidy = site.reach_gate("daemon"), site.reach_gate("tidy")
