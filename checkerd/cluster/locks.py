@@ -1,6 +1,5 @@
 """Locks that hold across the cluster. They are rows, since a database restart would free advisory locks."""
 
-import time
 from contextlib import suppress
 from hashlib import blake2b
 from itertools import takewhile
@@ -60,7 +59,8 @@ class ClusterLocks:
                 holder, last = ahead[0], ahead[-1]
                 lock = f"the lock '{lock_name(task.lock or '')}'"
                 if run.overlap == "skip":
-                    is_overdue = holder.is_silent or time.time() - holder.created > OVERDUE_AFTER
+                    age = run.runner.context.confirmed_clock.now() - holder.created
+                    is_overdue = holder.is_silent or age > OVERDUE_AFTER
                     task.overdue_holder = f"task {holder.task}" if is_overdue else None
                     return f"{lock} is held by {holder}"
                 for other in ahead if run.overlap == "replace" and is_first_look else ():

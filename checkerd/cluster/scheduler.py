@@ -194,5 +194,5 @@ class ClusterScheduler(Scheduler):
 
     async def _long_waiting(self, procedure: Procedure, values: dict[str, Json]) -> str | None:
         """Or a node that was away for a day would come back to a day's ticks."""
-        waiting = await self._runner.queue.unclaimed(procedure.name, time.time() - GRACE)
+        waiting = await self._runner.queue.unclaimed(procedure.name, self.clock.now() - GRACE)
         return next((t.uuid for t in waiting if t.trigger in ("schedule", "catchup") and t.values == values), None)

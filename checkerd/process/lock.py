@@ -58,10 +58,13 @@ def holder_of(path: str) -> str:
     return "another process"
 
 
-def overdue_holder(path: str, now: float | None = None) -> str | None:
-    """Who has held the lock for so long that a run skipped for it counts as missed."""
+def overdue_holder(path: str, now: float) -> str | None:
+    """Who has held the lock for so long that a run skipped for it counts as missed. `now` is the confirmed time."""
     with suppress(OSError):
-        if (now or time.time()) - os.stat(_deleted_but_held(path) or path).st_mtime > OVERDUE_AFTER:
+        taken_at = os.stat(file := _deleted_but_held(path) or path).st_mtime
+        if taken_at > time.time() + OVERDUE_AFTER:  # the clock was ahead then, so its age counts from here
+            os.utime(file)
+        elif now - taken_at > OVERDUE_AFTER:
             return holder_of(path)
     return None
 

@@ -1,11 +1,13 @@
 """What all the runs of one runner share."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 from checkerd.config.settings import Settings
 from checkerd.language.config import Config
 from checkerd.language.values import Json
+from checkerd.process.clock import ConfirmedClock
 from checkerd.process.users import operators_group
 from checkerd.runner.catalog import Catalog
 from checkerd.runner.clock import SteadyClock
@@ -16,6 +18,8 @@ from checkerd.runner.processes import Processes
 from checkerd.store.history import History
 from checkerd.store.store import Store
 from checkerd.store.task import Task
+
+_CLOCK_FACT = "confirmed-clock"
 
 
 class Observer(Protocol):
@@ -51,6 +55,8 @@ class Context:
         self.observer = observer
         self.history = History(store)
         self.clock = SteadyClock(store)
+        record = store.read_one("facts", _CLOCK_FACT) or b""
+        self.confirmed_clock = ConfirmedClock(record, partial(store.put, "facts", _CLOCK_FACT))
         self.node = Node(settings)
         self.locks = Locks(settings.places.lock_dir)
         self.processes = Processes(

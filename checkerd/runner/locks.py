@@ -71,8 +71,8 @@ class Locks:
         holder = self.holder(key)
         return f"task {holder}" if holder else holder_of(lock_path(self._folder, key))
 
-    def overdue_holder(self, key: str) -> str | None:
-        return overdue_holder(lock_path(self._folder, key))
+    def overdue_holder(self, key: str, now: float) -> str | None:
+        return overdue_holder(lock_path(self._folder, key), now)
 
     def _pass_on(self, key: str) -> None:
         lock = self._locks[key]

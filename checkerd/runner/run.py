@@ -180,7 +180,8 @@ class Run:
 
     def _contend(self, lock: str) -> str | None:
         if self.overlap == "skip":
-            self.task.overdue_holder = self.runner.context.locks.overdue_holder(lock)
+            context = self.runner.context
+            self.task.overdue_holder = context.locks.overdue_holder(lock, context.confirmed_clock.now())
             return f"the lock '{lock_name(lock)}' is held by {self._holder()}"
         if self.overlap == "replace":
             for other in self.runner.context.locks.contenders(lock):

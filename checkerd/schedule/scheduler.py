@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import NoReturn
 
 import anyio
@@ -12,7 +11,6 @@ from checkerd.errors import Refused
 from checkerd.language.model import Procedure
 from checkerd.language.variables import public_values
 from checkerd.language.zones import host_timezone, host_timezone_stamp
-from checkerd.process.clock import ConfirmedClock
 from checkerd.process.kernel import boot_id
 from checkerd.process.runfolder import iso_time
 from checkerd.runner.identity import instance_of
@@ -23,7 +21,6 @@ from checkerd.schedule.schedule import GRACE, MOST_COUNTED, Due, Schedule
 from checkerd.store.task import Task
 
 _CLOCK_CHECK_INTERVAL = 1.0
-_CLOCK_FACT = "confirmed-clock"
 
 
 class Scheduler:
@@ -40,8 +37,7 @@ class Scheduler:
         self._in_force = in_force
         self._on_tick = on_tick
         store = runner.context.store
-        record = store.read_one("facts", _CLOCK_FACT) or b""
-        self.clock = ConfirmedClock(record, partial(store.put, "facts", _CLOCK_FACT))
+        self.clock = runner.context.confirmed_clock
         self.book = Book(store, cluster_zone)
         self.pauses = Pauses(store, self.clock)
         # Told of a procedure whose schedules have changed.
