@@ -111,6 +111,11 @@ def _explain(error: OSError, order: Order) -> str:
         return "it is not a program; give a script a #! line"
     if error.errno == errno.ENOENT and (path := _find_program(order)):
         return _missing_interpreter(path)
+    # A search of PATH gives this error in place of that one if any folder on it is closed to the user.
+    if error.errno == errno.EACCES and "/" not in program and (path := _find_program(order)):
+        problem = _missing_interpreter(path)
+        if problem.endswith(CRLF_PROBLEM) and os.access(path, os.X_OK):
+            return problem
     if error.errno == errno.ENOENT and "/" not in program:
         return "not found on PATH; install it, give its full path, or name it under 'plugins' in checkerd.yaml"
     return str(error.strerror)

@@ -16,3 +16,13 @@ def test_a_missing_interpreter_is_told_from_a_missing_program(site):
     (site.root / "bin/odd").chmod(0o755)
     assert site.run("steps: {s: {action: {apicall: odd}}}")["run_error"].endswith("was not found: /no/such/perl -w")
     assert "not found on PATH" in site.run("steps: {s: {action: {apicall: absent}}}")["run_error"]
+
+
+def test_a_closed_folder_on_path_does_not_hide_windows_line_endings(site, root_only):
+    (site.root / "closed").mkdir(0)
+    (site.root / "bin/dos").write_bytes(b"#!/bin/sh\r\ntrue\r\n")
+    (site.root / "bin/dos").chmod(0o755)
+    site.env["PATH"] += f":{site.root}/closed"
+    site.write("job", "steps: {s: {action: {apicall: dos}}}")
+    site.start("setpriv", "--bounding-set", "-dac_override,-dac_read_search")
+    assert "dos has a Windows line ending" in site.wait(site.execute("job"))["run_error"]
