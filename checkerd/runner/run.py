@@ -216,6 +216,8 @@ class Run:
         survivors = context.processes.survivors_of(task.log_dir)
         if error:
             error = "; ".join([error, *(text for text in survivors if text not in error)])
+        elif survivors:
+            self._world.trouble("; ".join(survivors))
         task.status, task.error = status, error and self.state.secrets.mask(error).encode(errors="replace").decode()
         task.finished = task.updated = time.time()
         if task.began_at:

@@ -76,3 +76,10 @@ def test_it_is_named_and_keeps_the_lock_when_the_supervisor_is_killed(site, stuc
     os.kill(parent_of(work := parent_of(pid)), signal.SIGKILL)
     assert_said_and_held(site, pid, "Interrupted")
     assert not is_alive(work)
+
+
+@pytest.mark.parametrize("where", [""])
+def test_it_is_named_in_the_log_when_a_handler_lets_the_run_succeed(site, stuck):
+    pid = stuck("apicall: work 3}, on-error: {handler: _continue")
+    assert site.wait("job")["task_status"] == "SUCCESS"
+    until(lambda: f"could not be ended and is still running: {pid} (sleep)" in site.daemon_log, 10)
