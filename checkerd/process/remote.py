@@ -157,7 +157,7 @@ class RemoteExecution(Execution):
         def is_over() -> bool:
             return self._has_exited or self._settled_streams == 2
 
-        limit = min(remote_script.FILTER_WAIT * 2, self._limit - time.monotonic())
+        limit = min(remote_script.FILTER_WAIT, self._limit - time.monotonic())
         self._wait_until(lambda: is_over() or self._is_told_to_stop, max(limit, _GOODBYE_WAIT))
         if not is_over():
             self._give_up_on_filters()

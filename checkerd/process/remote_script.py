@@ -158,7 +158,7 @@ def script(order: Order) -> str:
         out_of_reach_tenths=round(OUT_OF_REACH_WAIT * 10),
         named=NAMED_SURVIVORS,
         background=BACKGROUND_MASK,
-        filter_tenths=FILTER_WAIT * 10,
+        filter_tenths=FILTER_WAIT * 20,  # the near end gives up first, so that it knows the output is cut
         endless_tenths=round(FOR_ENDLESS.without_reading * 10),
         search_path=f"PATH={quote(variables['PATH'])}; " if "PATH" in variables else "",
         program=quote("".join(order["argv"][:1])),
