@@ -188,9 +188,8 @@ class Execution:
             if filters.unread < least_unread:
                 least_unread, last_read = filters.unread, now
             last_output = max(began, last_read, *(stream.last_read for stream in self._streams))
-            if now > min(last_output + filters.patience.without_output, last_read + filters.patience.without_reading):
-                break
-            if self._is_out_of_time:
+            limit = min(last_output + filters.patience.without_output, last_read + filters.patience.without_reading)
+            if now > limit or self._is_out_of_time:
                 if filters.patience is FOR_ENDING:
                     self._give_up_on_filters()
                 break
@@ -203,6 +202,9 @@ class Execution:
 
     def _end_tree(self) -> None:
         kill_at = time.monotonic() + self._order["kill_after"]
+        if self._outcome.get("stopped") == "interrupted":
+            # At shutdown the command got SIGTERM when we did, and a second one would cut its cleanup short.
+            self._wait_for_children(self._order["kill_after"] / 2)
         processes = self._descendants()
         terminated = {process.pid for process in processes}
         _signal_groups(processes, signal.SIGTERM, signal.SIGCONT)

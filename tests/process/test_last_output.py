@@ -34,6 +34,11 @@ def test_a_result_that_the_timeout_cuts_off_is_not_used(site, where):
     assert "a filter that it started was still printing" in record["run_error"]
 
 
+def test_a_result_behind_a_filter_that_stays_silent_is_not_used(site):
+    record = run_script(site, "", "echo half; exec > >(sleep 600; cat); echo the rest")
+    assert "a filter that it started was still printing" in record["run_error"]
+
+
 @pytest.mark.parametrize("start", ["chatter &", "echo input | chatter &", "exec > >(cat); chatter &"])
 def test_a_daemon_that_keeps_printing_does_not_hold_up_the_run(site, where, start):
     site.tool("chatter", 'echo $$ >"$SITE/daemon.pid"; while echo more; do sleep 0.05; done')

@@ -225,10 +225,9 @@ def test_the_watchdog_replaces_a_daemon_that_hangs(host):
 
 
 def test_at_shutdown_commands_get_sigterm_and_are_not_run_again(host):
-    host.procedure(
-        "tidy",
-        "steps: {s: {action: {shell: \"trap 'touch /run/tidied; exit 0' TERM; echo $$ >>/run/tidy.pids; sleep 600 & wait\"}}}",
-    )
+    # The cleanup takes long enough for a second SIGTERM to spoil it.
+    script = "trap 'sleep 1 && touch /run/tidied; exit 0' TERM; echo $$ >>/run/tidy.pids; sleep 600 & wait"
+    host.procedure("tidy", f'steps: {{s: {{action: {{shell: "{script}"}}}}}}')
     host.sh("checker procedure execute tidy")
     command = reach_gate(host, "tidy")
     host.sh("systemctl stop checkerd 'checkerd-commands-*'; test -e /run/tidied; systemctl start checkerd")
