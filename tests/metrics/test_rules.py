@@ -68,10 +68,12 @@ def test_real_trouble_raises_its_alert_and_no_other(site):
     monitoring.wait_for("checkerd_heartbeat_timestamp_seconds")
     expect(("DaemonDown", None, None), *wrapped)
 
-    site.write("delayed", job % ("mark delayed", "schedule: '* * * * * *', start-delay: 20h-21h"))
+    site.write("delayed", job % ("mark delayed", "start-delay: 20h-21h"))
     site.write("broken", "steps: [")
     site.write("untold", job % ("'false'", f"notify: [{{url: 'json://127.0.0.1:{free_port()}'}}]"))
     site.start()
+    site.checker("procedure", "schedule", "delayed", "--at", "1s")
+    until(lambda: site.tasks("--procedure", "delayed", "--status", "PENDING"))
     site.execute("untold")
     site.wrap("--name", "fails", "false")
     cancelled = site.execute("cancelled")
