@@ -1,9 +1,12 @@
 """The service manager that started this daemon."""
 
+import glob
 import os
 import re
 import secrets
+import shlex
 from collections.abc import Collection
+from contextlib import suppress
 from typing import NamedTuple
 
 import anyio
@@ -11,6 +14,7 @@ import anyio
 _SYSTEMCTL_LIMIT = 120
 _UNITS_PER_CALL = 500
 _MOST_PATTERNS = 20
+_ALL_TIMERS = "checkerd-*.timer"
 
 
 class SystemctlError(Exception):
@@ -82,8 +86,10 @@ class Manager(NamedTuple):
         return {name for name, found in (await self.timer_states(only=state)).items() if found == state}
 
     async def masked_timers(self, names: Collection[str] = ()) -> set[str]:
-        words = "list-unit-files", "--state=masked,masked-runtime", "--no-legend", "--full"
-        return set((await self.systemctl(*words, *_patterns(names))).split())
+        """Returns those of `names` that are masked, or with no names all of ours, loaded or not."""
+        # `list-unit-files` would keep PID 1 busy for minutes with 10,000 timers.
+        folders = shlex.split(await self.systemctl("show", "--property=UnitPath", "--value"))
+        return await anyio.to_thread.run_sync(_masked_in, folders, names)
 
     @property
     def _scope(self) -> list[str]:
@@ -98,6 +104,17 @@ def service_in(cgroups: str) -> str | None:
     return unit if unit.endswith(".service") else None
 
 
+def _masked_in(folders: list[str], names: Collection[str]) -> set[str]:
+    """The first folder with a unit's file decides, and a mask is an empty file or a link to /dev/null."""
+    sizes: dict[str, int] = {}
+    for folder in filter(os.path.isdir, folders):
+        for name in names or glob.glob(_ALL_TIMERS, root_dir=folder):
+            if name not in sizes:
+                with suppress(OSError):
+                    sizes[name] = os.stat(f"{folder}/{name}").st_size
+    return {name for name, size in sizes.items() if not size}
+
+
 def _patterns(names: Collection[str]) -> Collection[str]:
     """systemd tries each pattern on each unit, so a listing of all is quicker than one of many."""
-    return names if 0 < len(names) <= _MOST_PATTERNS else ["checkerd-*.timer"]
+    return names if 0 < len(names) <= _MOST_PATTERNS else [_ALL_TIMERS]

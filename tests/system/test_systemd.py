@@ -106,6 +106,15 @@ def test_a_stopped_or_masked_timer_stops_its_schedule_across_reloads_and_restart
     assert let_ticks_pass() == let_ticks_pass()
 
 
+def test_a_timer_masked_before_its_file_exists_stops_the_schedule_from_its_first_tick(host):
+    host.sh("systemctl mask checkerd-barred.timer; touch /etc/systemd/system/checkerd-emptied.timer")
+    for name in ("barred", "emptied", "free"):
+        host.procedure(name, EVERY_SECOND)
+    until(lambda: len(host.statuses("free")) >= 3)
+    assert host.statuses("barred") == host.statuses("emptied") == []
+    assert host.json("status")["faults"] == []
+
+
 def test_timers_that_stopped_with_a_crashed_daemon_come_back(host):
     host.procedure("pulse", EVERY_SECOND)
     until(lambda: "SUCCESS" in host.statuses("pulse"))
