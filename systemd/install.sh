@@ -60,7 +60,7 @@ install_checkerd() {
 
 uninstall_checkerd() {
     [ -e "$home" ] || die "There is no $home. Give the PREFIX= that you installed with; after pip, pipx or uv, run: checker uninstall"
-    "$home/bin/python" -Ic 'import checkerd.install' 2>/dev/null ||
+    "$home/bin/python" -Ic 'import checkerd.cli.install' 2>/dev/null ||
         die "The checkerd in $home cannot remove itself. Mend it with 'make install', then run this again."
     "$home/bin/python" -Im checkerd.cli uninstall --prefix "$prefix"
     rm -rf "$home"

@@ -8,7 +8,7 @@ import uuid
 from collections import Counter
 from contextlib import suppress
 
-from checkerd.process import sockets
+from checkerd.base import sockets
 from tests.harness import until
 
 ID = "{{ @run.task_uuid }}"

@@ -7,8 +7,8 @@ import threading
 from contextlib import suppress
 from typing import NoReturn
 
+from checkerd.base.users import person_asking
 from checkerd.cli.terminal import harmless
-from checkerd.process.users import person_asking
 from checkerd.runner.runner import Runner
 
 _TIME_TO_SHOW_THE_STEP = 0.15
@@ -32,10 +32,10 @@ async def ask_for_approvals(questions: asyncio.Queue[tuple[str, str]], runner: R
         if (answer := reading.result()).strip().lower() in (b"y", b"yes"):
             run.approve(person_asking())
         elif answer:
-            run.cut_short(f"Cancelled: step '{run.course.step_name}' was not approved")
-        elif run.course.deadline is None:
+            run.cancel(f"Cancelled: step '{run.lifecycle.step_name}' was not approved")
+        elif run.lifecycle.deadline is None:
             advice = "run it at a terminal, pipe in 'yes', or use 'checker procedure execute'"
-            run.cut_short(f"Unapproved: there is nobody to ask about step '{run.course.step_name}'; {advice}")
+            run.cancel(f"Unapproved: there is nobody to ask about step '{run.lifecycle.step_name}'; {advice}")
 
 
 def _next_line() -> asyncio.Future[bytes]:

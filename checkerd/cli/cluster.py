@@ -2,10 +2,10 @@
 
 import anyio
 
+from checkerd.api.options import Request
 from checkerd.cli.terminal import print_json
 from checkerd.cluster.join import join
 from checkerd.config.settings import load_settings
-from checkerd.control.options import Request
 
 
 def join_cluster(request: Request) -> int:

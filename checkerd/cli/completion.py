@@ -3,11 +3,11 @@
 import os
 from threading import Timer
 
+from checkerd.api.completion_scripts import SHELLS
+from checkerd.api.options import Request
+from checkerd.base.errors import Refused
 from checkerd.cli.terminal import print_json
-from checkerd.control.options import Request
-from checkerd.control.shells import SHELLS
-from checkerd.errors import Refused
-from checkerd.language.document import Rejected
+from checkerd.language.yaml_file.document import Rejected
 
 _LIMIT = 2.0
 

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
+from checkerd.api.options import Request
+from checkerd.base.errors import Refused
 from checkerd.cli.terminal import complain, print_json, print_table
 from checkerd.config.settings import load_settings
-from checkerd.control.options import Request
-from checkerd.crontab.findings import Findings
-from checkerd.crontab.folder import Import, plan_imports, write_imports
-from checkerd.crontab.jobs import read_jobs
-from checkerd.crontab.procedure import default_warnings
-from checkerd.crontab.sources import read_sources
-from checkerd.errors import Refused
+from checkerd.tools.crontab.findings import Findings
+from checkerd.tools.crontab.folder import Import, plan_imports, write_imports
+from checkerd.tools.crontab.jobs import read_jobs
+from checkerd.tools.crontab.procedure import default_warnings
+from checkerd.tools.crontab.sources import read_sources
 
 
 def import_crontabs(request: Request) -> int:

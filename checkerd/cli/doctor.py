@@ -5,24 +5,24 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from checkerd.api.deadline import TimeIsUp
+from checkerd.api.options import Request
+from checkerd.base.errors import Refused
 from checkerd.cli.terminal import harmless, print_json, styled
-from checkerd.control.deadline import TimeIsUp
-from checkerd.control.options import Request
-from checkerd.doctor.alerts import check_alerts
-from checkerd.doctor.cluster import check_cluster
-from checkerd.doctor.config import check_config
-from checkerd.doctor.findings import Finding, merged, some_of
-from checkerd.doctor.folders import check_folders
-from checkerd.doctor.metrics import check_metrics
-from checkerd.doctor.notifiers import check_notifiers
-from checkerd.doctor.procedures import check_procedures
-from checkerd.doctor.programs import check_programs
-from checkerd.doctor.service import check_service
-from checkerd.doctor.subject import Subject
-from checkerd.doctor.timers import check_timers
-from checkerd.doctor.variables import check_variables
-from checkerd.errors import Refused
 from checkerd.schedule.systemd import SystemctlError
+from checkerd.tools.doctor.alerts import check_alerts
+from checkerd.tools.doctor.cluster import check_cluster
+from checkerd.tools.doctor.config import check_config
+from checkerd.tools.doctor.findings import Finding, merged, some_of
+from checkerd.tools.doctor.folders import check_folders
+from checkerd.tools.doctor.metrics import check_metrics
+from checkerd.tools.doctor.notifiers import check_notifiers
+from checkerd.tools.doctor.procedures import check_procedures
+from checkerd.tools.doctor.programs import check_programs
+from checkerd.tools.doctor.service import check_service
+from checkerd.tools.doctor.subject import Subject
+from checkerd.tools.doctor.timers import check_timers
+from checkerd.tools.doctor.variables import check_variables
 
 _CHECKS = {
     "config": check_config,

@@ -1,11 +1,11 @@
 """`checker run --dry-run`."""
 
+from checkerd.api.options import Request
 from checkerd.cli.terminal import compact, harmless, print_json, styled
 from checkerd.config.settings import load_settings
-from checkerd.control.options import Request
-from checkerd.language.document import read_source
 from checkerd.language.loader import load_procedure
-from checkerd.testing.rehearsal import Part, Rehearsal
+from checkerd.language.yaml_file.document import read_source
+from checkerd.tools.testing.dry_run import DryRun, Part
 
 _MOST_CALLS_SHOWN = 200
 
@@ -13,7 +13,7 @@ _MOST_CALLS_SHOWN = 200
 def show_plan(request: Request) -> int:
     settings, path = load_settings(request.config), request.arguments["file"]
     procedure = load_procedure(path, read_source(path), settings.defaults)
-    parts = Rehearsal(procedure, request.arguments["values"], settings).parts()
+    parts = DryRun(procedure, request.arguments["values"], settings).parts()
     if request.as_json:
         print_json(parts)
     else:

@@ -7,9 +7,9 @@ import time
 from contextlib import suppress
 from typing import Any, BinaryIO, TextIO
 
+from checkerd.base.errors import Refused
+from checkerd.base.run_folder import EVENTS
 from checkerd.cli.terminal import clipped, harmless, styled, width_of
-from checkerd.errors import Refused
-from checkerd.process.runfolder import EVENTS
 
 _CHUNK = 1 << 20
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from checkerd.api.options import Request
+from checkerd.base.users import OPERATORS_GROUP
 from checkerd.cli.terminal import print_json
 from checkerd.config.places import SYSTEM_PLACES
-from checkerd.control.options import Request
-from checkerd.install.layout import CONFIG, PROCEDURES, SCRIPTS, WEB_STATE, WEB_USER, Prefix
-from checkerd.install.placing import install
-from checkerd.install.removal import COMMAND_SCOPES, are_commands_running, uninstall
-from checkerd.process.users import OPERATORS_GROUP
+from checkerd.tools.install.layout import CONFIG, PROCEDURES, SCRIPTS, WEB_STATE, WEB_USER, Prefix
+from checkerd.tools.install.placing import install
+from checkerd.tools.install.removal import COMMAND_SCOPES, are_commands_running, uninstall
 
 _KEPT = (str(CONFIG.parent), SYSTEM_PLACES.state_dir, str(WEB_STATE), SYSTEM_PLACES.log_dir)
 

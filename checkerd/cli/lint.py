@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TypedDict
 
-from checkerd.authoring.warnings import procedure_warnings, settings_warnings
+from checkerd.api.options import Request
+from checkerd.base.errors import Refused
 from checkerd.cli.terminal import complain, print_json
 from checkerd.config.settings import SETTINGS_KEYS, Settings, SettingsReader, load_settings, read_settings
-from checkerd.control.options import Request
-from checkerd.errors import Refused
-from checkerd.language.document import Document, LoadError, Rejected, read_source
 from checkerd.language.loader import procedure_name
-from checkerd.testing.cases import is_test_file, load_tests
+from checkerd.language.yaml_file.document import Document, LoadError, Rejected, read_source
+from checkerd.tools.authoring.warnings import procedure_warnings, settings_warnings
+from checkerd.tools.testing.cases import is_test_file, load_tests
 
 
 class _Row(TypedDict):

@@ -8,10 +8,10 @@ from typing import NoReturn
 
 import click
 
-from checkerd.control.grammar import checker
-from checkerd.control.options import Request
-from checkerd.errors import Refused
-from checkerd.process.utf8 import restart_in_utf8_mode
+from checkerd.api.grammar import checker
+from checkerd.api.options import Request
+from checkerd.base.errors import Refused
+from checkerd.base.utf8_mode import restart_in_utf8_mode
 
 _LOCAL_OPERATIONS = {
     "run": ("run", "run_file"),

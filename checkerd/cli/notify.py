@@ -1,11 +1,11 @@
 """`checker notify test`."""
 
+from checkerd.api.options import Request
+from checkerd.base.errors import Refused, suggestion
 from checkerd.cli.terminal import complain, print_json
 from checkerd.config.settings import load_settings
-from checkerd.control.options import Request
-from checkerd.errors import Refused, suggestion
-from checkerd.notify.courier import Courier
-from checkerd.notify.events import Occasion, stand_in_task, write_notice
+from checkerd.notify.events import TaskEvent, stand_in_task, write_notice
+from checkerd.notify.sender import Sender
 from checkerd.runner.node import Node
 
 
@@ -16,10 +16,12 @@ def send_test(request: Request) -> int:
         raise Refused(f"unknown notifier '{name}'{advice}")
     task = stand_in_task(request.arguments["procedure"], "SUCCESS", "checker notify test", Node(settings).name)
     task.started = task.finished = task.created
-    notice = write_notice("success", Occasion(task=task, description="A test of this notifier. Nothing ran."), notifier)
-    courier = Courier()
-    problem = courier.send(notifier.destination, notice).result().problem
-    courier.dismiss()
+    notice = write_notice(
+        "success", TaskEvent(task=task, description="A test of this notifier. Nothing ran."), notifier
+    )
+    sender = Sender()
+    problem = sender.send(notifier.destination, notice).result().problem
+    sender.dismiss()
     if request.as_json:
         print_json({"notifier": name, "error": problem})
     elif problem:

@@ -2,14 +2,14 @@
 
 import os
 
+from checkerd.base.errors import Refused
 from checkerd.cli.terminal import complain
 from checkerd.config.settings import Settings
-from checkerd.errors import Refused
 from checkerd.runner.run import Run
-from checkerd.runner.world import RealWorld
-from checkerd.testing.cases import test_path_of
-from checkerd.testing.recorder import Recorder
-from checkerd.testing.recording import recorded_test
+from checkerd.runner.task_runtime import TaskRuntime
+from checkerd.tools.testing.cases import test_path_of
+from checkerd.tools.testing.recorder import Recorder
+from checkerd.tools.testing.recording import recorded_test
 
 
 class Recording:
@@ -23,9 +23,9 @@ class Recording:
         if not os.access(folder := os.path.dirname(self._path) or ".", os.W_OK):
             raise Refused(f"cannot write the test in {folder}; record a copy of the procedure somewhere else")
 
-    def make_world(self, run: Run) -> RealWorld:
+    def make_runtime(self, run: Run) -> TaskRuntime:
         if self._recorder:
-            return RealWorld(run)  # a sub-procedure
+            return TaskRuntime(run)  # a sub-procedure
         self._recorder = Recorder(run)
         return self._recorder
 

@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from checkerd.api.client import Client
+from checkerd.api.options import Request
+from checkerd.base.errors import Refused
+from checkerd.base.run_folder import new_task_id
+from checkerd.base.users import person_asking, user_name
 from checkerd.cli.terminal import complain, exit_status, print_json
 from checkerd.cli.views import VIEWS, Record, show_outcome
 from checkerd.config.places import control_sockets
-from checkerd.control.client import Client
-from checkerd.control.options import Request
-from checkerd.errors import Refused
-from checkerd.process.inherited import inherited_secrets
-from checkerd.process.runfolder import new_task_id
-from checkerd.process.users import person_asking, user_name
+from checkerd.process.inherited_secrets import inherited_secrets
 
 if TYPE_CHECKING:
     from checkerd.cli.follower import Follower

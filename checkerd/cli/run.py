@@ -9,32 +9,32 @@ from functools import partial
 
 import anyio
 
+from checkerd.api.options import Request
+from checkerd.base.confirmed_clock import confirmed_time_in, days_before
+from checkerd.base.errors import Refused
+from checkerd.base.run_folder import prune_run_folders
 from checkerd.cli.approval import ask_for_approvals
 from checkerd.cli.follower import Follower, follower_for
 from checkerd.cli.terminal import complain, exit_status, print_json
 from checkerd.cli.views import show_outcome
 from checkerd.config.settings import Settings, load_settings
-from checkerd.control.options import Request
-from checkerd.errors import Refused
 from checkerd.language.config import Config
-from checkerd.language.document import read_source
 from checkerd.language.loader import load_procedure
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json
-from checkerd.process.clock import confirmed_time_in, days_before
-from checkerd.process.inherited import inherited_secrets
-from checkerd.process.runfolder import prune_run_folders
+from checkerd.language.yaml_file.document import read_source
+from checkerd.process.inherited_secrets import inherited_secrets
 from checkerd.runner.context import Context
-from checkerd.runner.files import FilesCatalog
-from checkerd.runner.keeper import Keeper, prepare_process
-from checkerd.runner.operations import TaskOperations
+from checkerd.runner.file_catalog import FilesCatalog
 from checkerd.runner.run import Run
 from checkerd.runner.runner import Runner
-from checkerd.runner.world import RealWorld
+from checkerd.runner.task_runtime import TaskRuntime
+from checkerd.service.tasks import TaskOperations
 from checkerd.store.sqlite import SqliteDatabase
 from checkerd.store.store import Store
 from checkerd.store.task import Task
 from checkerd.store.vault import Vault
+from checkerd.supervision.fork_server_client import ForkServerClient, prepare_process
 
 _RUNNER = "run"
 _SHOW_INTERVAL = 0.05
@@ -73,7 +73,9 @@ def run_file(request: Request) -> int:
         recording = Recording(path)
     prepare_process()
     with tempfile.TemporaryDirectory(prefix="checker-run-", ignore_cleanup_errors=True) as state_dir:
-        run = anyio.run(_run, procedure, request, settings, state_dir, recording.make_world if recording else RealWorld)
+        run = anyio.run(
+            _run, procedure, request, settings, state_dir, recording.make_runtime if recording else TaskRuntime
+        )
         if recording:
             recording.write(run, settings)
     record = run.record()
@@ -82,16 +84,20 @@ def run_file(request: Request) -> int:
 
 
 async def _run(
-    procedure: Procedure, request: Request, settings: Settings, state_dir: str, make_world: Callable[[Run], RealWorld]
+    procedure: Procedure,
+    request: Request,
+    settings: Settings,
+    state_dir: str,
+    make_runtime: Callable[[Run], TaskRuntime],
 ) -> Run:
     database = SqliteDatabase(state_dir, durable=False)
     store = Store(database, Vault(state_dir), lambda fault: complain(fault or "", "warning"))
-    make_keeper = partial(Keeper, outlives_owner=False, config=request.config)
+    make_fork_server = partial(ForkServerClient, outlives_owner=False, config=request.config)
     catalog, observer = FilesCatalog(procedure, settings), _Observer()
-    context = Context(_RUNNER, settings, state_dir, store, catalog, observer, make_keeper)
+    context = Context(_RUNNER, settings, state_dir, store, catalog, observer, make_fork_server)
     group = anyio.create_task_group()
     runner = Runner(context, group)
-    runner.make_world = make_world
+    runner.make_runtime = make_runtime
     runner.operations |= TaskOperations(runner).by_name()
     del runner.operations["task.list"]
     run = runner.prepare(
@@ -124,7 +130,7 @@ async def _cancel_on_signal(signals: AsyncIterator[signal.Signals], runner: Runn
         # A second Ctrl-C ends `finally` too. A closing terminal or session sends several signals by itself.
         force = is_repeated and number == signal.SIGINT
         for run in runner.live.values():
-            run.cut_short(f"Cancelled: by {number.name}", force=force)
+            run.cancel(f"Cancelled: by {number.name}", force=force)
         is_repeated = True
 
 

@@ -1,11 +1,11 @@
 """`checker schema`."""
 
-from checkerd.authoring.schema import file_schema
+from checkerd.api.options import Request
 from checkerd.cli.terminal import print_json
 from checkerd.config.settings import SettingsFile
-from checkerd.control.options import Request
 from checkerd.language.loader import ProcedureFile
-from checkerd.testing.cases import TestFile
+from checkerd.tools.authoring.schema import file_schema
+from checkerd.tools.testing.cases import TestFile
 
 
 def print_schema(request: Request) -> int:

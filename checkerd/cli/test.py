@@ -6,16 +6,16 @@ from collections.abc import Iterator
 
 import msgspec
 
+from checkerd.api.options import Request
+from checkerd.base.errors import Refused
 from checkerd.cli.terminal import complain, harmless, print_json, styled
 from checkerd.config.settings import load_settings
-from checkerd.control.options import Request
-from checkerd.errors import Refused
-from checkerd.language.document import LoadError, read_source
 from checkerd.language.loader import procedure_name
 from checkerd.language.scalars import show_duration
-from checkerd.testing.cases import is_test_file, load_tests, test_path_of
-from checkerd.testing.junit import junit_xml
-from checkerd.testing.session import Result, Session
+from checkerd.language.yaml_file.document import LoadError, read_source
+from checkerd.tools.testing.cases import is_test_file, load_tests, test_path_of
+from checkerd.tools.testing.junit import junit_xml
+from checkerd.tools.testing.session import Result, Session
 
 _COLOURS = {"- ": "red", "+ ": "green"}
 

@@ -2,12 +2,12 @@
 
 import msgspec
 
+from checkerd.api.options import Request
+from checkerd.base.errors import Refused
+from checkerd.base.run_folder import iso_time
+from checkerd.base.users import person_asking
 from checkerd.cli.terminal import complain, local_time, print_json, print_table
 from checkerd.config.web import load_web_settings, read_listen
-from checkerd.control.options import Request
-from checkerd.errors import Refused
-from checkerd.process.runfolder import iso_time
-from checkerd.process.users import person_asking
 from checkerd.web.keys import LINK_LIFETIME, Key, Keys
 from checkerd.web.presence import Presence, base_url, become_service_user, listen
 

@@ -45,7 +45,7 @@ async def break_deadlocks(runner: ClusterRunner) -> NoReturn:
             if waits := waits_of(run, runner):
                 what = "a lock held by a task" if waits.is_for_lock else "a task"
                 advice = "; give one of them another lock" * waits.is_for_lock
-                run.cut_short(f"Deadlock: it waits for {what} that, through another node, is waiting for it{advice}")
+                run.cancel(f"Deadlock: it waits for {what} that, through another node, is waiting for it{advice}")
 
 
 def _victims(waits: dict[str, Waits]) -> set[str]:

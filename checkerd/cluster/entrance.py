@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
+from checkerd.base.errors import Refused
 from checkerd.cluster.roster import Roster, cluster_uuid, seat_of
 from checkerd.config.settings import Settings
-from checkerd.errors import Refused
 from checkerd.runner.node import Node
 from checkerd.store.postgres.connection import Server
 from checkerd.store.postgres.database import PostgresDatabase

@@ -6,16 +6,16 @@ from typing import NoReturn
 
 import anyio
 
+from checkerd.base.errors import Refused
 from checkerd.cluster.operations import ClusterOperations
 from checkerd.cluster.queue import Cancel, Request
 from checkerd.cluster.runner import ClusterRunner
-from checkerd.errors import Refused
-from checkerd.runner.operations import Origin
-from checkerd.runner.retry import prepare_sequel
+from checkerd.runner.retry import prepare_one_retry
 from checkerd.runner.retry_children import retry_children
 from checkerd.runner.run import Run
+from checkerd.service.tasks import Origin
 from checkerd.store.database import Outage, StoreError
-from checkerd.store.task import UNFINISHED, VIP, Posting, Task
+from checkerd.store.task import UNFINISHED, VIP, QueueEntry, Task
 
 _RECHECK_INTERVAL = 30.0  # in case a notice is lost
 _RETRY_DELAY = 0.5
@@ -53,8 +53,8 @@ class Inbox:
         for number, task_id, request in requests:
             if run := self._runner.live.get(task_id):
                 if isinstance(request, Cancel):
-                    run.cut_short(request.reason, force=request.force)
-                elif (run.course.step_name, len(run.task.approvals)) == (request.step, request.approvals):
+                    run.cancel(request.reason, force=request.force)
+                elif (run.lifecycle.step_name, len(run.task.approvals)) == (request.step, request.approvals):
                     if run.question is None:
                         continue  # it has only just been resumed
                     run.approve(request.who)
@@ -72,10 +72,10 @@ class Inbox:
             if not (run := live.get(task_id)) or run.task.finished is not None:
                 continue
             if seq != run.task.seq:
-                run.cut_short("Cancelled: another node has a task with this id", force=True)
+                run.cancel("Cancelled: another node has a task with this id", force=True)
             elif not is_unfinished:
                 run.task.is_given_up = True
-                run.cut_short("Interrupted: it was given up while its node was silent", force=True)
+                run.cancel("Interrupted: it was given up while its node was silent", force=True)
 
     async def _empty(self) -> None:
         """The only place that claims tasks or gives them back, so that the two never cross."""
@@ -119,7 +119,7 @@ class Inbox:
         sender = None if procedure or not (posted.run_on_node or posted.run_on_vip) else posting.sender
         if sender and sender != self._runner.database.node and await self._queue.is_being_read(sender):
             # Only a node with the file knows whom to tell.
-            posted.posting = Posting(sender, ending=ending)
+            posted.posting = QueueEntry(sender, ending=ending)
             self._context.history.put(posted)
             self._runner.to_give_back.append(posted)
             self._has_mail.set()
@@ -141,7 +141,7 @@ class Inbox:
             )
         if not (failed := await runner.task(posted.retry_of)):
             raise Refused(f"task {posted.retry_of}, which it was to retry, has been pruned")
-        run = await prepare_sequel(runner, failed, posted.from_step, posted.uuid, posted.parent)
+        run = await prepare_one_retry(runner, failed, posted.from_step, posted.uuid, posted.parent)
         origin = Origin(parent=posted.uuid, who=posted.requested_by)
         await retry_children(runner, run, lambda child: self._operations.post_retry(child, None, None, origin))
         return run

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import msgspec
 
+from checkerd.base.errors import Refused
+from checkerd.base.file_lock import FileLock
 from checkerd.cluster.entrance import Entrance, enter
 from checkerd.cluster.roster import Roster
 from checkerd.config.settings import Settings
-from checkerd.errors import Refused
 from checkerd.language.values import Json
-from checkerd.process.lock import FileLock
 from checkerd.runner.node import Node
 from checkerd.store.database import Changes
 from checkerd.store.history import tasks_in

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import anyio
 
+from checkerd.base.file_lock import OVERDUE_AFTER
 from checkerd.cluster.endings import Endings
 from checkerd.cluster.queue import Cancel, Queue, watching
-from checkerd.process.lock import OVERDUE_AFTER
 from checkerd.runner.run import Run, lock_name
 from checkerd.store.database import Row, StoreError
 from checkerd.store.postgres.database import PostgresDatabase
@@ -55,7 +55,7 @@ class ClusterLocks:
         run.journal.task_changed()
         await self._store.commit()
         try:
-            while ahead := await self._store.patiently(self._line_up, run):
+            while ahead := await self._store.retry_on_outage(self._line_up, run):
                 holder, last = ahead[0], ahead[-1]
                 lock = f"the lock '{lock_name(task.lock or '')}'"
                 if run.overlap == "skip":
@@ -65,12 +65,12 @@ class ClusterLocks:
                     return f"{lock} is held by {holder}"
                 for other in ahead if run.overlap == "replace" and is_first_look else ():
                     request = Cancel(f"Cancelled: replaced by task {task.uuid}")
-                    await self._store.patiently(self._queue.ask, other.task, request)
+                    await self._store.retry_on_outage(self._queue.ask, other.task, request)
                 is_first_look, self.behind[task.uuid] = False, last.task
                 run.show_waiting(f"{lock}, held by {holder}")
                 run.journal.state_changed()
                 with self._endings.expecting(last.task) as news, anyio.move_on_after(_RECHECK_INTERVAL):
-                    if await self._store.patiently(self._database.transact, watching(last.task)):
+                    if await self._store.retry_on_outage(self._database.transact, watching(last.task)):
                         await news.wait()
         finally:
             self.behind.pop(task.uuid, None)
@@ -80,7 +80,7 @@ class ClusterLocks:
     async def keep(self, run: Run) -> None:
         """For a resumed run. One that began before its node joined has no row yet."""
         with suppress(StoreError):
-            await self._store.patiently(self._enter, run.task, True)
+            await self._store.retry_on_outage(self._enter, run.task, True)
 
     async def _enter(self, task: Task, may_wait: bool) -> list[Row]:
         """Gives the whole line."""

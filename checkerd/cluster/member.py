@@ -6,6 +6,7 @@ from contextlib import suppress
 import anyio
 from anyio.abc import TaskGroup
 
+from checkerd.base.errors import Refused
 from checkerd.cluster.deadlock import break_deadlocks
 from checkerd.cluster.entrance import Entrance
 from checkerd.cluster.inbox import Inbox
@@ -16,7 +17,6 @@ from checkerd.cluster.roster import Roster
 from checkerd.cluster.runner import ClusterRunner
 from checkerd.cluster.scheduler import ClusterScheduler
 from checkerd.cluster.shared import Shared
-from checkerd.errors import Refused
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json
 from checkerd.runner.context import Context
@@ -67,16 +67,16 @@ class Member:
 
     async def start(self) -> None:
         """Resumes this node's runs. What was asked of them meanwhile reaches them before they act."""
-        patiently = self._context.store.patiently
+        retry_on_outage = self._context.store.retry_on_outage
         with self._lobby():
-            await patiently(self.pulse.beat, self._database.near)
+            await retry_on_outage(self.pulse.beat, self._database.near)
             self._group.start_soon(self.pulse.run, self._catch_up)
-            await patiently(self.shared.forget_old_removals, self.scheduler.clock.now())
-            await patiently(self.shared.read_all)
-            for name in self.scheduler.book.procedures:
+            await retry_on_outage(self.shared.forget_old_removals, self.scheduler.clock.now())
+            await retry_on_outage(self.shared.read_all)
+            for name in self.scheduler.registry.procedures:
                 self.scheduler.share_own(name)
-            tasks = await patiently(self._context.history.unfinished)
-            requests = await patiently(self.runner.queue.requests)
+            tasks = await retry_on_outage(self._context.history.unfinished)
+            requests = await retry_on_outage(self.runner.queue.requests)
             self.runner.to_give_back += [task for task in tasks if task.posting]
             await resume_runs(self.runner, [task for task in tasks if not task.posting])
         self._has_resumed = True

@@ -6,6 +6,7 @@ from collections.abc import Awaitable
 import anyio
 import msgspec
 
+from checkerd.base.errors import Refused
 from checkerd.cluster import outputs
 from checkerd.cluster.posting import destination_of, pack, task_to_post
 from checkerd.cluster.progress import Whereabouts, whereabouts
@@ -14,15 +15,14 @@ from checkerd.cluster.roster import Roster
 from checkerd.cluster.runner import ClusterRunner
 from checkerd.engine.start import Start
 from checkerd.engine.state import RunState
-from checkerd.errors import Refused
 from checkerd.language.config import Config
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json
-from checkerd.runner.operations import Origin, TaskOperations, Wish
-from checkerd.runner.retry import check_retry, prepare_sequel
+from checkerd.runner.retry import check_retry, prepare_one_retry
 from checkerd.runner.runner import Operation
+from checkerd.service.tasks import Origin, StartRequest, TaskOperations
 from checkerd.store.database import Outage, StoreError
-from checkerd.store.task import UNFINISHED, Posting, Task
+from checkerd.store.task import UNFINISHED, QueueEntry, Task
 
 _APPROVAL_PATIENCE = 10.0
 _APPROVAL_POLL = 0.05
@@ -82,7 +82,7 @@ class ClusterOperations(TaskOperations):
             self._runner, self._roster, config, node or (None if config.is_placed else failed.node)
         )
         if peer.uuid == self._database.node:
-            await prepare_sequel(self._runner, failed, from_step, None, None)  # for its refusals
+            await prepare_one_retry(self._runner, failed, from_step, None, None)  # for its refusals
         task = await task_to_post(self._runner, failed.name, procedure, "retry", peer, origin)
         task.retry_of, task.from_step, task.values, task.instance = (
             failed.uuid,
@@ -95,16 +95,21 @@ class ClusterOperations(TaskOperations):
             raise Refused(f"task {failed.uuid} has just been retried or pruned; see 'checker task list'")
         return task.uuid
 
-    async def _start(self, wish: Wish, node: str | None, origin: Origin) -> Json:
-        procedure = self._procedure(wish.name) if node else self._context.catalog.find(wish.name).runnable()
+    async def _start(self, start_request: StartRequest, node: str | None, origin: Origin) -> Json:
+        procedure = (
+            self._procedure(start_request.name) if node else self._context.catalog.find(start_request.name).runnable()
+        )
         peer = await destination_of(self._runner, self._roster, procedure.config if procedure else Config(), node)
         if peer.uuid == self._database.node:
-            return await super()._start(wish, None, origin)
-        if not wish.name or "/" in wish.name or not wish.name.isprintable():
-            self._context.catalog.find(wish.name)  # no node can have it
-        task = await task_to_post(self._runner, wish.name, procedure, wish.trigger, peer, origin)
-        posting = Posting(peer.uuid, None if wish.delay is None else wish.delay and time.time() + wish.delay)
-        pack(self._runner, task, procedure, Start(wish.values, wish.secrets), posting)
+            return await super()._start(start_request, None, origin)
+        if not start_request.name or "/" in start_request.name or not start_request.name.isprintable():
+            self._context.catalog.find(start_request.name)  # no node can have it
+        task = await task_to_post(self._runner, start_request.name, procedure, start_request.trigger, peer, origin)
+        posting = QueueEntry(
+            peer.uuid,
+            None if start_request.delay is None else start_request.delay and time.time() + start_request.delay,
+        )
+        pack(self._runner, task, procedure, Start(start_request.values, start_request.secrets), posting)
         await _unless_cut_off(task, self._runner.queue.post([task]))
         return {"task_uuid": task.uuid}
 
@@ -123,7 +128,7 @@ class ClusterOperations(TaskOperations):
             return await super()._is_in_finally(task)
         return (await self._whereabouts(task)).progress.is_in_finally
 
-    async def _cut_short(self, task: Task, reason: str, force: bool) -> None:
+    async def _cancel(self, task: Task, reason: str, force: bool) -> None:
         await self._runner.cancel(task, Cancel(reason, force))
         await self._context.store.commit(patient=False)
 

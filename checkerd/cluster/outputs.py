@@ -10,7 +10,7 @@ from pathlib import Path
 import anyio
 import msgspec
 
-from checkerd.process.runfolder import EVENTS, STREAMS, make_run_folder, remove_run_folder
+from checkerd.base.run_folder import EVENTS, STREAMS, make_run_folder, remove_run_folder
 from checkerd.runner.context import Context
 from checkerd.store.task import Task
 

@@ -3,18 +3,18 @@
 import time
 from typing import TYPE_CHECKING
 
+from checkerd.base.errors import Refused
+from checkerd.base.run_folder import new_task_id
 from checkerd.cluster.roster import Peer, Roster
 from checkerd.engine.secrets import Secrets
 from checkerd.engine.start import Start
-from checkerd.errors import Refused
 from checkerd.language.config import Config
 from checkerd.language.model import Procedure
 from checkerd.language.variables import public_values
 from checkerd.process.masking import MASK
-from checkerd.process.runfolder import new_task_id
-from checkerd.runner.operations import Origin
 from checkerd.runner.runner import MAX_DEPTH
-from checkerd.store.task import VIP, Posting, Task
+from checkerd.service.tasks import Origin
+from checkerd.store.task import VIP, QueueEntry, Task
 
 if TYPE_CHECKING:
     from checkerd.cluster.runner import ClusterRunner
@@ -69,11 +69,11 @@ async def task_to_post(
         requested_by=origin.who,
         run_on_node=config.run_on_node,
         run_on_vip=config.run_on_vip,
-        posting=Posting(peer.uuid),
+        posting=QueueEntry(peer.uuid),
     )
 
 
-def pack(runner: "ClusterRunner", task: Task, procedure: Procedure | None, start: Start, posting: Posting) -> None:
+def pack(runner: "ClusterRunner", task: Task, procedure: Procedure | None, start: Start, posting: QueueEntry) -> None:
     """Refused if the values are wrong, or hold a secret that the other node could not open."""
     secrets = Secrets(Secrets(start.secrets).found_in(list(start.values.values())))
     if procedure:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import msgspec
 
+from checkerd.base.run_folder import iso_time
 from checkerd.language.values import Json, shorten
-from checkerd.process.runfolder import iso_time
 from checkerd.runner.run import Run
 from checkerd.store.postgres.database import PostgresDatabase
 from checkerd.store.task import Task
@@ -32,7 +32,7 @@ class Progress(msgspec.Struct, omit_defaults=True):
     def of(cls, run: Run) -> "Progress":
         reason = run.waiting_for
         return cls(
-            run.course.step_name if run.task.started else None,
+            run.lifecycle.step_name if run.task.started else None,
             run.state.position.step,
             reason and shorten(reason, _LONGEST_TEXT),
             run.question,

@@ -9,8 +9,8 @@ from typing import NoReturn
 
 import anyio
 
+from checkerd.base.errors import Refused
 from checkerd.cluster.roster import twin_refusal
-from checkerd.errors import Refused
 from checkerd.metrics.health import ClusterHealth
 from checkerd.runner.node import Node
 from checkerd.store.database import StoreError

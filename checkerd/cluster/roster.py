@@ -8,11 +8,11 @@ from typing import NamedTuple
 import anyio
 
 from checkerd import __version__
-from checkerd.errors import Refused, suggestion
+from checkerd.base.errors import Refused, suggestion
+from checkerd.base.run_folder import iso_time
+from checkerd.base.syscalls import boot_id
 from checkerd.language.values import Json
 from checkerd.language.zones import host_timezone_name
-from checkerd.process.kernel import boot_id
-from checkerd.process.runfolder import iso_time
 from checkerd.runner.node import Node
 from checkerd.store.postgres.database import NODE_TABLES, THIS_NODE, PostgresDatabase
 from checkerd.store.postgres.migrations import migrate

@@ -7,6 +7,7 @@ import anyio
 import msgspec
 from anyio.abc import TaskGroup
 
+from checkerd.base.errors import Refused
 from checkerd.cluster import outputs
 from checkerd.cluster.endings import Endings
 from checkerd.cluster.locks import ClusterLocks
@@ -14,13 +15,12 @@ from checkerd.cluster.posting import pack
 from checkerd.cluster.progress import whereabouts
 from checkerd.cluster.pulse import Pulse
 from checkerd.cluster.queue import Cancel, Queue, watching
-from checkerd.errors import Refused
 from checkerd.language.values import Json
 from checkerd.runner.context import Context
 from checkerd.runner.run import Run
 from checkerd.runner.runner import Runner
 from checkerd.store.postgres.database import PostgresDatabase
-from checkerd.store.task import VIP, Posting, Task
+from checkerd.store.task import VIP, QueueEntry, Task
 
 _RECHECK_INTERVAL = 30.0  # in case a notice is lost
 _AWAY_CHECK_INTERVAL = 1.0
@@ -59,27 +59,27 @@ class ClusterRunner(Runner):
     async def ending_of(self, task: Task) -> Task:
         while (task := await super().ending_of(task)).finished is None:
             with self.endings.expecting(task.uuid) as news, anyio.move_on_after(_RECHECK_INTERVAL):
-                is_unfinished = await self._store.patiently(self.database.transact, watching(task.uuid))
+                is_unfinished = await self._store.retry_on_outage(self.database.transact, watching(task.uuid))
                 if is_unfinished and task.uuid not in self.live:
                     await news.wait()
-            stored = await self._store.patiently(self.task, task.uuid)
+            stored = await self._store.retry_on_outage(self.task, task.uuid)
             task = stored or _vanished(task)
         return task
 
-    async def see_children_out(self, parent: Run, task_ids: list[str], reason: str, *, force: bool) -> None:
+    async def cancel_and_await_children(self, parent: Run, task_ids: list[str], reason: str, *, force: bool) -> None:
         """It does not wait for a node that is away. That one finds the cancel when it is back."""
-        known = await self._store.patiently(self.tasks, task_ids)
+        known = await self._store.retry_on_outage(self.tasks, task_ids)
         children = [task for task in known.values() if task.parent == parent.task.uuid and task.finished is None]
         for child in children:
-            await self._store.patiently(self.cancel, child, Cancel(reason, force))
+            await self._store.retry_on_outage(self.cancel, child, Cancel(reason, force))
         for child in children:
-            while child.finished is None and not await self._store.patiently(self._is_away, child):
+            while child.finished is None and not await self._store.retry_on_outage(self._is_away, child):
                 with anyio.move_on_after(_AWAY_CHECK_INTERVAL):
                     child = await self.ending_of(child)
 
     async def cancel(self, task: Task, request: Cancel) -> None:
         if run := self.live.get(task.uuid):
-            run.cut_short(request.reason, force=request.force)
+            run.cancel(request.reason, force=request.force)
         else:
             await self.queue.cancel(task, request)
 
@@ -91,7 +91,7 @@ class ClusterRunner(Runner):
             await anyio.sleep(_FAULT_POLL)
         if task.run_on_vip and not node.vip and not node.holds_vip:
             # The lease may only have run out in an outage, and still be there for this node.
-            await self._store.patiently(self._pulse.beat, self.database.near)
+            await self._store.retry_on_outage(self._pulse.beat, self.database.near)
         if task.started is None and (run := self.live.get(task.uuid)):
             run.show_waiting(None)
         return await super().objection_to(task)
@@ -104,7 +104,7 @@ class ClusterRunner(Runner):
         if not task.run_on_vip or task.run_on_node or task.cancelled or self.context.node.holds_vip:
             return False
         try:
-            pack(self, task, run.procedure, self.start_of(task), Posting(VIP, starts_at=0))
+            pack(self, task, run.procedure, self.start_of(task), QueueEntry(VIP, starts_at=0))
         except Refused:
             return False
         task.node, task.queued_at, task.start_at, task.variables, task.overdue_holder = "", None, 0, {}, None

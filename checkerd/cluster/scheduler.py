@@ -7,11 +7,11 @@ import anyio
 import msgspec
 from anyio.abc import TaskGroup
 
+from checkerd.base.errors import Refused
 from checkerd.cluster.posting import address_of, destination_of
 from checkerd.cluster.roster import Roster
 from checkerd.cluster.runner import ClusterRunner
 from checkerd.cluster.shared import Shared
-from checkerd.errors import Refused
 from checkerd.language.calendar import Calendar
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json
@@ -19,7 +19,7 @@ from checkerd.schedule.pauses import Pause
 from checkerd.schedule.schedule import GRACE, Due, Schedule
 from checkerd.schedule.scheduler import Scheduler, verdict_on
 from checkerd.store.database import Outage, StoreError
-from checkerd.store.task import Posting, Task
+from checkerd.store.task import QueueEntry, Task
 
 _RETRY_DELAY = 0.5
 _SPEND = """
@@ -67,11 +67,13 @@ class ClusterScheduler(Scheduler):
         """What was stored before this node joined, or before the procedure came to tick once for all."""
         if not ((procedure := self._in_force(name)) and procedure.config.is_placed):
             return
-        for schedule_id, schedule in list(self.book.of(name).items()):
+        for schedule_id, schedule in list(self.registry.of(name).items()):
             if schedule.is_stored and not schedule.is_shared:
-                self.book.remove(schedule_id)
+                self.registry.remove(schedule_id)
                 if calendar := schedule.calendar:
-                    schedule.calendar = Calendar(calendar.text, calendar.zone or self.book.zone_for(procedure.config))
+                    schedule.calendar = Calendar(
+                        calendar.text, calendar.zone or self.registry.zone_for(procedure.config)
+                    )
                 schedule.is_shared = True
                 self._shared.put("schedule", schedule_id, content := msgspec.json.encode(schedule))
                 self._take_in_schedule(schedule_id, content)
@@ -85,7 +87,7 @@ class ClusterScheduler(Scheduler):
             self._shared.put("schedule", schedule_id, msgspec.json.encode(schedule))
 
     def remove_stored(self, schedule_id: str) -> None:
-        if self.book.by_id[schedule_id].is_shared:
+        if self.registry.by_id[schedule_id].is_shared:
             self._shared.put("schedule", schedule_id, b"")
         super().remove_stored(schedule_id)
 
@@ -104,9 +106,9 @@ class ClusterScheduler(Scheduler):
 
     def _take_in_schedule(self, schedule_id: str, content: bytes) -> None:
         if content:
-            self.book.enter(schedule_id, schedule := msgspec.json.decode(content, type=Schedule))
+            self.registry.enter(schedule_id, schedule := msgspec.json.decode(content, type=Schedule))
             self.announce(schedule.procedure)
-        elif schedule_id in self.book.by_id:
+        elif schedule_id in self.registry.by_id:
             super().remove_stored(schedule_id)
 
     def _is_placed(self, name: str) -> bool:
@@ -120,12 +122,12 @@ class ClusterScheduler(Scheduler):
             await anyio.sleep(_RETRY_DELAY)
         put_off, self._put_off = self._put_off, set()
         for schedule_id in put_off:
-            if schedule := self.book.by_id.get(schedule_id):
+            if schedule := self.registry.by_id.get(schedule_id):
                 self.wake(schedule_id)
                 self.after_tick(schedule.procedure)
 
     def _tick(self, schedule_id: str, procedure: Procedure, now: float) -> None:
-        schedule = self.book.by_id[schedule_id]
+        schedule = self.registry.by_id[schedule_id]
         if not (procedure.config.is_placed or schedule.is_shared):
             super()._tick(schedule_id, procedure, now)
         elif schedule_id not in self._ticking and (due := schedule.next_due(now)) is not None and due <= now:
@@ -141,8 +143,8 @@ class ClusterScheduler(Scheduler):
             await anyio.sleep(_RETRY_DELAY)
         else:
             self.on_fault(None)
-            if schedule_id in self.book.by_id:
-                (self.book.save if schedule.calendar else self.remove_stored)(schedule_id)
+            if schedule_id in self.registry.by_id:
+                (self.registry.save if schedule.calendar else self.remove_stored)(schedule_id)
             self._on_tick(procedure.name)
         self._ticking.remove(schedule_id)
         self.wake(schedule_id)  # if it failed, or the next is due already
@@ -169,7 +171,7 @@ class ClusterScheduler(Scheduler):
 
         def task_for(trigger: str, ending: tuple[str, str] | None = None) -> Task:
             task = self._task_for(schedule, procedure, trigger)
-            task.posting = Posting(self._runner.database.node, ending=ending)
+            task.posting = QueueEntry(self._runner.database.node, ending=ending)
             return task
 
         missed, trigger = verdict_on(due, catchup=procedure.config.catchup)
@@ -189,7 +191,7 @@ class ClusterScheduler(Scheduler):
             task.overdue_holder = f"task {waiting}"
         else:
             task, peer = task_for(trigger), address_of(peer, procedure.config)
-            task.node, task.posting = peer.name, Posting(peer.uuid)
+            task.node, task.posting = peer.name, QueueEntry(peer.uuid)
         return [*tasks, task]
 
     async def _long_waiting(self, procedure: Procedure, values: dict[str, Json]) -> str | None:

@@ -3,12 +3,12 @@
 import re
 import signal
 
-from checkerd.engine.world import Call
+from checkerd.engine.runtime import Call
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.scalars import show_duration
 from checkerd.language.values import BEFORE_SHORTENING, shorten
 from checkerd.language.words import join_words
-from checkerd.process.order import Outcome, survivors_text
+from checkerd.process.protocol import Outcome, survivors_text
 
 
 def label_of(call: Call) -> str:

@@ -3,10 +3,10 @@
 import re
 from contextlib import suppress
 
-from checkerd.language.document import Document, LoadError, Rejected
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.raw_bytes import from_bytes
 from checkerd.language.values import MAX_VALUES, Json, TooManyValues, brief, from_json, refuse_too_many_values
+from checkerd.language.yaml_file.document import Document, LoadError, Rejected
 
 _STARTS_LIKE_JSON = re.compile(r"\s*[{[]")
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from yaml import MappingNode, Node
 
 from checkerd.config.places import Places
-from checkerd.language.document import Document, LoadError, Rejected, is_null
 from checkerd.language.files import read_value_file
-from checkerd.language.privacy import without
+from checkerd.language.yaml_file.document import Document, LoadError, Rejected, is_null
+from checkerd.language.yaml_file.redaction import without
 
 FOLDER_KEYS = ("procedures-dir", "state-dir", "log-dir", "runtime-dir", "textfile-dir")
 

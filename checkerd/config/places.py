@@ -6,7 +6,7 @@ import stat
 from contextlib import suppress
 from typing import NamedTuple
 
-from checkerd.errors import Refused
+from checkerd.base.errors import Refused
 from checkerd.language.files import read_file
 
 SYSTEM_CONFIG = "/etc/checkerd/checkerd.yaml"

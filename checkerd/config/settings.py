@@ -10,17 +10,17 @@ from yaml import Node, SequenceNode
 from checkerd.config.document import ConfigDocument
 from checkerd.config.places import Places, config_path, config_source, default_places
 from checkerd.config.web import WebSection
-from checkerd.language import shapes
 from checkerd.language.config import Config
-from checkerd.language.document import Rejected
-from checkerd.language.forms import DURATION, TEXT, ListOf, MapOf, takes
 from checkerd.language.loader import Defaults
 from checkerd.language.notifiers import Notifier
 from checkerd.language.reader import Reader
 from checkerd.language.scalars import read_duration
-from checkerd.language.shapes import Section
 from checkerd.language.variables import Variable, declare_variables
 from checkerd.language.words import split_words
+from checkerd.language.yaml_file import shapes
+from checkerd.language.yaml_file.document import Rejected
+from checkerd.language.yaml_file.forms import DURATION, TEXT, ListOf, MapOf, takes
+from checkerd.language.yaml_file.shapes import Section
 
 _SHORTEST_KEY = 32
 

@@ -8,12 +8,12 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from checkerd.base.errors import Refused
 from checkerd.config.document import ConfigDocument
 from checkerd.config.places import SYSTEM_CONFIG, SYSTEM_PLACES, Places, config_path, config_source, default_places
-from checkerd.errors import Refused
-from checkerd.language import shapes
-from checkerd.language.document import Rejected
-from checkerd.language.shapes import Section
+from checkerd.language.yaml_file import shapes
+from checkerd.language.yaml_file.document import Rejected
+from checkerd.language.yaml_file.shapes import Section
 
 
 def read_listen(text: str) -> tuple[str, int]:

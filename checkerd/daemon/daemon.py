@@ -13,51 +13,51 @@ import anyio
 from anyio.abc import TaskGroup
 
 from checkerd import __version__
+from checkerd.base.errors import Refused
+from checkerd.base.run_folder import iso_time
 from checkerd.config.settings import Settings
-from checkerd.daemon.alerts import Alerts
-from checkerd.daemon.board.board import Board
-from checkerd.daemon.board.own_standings import OwnStandings
+from checkerd.daemon.control_socket import ControlConnection
+from checkerd.daemon.directories import load_trusted_settings
 from checkerd.daemon.faults import Faults
-from checkerd.daemon.folder import ProcedureFolder
-from checkerd.daemon.listener import Listener
-from checkerd.daemon.log import log
-from checkerd.daemon.observer import DaemonObserver
-from checkerd.daemon.overview import Overview
-from checkerd.daemon.premises import load_trusted_settings
+from checkerd.daemon.notifications import Notifications
 from checkerd.daemon.pruner import Pruner
-from checkerd.daemon.reports import Reports
-from checkerd.daemon.scheduling import ScheduleOperations
+from checkerd.daemon.report_socket import Reports
 from checkerd.daemon.sd_notify import ServiceNotifier
-from checkerd.daemon.server import ControlConnection
-from checkerd.daemon.watcher import Watcher
-from checkerd.daemon.wrapped import WrappedJobs
-from checkerd.errors import Refused
+from checkerd.daemon.socket_listener import Listener
+from checkerd.daemon.task_observer import DaemonObserver
+from checkerd.folder.procedure_folder import ProcedureFolder
+from checkerd.folder.watcher import Watcher
 from checkerd.language.values import Json
+from checkerd.log import log
 from checkerd.metrics.health import Health
-from checkerd.metrics.ledger import Ledger
 from checkerd.metrics.textfiles import Textfiles
-from checkerd.process.runfolder import iso_time
+from checkerd.metrics.totals import Totals
 from checkerd.runner.context import Context
-from checkerd.runner.keeper import Keeper
 from checkerd.runner.node import Node
-from checkerd.runner.operations import TaskOperations
 from checkerd.runner.resume import resume_runs
 from checkerd.runner.runner import Runner
 from checkerd.schedule.internal import InternalScheduler
 from checkerd.schedule.scheduler import Scheduler
 from checkerd.schedule.systemd import Manager
 from checkerd.schedule.timers import Timers
+from checkerd.service.jobs.operations import JobOperations
+from checkerd.service.jobs.own_statuses import OwnStatuses
+from checkerd.service.procedures import ProcedureViews
+from checkerd.service.schedules import ScheduleOperations
+from checkerd.service.tasks import TaskOperations
+from checkerd.service.wrapped_jobs import WrappedJobs
 from checkerd.store.database import StoreError
 from checkerd.store.sqlite import SqliteDatabase
 from checkerd.store.store import Store
 from checkerd.store.task import Task
 from checkerd.store.vault import Vault
+from checkerd.supervision.fork_server_client import ForkServerClient
 
 if TYPE_CHECKING:
     from checkerd.cluster.entrance import Entrance
     from checkerd.cluster.member import Member
-    from checkerd.daemon.board.herald import Herald
-    from checkerd.daemon.board.peer_standings import PeerStandings
+    from checkerd.service.jobs.peer_statuses import PeerStatuses
+    from checkerd.service.jobs.publisher import StatusPublisher
 
 _STOP_LIMIT = 10.0
 # With the default of 700, a burst of runs would keep stopping to look for garbage.
@@ -82,23 +82,23 @@ class Daemon:
         self._watcher = Watcher(self._folder)
         self._textfiles = Textfiles(
             places.textfile_dir,
-            lambda name: self._overview.figures(name),
+            lambda name: self._procedure_views.figures(name),
             self._health,
             faults.reporter("metrics"),
         )
-        ledger = Ledger(store, self._touch)
-        self._alerts: Alerts = Alerts(store, group, lambda: self._context.settings, faults)
+        totals = Totals(store, self._touch)
+        self._notifications: Notifications = Notifications(store, group, lambda: self._context.settings, faults)
         self._end_listeners: list[Callable[[Task], None]] = [lambda task: self._pruner.consider(task.name)]
-        observer = DaemonObserver(ledger, self._alerts, self._end_listeners)
+        observer = DaemonObserver(totals, self._notifications, self._end_listeners)
         seat = entrance.seat if entrance else None
         self._context: Context = Context(
-            "daemon", settings, places.state_dir, store, self._folder, observer, self._make_keeper, seat
+            "daemon", settings, places.state_dir, store, self._folder, observer, self._make_fork_server, seat
         )
-        self._member = member = self._join(entrance, ledger) if entrance else None
+        self._member = member = self._join(entrance, totals) if entrance else None
         self._runner = member.runner if member else Runner(self._context, group)
         self._scheduler = member.scheduler if member else Scheduler(self._runner, self._folder.in_force, self._touch)
         clock = self._scheduler.clock
-        self._pruner: Pruner = Pruner(self._runner, self._folder, ledger, clock, faults.reporter("pruning"))
+        self._pruner: Pruner = Pruner(self._runner, self._folder, totals, clock, faults.reporter("pruning"))
         self._timers = None
         if settings.scheduler == "systemd" or (settings.scheduler == "auto" and self._manager.service):
             self._timers = Timers(self._scheduler, self._manager, places, faults.reporter)
@@ -106,7 +106,7 @@ class Daemon:
         if member:
             member.scheduler.after_tick = self._waker.follow
         timer_name = self._timers.name_of if self._timers else lambda _: None
-        self._overview: Overview = Overview(self._folder, ledger, self._scheduler, timer_name)
+        self._procedure_views: ProcedureViews = ProcedureViews(self._folder, totals, self._scheduler, timer_name)
         observer.push_next_runs(self._scheduler, self._folder.in_force, self._context.node)
         self._folder.listeners.append(self._scheduler.follow_file)
         self._scheduler.listeners += [self._touch, self._waker.follow]
@@ -114,24 +114,26 @@ class Daemon:
             self._scheduler.listeners.append(self._timers.follow)
         control = partial(ControlConnection, self._runner.operations.get)
         wrapped = WrappedJobs(store)
-        self._standings: OwnStandings = OwnStandings(self._runner, self._folder, self._overview, wrapped)
-        self._herald: Herald | None
-        self._herald, peers = self._share_standings(entrance) if entrance else (None, None)
-        self._board = Board(self._runner, self._folder, self._overview, self._standings, peers)
-        reports = Reports(self._runner, self._alerts, wrapped, self._note_report).protocol
+        self._job_statuses: OwnStatuses = OwnStatuses(self._runner, self._folder, self._procedure_views, wrapped)
+        self._status_publisher: StatusPublisher | None
+        self._status_publisher, peers = self._share_statuses(entrance) if entrance else (None, None)
+        self._jobs = JobOperations(self._runner, self._folder, self._procedure_views, self._job_statuses, peers)
+        reports = Reports(self._runner, self._notifications, wrapped, self._note_report).protocol
         self._listeners = (
             Listener(f"{places.runtime_dir}/report.sock", 0o666, None, reports, faults.reporter("report.sock")),
             Listener(places.control_socket, 0o660, self._context.operators, control, faults.reporter("control.sock")),
         )
         self._runner.operations |= {"node.list": self._list_lone_node, "node.forget": self._forget_no_node}
         self._runner.operations |= (member.operations if member else TaskOperations(self._runner)).by_name()
-        self._runner.operations |= ScheduleOperations(self._scheduler, self._folder, self._overview, store).by_name()
-        self._runner.operations |= self._board.by_name()
+        self._runner.operations |= ScheduleOperations(
+            self._scheduler, self._folder, self._procedure_views, store
+        ).by_name()
+        self._runner.operations |= self._jobs.by_name()
         self._runner.operations |= {
             "status": self.status,
             "reload": self.reload,
-            "procedure.list": self._overview.list_procedures,
-            "procedure.show": self._overview.show,
+            "procedure.list": self._procedure_views.list_procedures,
+            "procedure.show": self._procedure_views.show,
         }
 
     async def run(self) -> NoReturn:
@@ -158,11 +160,11 @@ class Daemon:
             "procedures_dir": places.procedures_dir,
             "procedures": len(entries),
             "broken": sorted(self._folder.broken),
-            "schedules": len(self._scheduler.book.by_id),
+            "schedules": len(self._scheduler.registry.by_id),
             "running": running,
             "pending": len(self._runner.live) - running,
             "commands": self._context.processes.pool.running,
-            "notifications_pending": self._alerts.outbox.pending,
+            "notifications_pending": self._notifications.outbox.pending,
             "faults": list(self._faults.current.values()),
         }
 
@@ -182,7 +184,7 @@ class Daemon:
     async def _start(self) -> None:
         self._folder.open()
         await self._watcher.scan()
-        for name in self._scheduler.book.procedures:
+        for name in self._scheduler.registry.procedures:
             if not self._folder.has(name):
                 self._scheduler.follow_file(name)
         if self._member:
@@ -210,8 +212,8 @@ class Daemon:
             self._group.start_soon(loop)
         if self._timers:
             self._group.start_soon(self._timers.run)
-        if self._herald:
-            self._group.start_soon(self._herald.run)
+        if self._status_publisher:
+            self._group.start_soon(self._status_publisher.run)
 
     async def _stop(self) -> NoReturn:
         """Runs are left as a crash would leave them, for the next daemon: there is one way to resume, not two."""
@@ -221,9 +223,9 @@ class Daemon:
         with anyio.move_on_after(_STOP_LIMIT):
             if self._timers:
                 await self._timers.note_stopped()
-            await self._alerts.outbox.close()
-            if self._herald:
-                await self._herald.publish()
+            await self._notifications.outbox.close()
+            if self._status_publisher:
+                await self._status_publisher.publish()
             if not self._context.store.outage:
                 await self._context.store.commit()
             await self._textfiles.write()
@@ -239,7 +241,7 @@ class Daemon:
             self._faults.report("config", f"{error}\nthe previous config stays in force")
         else:
             self._faults.report("config", None)
-            self._alerts.forget_faults()
+            self._notifications.forget_faults()
         self._folder.use_defaults(self._context.settings.defaults)
         await self._watcher.catch_up()
         if self._timers:
@@ -262,27 +264,31 @@ class Daemon:
         if not self._member:
             self._context.node = Node(settings)
 
-    def _join(self, entrance: "Entrance", ledger: Ledger) -> "Member":
+    def _join(self, entrance: "Entrance", totals: Totals) -> "Member":
         from checkerd.cluster.member import Member
-        from checkerd.daemon.handover import Handover
+        from checkerd.daemon.shared_last_runs import SharedLastRuns
 
         faults = self._faults
         member = Member(entrance, self._context, self._group, self._folder.in_force, self._touch, faults.reporter)
         member.pulse.faults = lambda: [fault for part, fault in faults.current.items() if part != "database"]
         self._end_listeners.append(
-            Handover(member.shared, ledger, self._alerts, self._folder.has, self._context.node.name).note_end
+            SharedLastRuns(
+                member.shared, totals, self._notifications, self._folder.has, self._context.node.name
+            ).note_end
         )
         return member
 
-    def _share_standings(self, entrance: "Entrance") -> "tuple[Herald, PeerStandings]":
-        from checkerd.daemon.board.herald import Herald
-        from checkerd.daemon.board.peer_standings import PeerStandings
+    def _share_statuses(self, entrance: "Entrance") -> "tuple[StatusPublisher, PeerStatuses]":
+        from checkerd.service.jobs.peer_statuses import PeerStatuses
+        from checkerd.service.jobs.publisher import StatusPublisher
 
-        return Herald(self._standings, self._context.store, entrance.database), PeerStandings(entrance.database)
+        return StatusPublisher(self._job_statuses, self._context.store, entrance.database), PeerStatuses(
+            entrance.database
+        )
 
     def _health(self) -> Health:
         cluster = self._member.pulse.health if self._member else None
-        return Health(len(self._faults.current), self._alerts.outbox.pending, cluster)
+        return Health(len(self._faults.current), self._notifications.outbox.pending, cluster)
 
     async def _list_lone_node(self) -> Json:
         status, node = await self.status(), self._context.node
@@ -309,11 +315,11 @@ class Daemon:
 
     def _touch(self, name: str) -> None:
         self._textfiles.touch(name)
-        self._standings.touch(name)
+        self._job_statuses.touch(name)
 
     def _note_report(self, job: str) -> None:
         self._pruner.consider(job)
-        self._standings.touch(job)
+        self._job_statuses.touch(job)
 
     def _log_file_change(self, name: str) -> None:
         if not (entry := self._folder.entries.get(name)):
@@ -321,9 +327,9 @@ class Daemon:
         elif entry.procedure and not entry.error:
             log.info("procedure loaded", procedure=name)
 
-    def _make_keeper(self, receipts: str) -> Keeper:
+    def _make_fork_server(self, receipts: str) -> ForkServerClient:
         problem = "systemd-run failed, so commands stay in the service and get no SIGTERM at shutdown"
-        return Keeper(
+        return ForkServerClient(
             receipts,
             outlives_owner=True,
             config=self._config_option,

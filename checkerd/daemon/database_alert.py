@@ -8,10 +8,10 @@ from pathlib import Path
 
 from checkerd.config.settings import Settings
 from checkerd.language.notifiers import Notifier
-from checkerd.notify.courier import Courier
 from checkerd.notify.events import stand_in_task
 from checkerd.notify.notice import Notice
 from checkerd.notify.outbox import SWITCHES
+from checkerd.notify.sender import Sender
 from checkerd.runner.node import Node
 
 # So that a restart of PostgreSQL wakes nobody. It doubles while a database keeps coming and going.
@@ -62,12 +62,12 @@ def tell_of_failed_start(settings: Settings, fault: str) -> None:
         if told.exists() and abs(time.time() - told.stat().st_mtime) < _REPEAT_AFTER:
             return
         told.touch(0o600)
-        notice, courier = _notice(Node(settings).name, fault), Courier()
+        notice, sender = _notice(Node(settings).name, fault), Sender()
         wanted = (
             settings.notifiers.get(each) if isinstance(each, str) else each for each in settings.defaults.config.notify
         )
-        results = [courier.send(each.destination, notice) for each in wanted if each and takes(each, notice)]
-        courier.dismiss()
+        results = [sender.send(each.destination, notice) for each in wanted if each and takes(each, notice)]
+        sender.dismiss()
         if all(result.result().problem for result in results):
             told.unlink()
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from checkerd.daemon.log import log
+from checkerd.log import log
 
 
 class Faults:

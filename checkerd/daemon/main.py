@@ -7,9 +7,9 @@ import sys
 import click
 
 from checkerd import __version__
-from checkerd.control.options import config_option, examples
-from checkerd.errors import Refused
-from checkerd.process.utf8 import restart_in_utf8_mode
+from checkerd.api.options import config_option, examples
+from checkerd.base.errors import Refused
+from checkerd.base.utf8_mode import restart_in_utf8_mode
 
 
 @click.command(
@@ -25,7 +25,7 @@ def main(config: str | None) -> None:
     """
     restart_in_utf8_mode()
     if os.getpid() == 1:
-        from checkerd.daemon.init import split_off_init
+        from checkerd.daemon.container_init import split_off_init
 
         split_off_init()
     try:
@@ -46,11 +46,11 @@ def _serve(config: str | None) -> None:
 
     from checkerd.daemon.daemon import Daemon
     from checkerd.daemon.database_alert import tell_of_failed_start
-    from checkerd.daemon.log import set_up_logging
-    from checkerd.daemon.premises import claim_folders, load_trusted_settings
-    from checkerd.runner.keeper import prepare_process
+    from checkerd.daemon.directories import claim_folders, load_trusted_settings
+    from checkerd.log import set_up_logging
     from checkerd.store.database import StoreError
     from checkerd.store.history import UNREADABLE, damaged
+    from checkerd.supervision.fork_server_client import prepare_process
 
     settings = load_trusted_settings(config)
     prepare_process()
@@ -60,7 +60,7 @@ def _serve(config: str | None) -> None:
     async def run() -> None:
         entrance = None
         if settings.cluster.database:
-            from checkerd.daemon.lobby import wait_for_cluster
+            from checkerd.daemon.database_wait import wait_for_cluster
 
             entrance = await wait_for_cluster(settings)
         async with anyio.create_task_group() as group:

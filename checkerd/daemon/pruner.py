@@ -6,11 +6,11 @@ from typing import NoReturn
 
 import anyio
 
-from checkerd.daemon.folder import ProcedureFolder
-from checkerd.metrics.ledger import Ledger
-from checkerd.process.clock import ConfirmedClock, days_before
-from checkerd.process.lock import remove_unused_locks
-from checkerd.process.runfolder import remove_run_folder
+from checkerd.base.confirmed_clock import ConfirmedClock, days_before
+from checkerd.base.file_lock import remove_unused_locks
+from checkerd.base.run_folder import remove_run_folder
+from checkerd.folder.procedure_folder import ProcedureFolder
+from checkerd.metrics.totals import Totals
 from checkerd.runner.runner import Runner
 from checkerd.store.database import Outage, StoreError
 from checkerd.store.task import Task
@@ -28,14 +28,14 @@ class Pruner:
         self,
         runner: Runner,
         folder: ProcedureFolder,
-        ledger: Ledger,
+        totals: Totals,
         clock: ConfirmedClock,
         on_fault: Callable[[str | None], None],
     ) -> None:
         self._runner = runner
         self._context = runner.context
         self._folder = folder
-        self._ledger = ledger
+        self._totals = totals
         self._clock = clock
         self._on_fault = on_fault
         self._was_in_doubt = False
@@ -102,7 +102,7 @@ class Pruner:
 
     async def _unneeded(self, name: str, tasks: list[Task], awaited: set[str]) -> list[Task]:
         latest = {
-            series["last_run"]["task"] for series in self._ledger.series_of(name).values() if "last_run" in series
+            series["last_run"]["task"] for series in self._totals.series_of(name).values() if "last_run" in series
         }
         parents = await self._runner.tasks(list({task.parent for task in tasks if task.parent}))
         waiting = {task.uuid for task in parents.values() if task.finished is None}

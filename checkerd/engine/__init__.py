@@ -1,1 +1,1 @@
-"""Runs one procedure: steps, attempts and handlers. It reaches the outside only through `World`."""
+"""Runs one procedure: steps, attempts and handlers. It reaches the outside only through `Runtime`."""

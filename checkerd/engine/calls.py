@@ -5,8 +5,8 @@ import anyio
 from checkerd.engine.messages import Messages
 from checkerd.engine.plan import IMMEDIATE_KINDS, Plan
 from checkerd.engine.results import listed
+from checkerd.engine.runtime import Call, Runtime
 from checkerd.engine.state import CallState, RunState
-from checkerd.engine.world import Call, World
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import Attempts
 from checkerd.language.scalars import show_duration
@@ -49,14 +49,21 @@ class Calls:
     """With `is_question`, a failure that may mean "no" is taken for that."""
 
     def __init__(
-        self, plan: Plan, attempts: Attempts, messages: Messages, state: RunState, world: World, *, is_question: bool
+        self,
+        plan: Plan,
+        attempts: Attempts,
+        messages: Messages,
+        state: RunState,
+        runtime: Runtime,
+        *,
+        is_question: bool,
     ) -> None:
         self._calls = plan.calls
         self._keys = plan.keys
         self._attempts = attempts
         self._messages = messages
         self._state = state
-        self._world = world
+        self._runtime = runtime
         self._is_question = is_question
         self._waiting = iter(range(len(plan.calls)))
         self._results: list[Json] = [None] * len(plan.calls)
@@ -99,7 +106,7 @@ class Calls:
             self._messages.before_call(index)
             result = call.arguments if call.kind == "const" else None
             if call.kind == "metric":
-                self._world.export(self._state.set_gauge(call.arguments))
+                self._runtime.export(self._state.set_gauge(call.arguments))
             self._messages.after_call(index, result)
             return result
         key, progress = self._keys[index], self._state.calls.get(index)
@@ -116,8 +123,8 @@ class Calls:
         if not progress.wake_at:
             self._pause(progress, call.arguments, f"a sleep of {show_duration(call.arguments)}")
             self._state.note_call(index, progress)
-        await self._world.sleep_until(progress.wake_at)
-        self._world.show_waiting(None)
+        await self._runtime.sleep_until(progress.wake_at)
+        self._runtime.show_waiting(None)
         progress.done = progress.has_result = True
         self._state.note_call(index, progress)
         self._messages.after_call(index, None)
@@ -125,14 +132,14 @@ class Calls:
     async def _attempt(self, index: int, call: Call, progress: CallState) -> None:
         resumed = progress.ticket is not None
         if not resumed and progress.wake_at:
-            await self._world.sleep_until(progress.wake_at)
-            self._world.show_waiting(None)
+            await self._runtime.sleep_until(progress.wake_at)
+            self._runtime.show_waiting(None)
         try:
             if progress.ticket is None:
-                progress.ticket = await self._world.new_ticket(call)
+                progress.ticket = await self._runtime.new_ticket(call)
                 self._state.note_call(index, progress)
-                await self._world.save()
-            result = await self._world.perform(call, progress.ticket, resumed=resumed)
+                await self._runtime.save()
+            result = await self._runtime.perform(call, progress.ticket, resumed=resumed)
         except Failure as failure:
             progress.failed_ticket = progress.ticket.id if progress.ticket else None
             self._settle(index, progress)
@@ -163,6 +170,6 @@ class Calls:
         self._pause(progress, pause_after(self._attempts, progress.failures, failure), reason)
 
     def _pause(self, progress: CallState, seconds: float, reason: str) -> None:
-        progress.wake_at = self._world.now() + seconds
-        self._world.show_waiting(reason)
-        self._world.save_soon()
+        progress.wake_at = self._runtime.now() + seconds
+        self._runtime.show_waiting(reason)
+        self._runtime.save_soon()

@@ -1,8 +1,8 @@
 """Waits for the tasks in `@deps`, and sees to it that none of their failures goes unnoticed."""
 
 from checkerd.engine.results import listed
+from checkerd.engine.runtime import Runtime
 from checkerd.engine.state import FailedChild, Position, RunState
-from checkerd.engine.world import World
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json
@@ -12,12 +12,12 @@ from checkerd.store.task import Task
 class Children:
     """A failed child stays in `state.failed_children` until its status is read or a handler has dealt with it."""
 
-    __slots__ = ("_procedure", "_state", "_world")
+    __slots__ = ("_procedure", "_runtime", "_state")
 
-    def __init__(self, procedure: Procedure, state: RunState, world: World) -> None:
+    def __init__(self, procedure: Procedure, state: RunState, runtime: Runtime) -> None:
         self._procedure = procedure
         self._state = state
-        self._world = world
+        self._runtime = runtime
 
     async def wait(self) -> None:
         """Waits for `@deps`. Raises a CommandError for failed children whose status no later step may read."""
@@ -27,11 +27,11 @@ class Children:
         if at.raised_children and at.flow != "terminate":
             state.forget_failures(at.raised_children)
         if deps := state.variables["@deps"]:
-            self._world.save_soon()
+            self._runtime.save_soon()
             task_ids = [dep["task_uuid"] for dep in deps]
             # One that succeeded before a repeat or retry of the step may have been pruned since.
             known = {each["task_uuid"]: each for each in state.variables["@deps_status"] if _is_success(each)}
-            tasks = await self._world.wait_for_tasks([task for task in task_ids if task not in known])
+            tasks = await self._runtime.wait_for_tasks([task for task in task_ids if task not in known])
             known |= {task.uuid: _status_of(task) for task in tasks}
             state.assign("@deps_status", [known[task] for task in task_ids])
             state.assign("@deps", [])
@@ -46,7 +46,7 @@ class Children:
     async def wait_for_retried(self) -> None:
         """Waits for the retries of the failed children, and puts their records in `@deps_status`."""
         state = self._state
-        tasks = {task.uuid: task for task in await self._world.wait_for_tasks(list(state.failed_children))}
+        tasks = {task.uuid: task for task in await self._runtime.wait_for_tasks(list(state.failed_children))}
         statuses = [
             _status_of(tasks[record["task_uuid"]]) if record["task_uuid"] in tasks else record
             for record in state.variables["@deps_status"]

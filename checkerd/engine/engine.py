@@ -9,12 +9,12 @@ from checkerd.engine.children import Children
 from checkerd.engine.messages import Messages
 from checkerd.engine.plan import plan_command
 from checkerd.engine.results import Result, apply_changes, check_unpackings, false_values, listed, misses, parse_changes
+from checkerd.engine.runtime import Runtime, T
 from checkerd.engine.state import ChildCalls, Position, RunState
-from checkerd.engine.world import T, World
+from checkerd.language.expressions.scope import Scope
+from checkerd.language.expressions.template import variables_read
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import Attempts, Command, Condition, Parse, Procedure, Step
-from checkerd.language.scope import Scope
-from checkerd.language.template import variables_read
 from checkerd.language.values import PlainOutput
 
 _ONCE = Attempts()
@@ -23,14 +23,14 @@ _ONCE = Attempts()
 class Engine:
     """Runs a procedure from wherever its state stands, so starting and resuming are the same."""
 
-    __slots__ = ("_children", "_procedure", "_scope", "_state", "_world")
+    __slots__ = ("_children", "_procedure", "_runtime", "_scope", "_state")
 
-    def __init__(self, procedure: Procedure, state: RunState, world: World) -> None:
+    def __init__(self, procedure: Procedure, state: RunState, runtime: Runtime) -> None:
         self._procedure = procedure
         self._state = state
-        self._world = world
-        self._scope = Scope(state.variables, world.task_record, on_statuses_read=self._note_statuses_read)
-        self._children = Children(procedure, state, world)
+        self._runtime = runtime
+        self._scope = Scope(state.variables, runtime.task_record, on_statuses_read=self._note_statuses_read)
+        self._children = Children(procedure, state, runtime)
 
     async def run(self, end: int) -> str | None:
         """The error that ended the steps before number `end`, or None for success."""
@@ -50,10 +50,10 @@ class Engine:
                 return None
             if at.flow == "repeat":
                 interval = Attempts(**steps[at.step].attempts).interval
-                wake_at = self._world.now() + interval
+                wake_at = self._runtime.now() + interval
                 self._state.move_to(Position(at.step, wake_at=wake_at, is_half_done=at.is_half_done))
                 self._children.spare_good_ones(at)
-                self._world.show_waiting(f"the step's repeat, after: {at.error}")
+                self._runtime.show_waiting(f"the step's repeat, after: {at.error}")
             else:
                 self._state.move_to(Position(at.step + 1))
 
@@ -86,18 +86,18 @@ class Engine:
 
     async def _start_step(self, step: Step, at: Position) -> None:
         await self._pause(at)
-        self._world.show_waiting(None)
+        self._runtime.show_waiting(None)
         for name, cleared in (("@result", None), ("@deps", [])):
             if self._state.variables[name] != cleared:
                 self._state.assign(name, cleared)
         at.stage = "when" if step.when or step.assert_ or step.approve else "conditions"
         place = {"finally": True} if self._state.verdict else {}
-        self._world.report("step", step=self._procedure.step_names[at.step], number=at.step + 1, **place)
+        self._runtime.report("step", step=self._procedure.step_names[at.step], number=at.step + 1, **place)
 
     async def _applies(self, step: Step, at: Position) -> bool:
         while at.condition < len(step.when) and not at.is_half_done:
             if found := await self._ask(step, step.when[at.condition], most=1):
-                self._world.report("skip", step=self._procedure.step_names[at.step], reason=found[0])
+                self._runtime.report("skip", step=self._procedure.step_names[at.step], reason=found[0])
                 return False
             at.condition += 1
         return True
@@ -129,9 +129,9 @@ class Engine:
     async def _await_approval(self, step: Step, at: Position) -> None:
         if step.approve and not at.is_approved:
             is_new, at.question = at.question is None, self._state.secrets.mask(step.approve.text(self._scope))
-            self._world.show_waiting(f"approval: {at.question}")
-            await self._world.wait_for_approval(at.question, is_new=is_new)
-            self._world.show_waiting(None)
+            self._runtime.show_waiting(f"approval: {at.question}")
+            await self._runtime.wait_for_approval(at.question, is_new=is_new)
+            self._runtime.show_waiting(None)
 
     async def _wait_until_met(self, step: Step, at: Position) -> None:
         while at.condition < len(step.conditions):
@@ -147,7 +147,7 @@ class Engine:
                 )
             else:
                 at.condition, at.streak = at.condition + 1, 0
-        self._world.show_waiting(None)
+        self._runtime.show_waiting(None)
 
     async def _miss_of(self, step: Step, condition: Condition, attempts: Attempts) -> Failure | None:
         """None if the condition holds. An error that `attempts` allows counts as a miss."""
@@ -176,7 +176,7 @@ class Engine:
                 if failure.type != ErrorType.INTERRUPTED:
                     raise
                 self._state.end_command()
-                await self._world.sleep_until(self._world.now() + min(step.attempts_of(condition).interval, 1))
+                await self._runtime.sleep_until(self._runtime.now() + min(step.attempts_of(condition).interval, 1))
         if is_question and condition.kind == "const":
             return list(false_values(condition, result))
         return await self._compute(lambda: list(islice(misses(condition.expect, result, self._scope), most)))
@@ -187,18 +187,18 @@ class Engine:
         at.misses[at.condition] = at.misses.get(at.condition, 0) + 1
         seconds = pause_after(attempts, at.misses[at.condition], miss)
         if attempts.max is not None or attempts.backoff > 1:
-            self._world.save_soon()
+            self._runtime.save_soon()
         self._state.end_command()
         self._wait(at, seconds, f"condition {at.condition + 1}: {miss.message}")
         at.condition = at.streak = 0
 
     def _wait(self, at: Position, seconds: float, reason: str) -> None:
-        at.wake_at = self._world.now() + seconds
-        self._world.show_waiting(reason)
+        at.wake_at = self._runtime.now() + seconds
+        self._runtime.show_waiting(reason)
 
     async def _pause(self, at: Position) -> None:
         if at.wake_at:
-            await self._world.sleep_until(at.wake_at)
+            await self._runtime.sleep_until(at.wake_at)
             at.wake_at = 0
 
     async def _perform(self, command: Command, attempts: Attempts, parse: tuple[Parse, ...]) -> None:
@@ -238,7 +238,7 @@ class Engine:
             state.position.command_begun = True
         result = Result(None)
         if plan:
-            calls = Calls(plan, attempts, messages, state, self._world, is_question=is_question)
+            calls = Calls(plan, attempts, messages, state, self._runtime, is_question=is_question)
             names_every_miss = is_question and state.position.stage == "assert" and len(plan.calls) > 1
             outputs = await calls.make(command.parallel, command.keep_going or names_every_miss)
             result = Result(plan.shape(outputs), outputs)
@@ -274,7 +274,7 @@ class Engine:
     async def _compute(self, work: Callable[[], T]) -> T:
         at = self._state.position
         # Handed back with the result, since the work may be done in a fork.
-        result, at.has_read_statuses = await self._world.compute(lambda: (work(), at.has_read_statuses))
+        result, at.has_read_statuses = await self._runtime.compute(lambda: (work(), at.has_read_statuses))
         return result
 
     def _note_statuses_read(self) -> None:
@@ -283,8 +283,8 @@ class Engine:
     def _log(self, message: str) -> None:
         message = self._state.secrets.mask(message)
         self._state.add_message(message)
-        self._world.report("log", message=message)
-        self._world.save_soon()
+        self._runtime.report("log", message=message)
+        self._runtime.save_soon()
 
     def _choose_handler(self, step: Step, at: Position, failure: Failure) -> None:
         checks = {"when": step.when, "assert": step.assert_, "conditions": step.conditions}.get(at.stage)
@@ -301,8 +301,8 @@ class Engine:
         name = self._procedure.step_names[at.step]
         self._state.end_command()
         self._state.assign("@error", {"type": failure.type.value, "message": failure.message, "step": name})
-        self._world.show_waiting(None)
-        self._world.report("error", step=name, type=failure.type.value, message=failure.message, handler=at.handler)
+        self._runtime.show_waiting(None)
+        self._runtime.report("error", step=name, type=failure.type.value, message=failure.message, handler=at.handler)
 
     async def _run_handler(self, at: Position, name: str) -> None:
         handler = self._procedure.handlers[name]

@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection
 
 from checkerd.engine.plan import Plan
 from checkerd.engine.results import check_unpackings
+from checkerd.language.expressions.scope import Scope
+from checkerd.language.expressions.template import Template, unpackings_of, variables_read
 from checkerd.language.model import Log
-from checkerd.language.scope import Scope
-from checkerd.language.template import Template, unpackings_of, variables_read
 from checkerd.language.values import Json
 
 

@@ -5,14 +5,14 @@ from hashlib import blake2b
 
 import msgspec
 
+from checkerd.engine.runtime import Call
 from checkerd.engine.secrets import NO_SECRETS, Secrets
-from checkerd.engine.world import Call
 from checkerd.language.config import Config
-from checkerd.language.expression import Expression
+from checkerd.language.expressions.expression import Expression
+from checkerd.language.expressions.scope import MAX_UNPACKED, Scope
+from checkerd.language.expressions.template import Template, unpackings_of
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import Command
-from checkerd.language.scope import MAX_UNPACKED, Scope
-from checkerd.language.template import Template, unpackings_of
 from checkerd.language.values import Json
 
 IMMEDIATE_KINDS = ("const", "metric")

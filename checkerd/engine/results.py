@@ -9,12 +9,12 @@ import msgspec
 from checkerd.engine.secrets import lines_of_secrets
 from checkerd.engine.state import RunState
 from checkerd.language.comparison import holds
-from checkerd.language.expression import EVERY_VARIABLE, Expression
+from checkerd.language.expressions.expression import EVERY_VARIABLE, Expression
+from checkerd.language.expressions.scope import Scope
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import Condition, Expect, Parse
 from checkerd.language.reader import BUILT_IN_VARIABLES
 from checkerd.language.scalars import read_boolean
-from checkerd.language.scope import Scope
 from checkerd.language.values import ANY, Json, PlainOutput, ValueType, brief
 from checkerd.language.variables import Variable
 

@@ -9,8 +9,8 @@ from typing import Literal
 
 import msgspec
 
+from checkerd.engine.runtime import Ticket
 from checkerd.engine.secrets import NO_SECRETS, Secrets
-from checkerd.engine.world import Ticket
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.values import Json, shorten, to_json
 from checkerd.store.task import TASK_ID

@@ -13,7 +13,7 @@ import msgspec
 from cronsim import CronSim, CronSimError
 from oncalendar import BaseIterator, OnCalendarError
 
-from checkerd.errors import Refused, suggestion
+from checkerd.base.errors import Refused, suggestion
 from checkerd.language.zones import clock_changes, host_timezone, utc_offset
 
 REBOOT = "@reboot"

@@ -5,17 +5,18 @@ from typing import Annotated
 import msgspec
 from yaml import MappingNode, Node
 
-from checkerd.language import KEPT_DAYS, KEPT_RUNS, shapes
+from checkerd.language import KEPT_DAYS, KEPT_RUNS
 from checkerd.language.calendar import read_calendar_text
-from checkerd.language.document import Document
-from checkerd.language.forms import BOOLEAN, DATA, Either, MapOf, Number, Text, takes
+from checkerd.language.expressions.template import DataTemplate, Template
 from checkerd.language.notifiers import Notifier, notifier_or_name
 from checkerd.language.reader import Reader, environment, single_template, template
 from checkerd.language.scalars import DURATION_RANGE_PATTERN, read_boolean, read_duration_range
-from checkerd.language.shapes import Section
-from checkerd.language.template import DataTemplate, Template
 from checkerd.language.values import ANY, Json
 from checkerd.language.variables import Variable, read_typed
+from checkerd.language.yaml_file import shapes
+from checkerd.language.yaml_file.document import Document
+from checkerd.language.yaml_file.forms import BOOLEAN, DATA, Either, MapOf, Number, Text, takes
+from checkerd.language.yaml_file.shapes import Section
 from checkerd.language.zones import read_timezone
 
 _calendar_text = shapes.parsed(read_calendar_text)

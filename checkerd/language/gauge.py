@@ -6,14 +6,14 @@ from typing import Annotated
 
 from yaml import Node
 
-from checkerd.language.expression import Expression
-from checkerd.language.forms import BOOLEAN, DATA, Either, MapOf, Number, takes
+from checkerd.language.expressions.expression import Expression
+from checkerd.language.expressions.scope import Scope
+from checkerd.language.expressions.template import CheckedTemplate, DataTemplate, Template
 from checkerd.language.reader import Reader, checked_template, spelt_template, template
 from checkerd.language.scalars import read_boolean, read_number
-from checkerd.language.scope import Scope
-from checkerd.language.shapes import Section, map_of
-from checkerd.language.template import CheckedTemplate, DataTemplate, Template
 from checkerd.language.values import Json, brief, to_text
+from checkerd.language.yaml_file.forms import BOOLEAN, DATA, Either, MapOf, Number, takes
+from checkerd.language.yaml_file.shapes import Section, map_of
 
 _NAME = re.compile("[a-zA-Z_][a-zA-Z0-9_]*")
 # By owner. A second writer of a name is dropped, fails the whole scrape, or misleads the rules that read it.

@@ -8,15 +8,15 @@ from typing import Annotated, Any
 import msgspec
 from yaml import MappingNode, Node
 
-from checkerd.errors import Refused
+from checkerd.base.errors import Refused
 from checkerd.language.calendar import Calendar
 from checkerd.language.config import Config
-from checkerd.language.document import Rejected
+from checkerd.language.expressions.template import variables_read
 from checkerd.language.model import BUILT_IN_HANDLERS, Handler, Procedure, Step
 from checkerd.language.reader import Reader
-from checkerd.language.shapes import Section, map_of
-from checkerd.language.template import variables_read
 from checkerd.language.variables import Variable, declare_variables, public_values, refuse_secrets_in_schedule
+from checkerd.language.yaml_file.document import Rejected
+from checkerd.language.yaml_file.shapes import Section, map_of
 
 SUFFIXES = (".yaml", ".yml")
 

@@ -6,15 +6,22 @@ from typing import Annotated, Any, Self
 import msgspec
 from yaml import MappingNode, Node, SequenceNode
 
-from checkerd.errors import suggestion
-from checkerd.language import shapes
+from checkerd.base.errors import suggestion
 from checkerd.language.comparison import OPERATORS
 from checkerd.language.config import Config
-from checkerd.language.expression import Expression
+from checkerd.language.expressions.expression import Expression
+from checkerd.language.expressions.scanner import scan_filter
+from checkerd.language.expressions.template import (
+    CheckedTemplate,
+    DataTemplate,
+    Renderable,
+    Template,
+    unpackings_of,
+    variables_read,
+)
 from checkerd.language.failures import ErrorType
-from checkerd.language.forms import DURATION, TEXT, Choice, Number, takes
 from checkerd.language.gauge import Gauge
-from checkerd.language.hosts import read_ssh_target
+from checkerd.language.http_request import WebCall
 from checkerd.language.reader import (
     Reader,
     checked_template,
@@ -27,18 +34,11 @@ from checkerd.language.reader import (
     words,
 )
 from checkerd.language.scalars import read_duration, read_number
-from checkerd.language.scanner import scan_filter
-from checkerd.language.shapes import NULL_IS_A_VALUE, Section, list_of, one_of
-from checkerd.language.template import (
-    CheckedTemplate,
-    DataTemplate,
-    Renderable,
-    Template,
-    unpackings_of,
-    variables_read,
-)
+from checkerd.language.ssh_target import read_ssh_target
 from checkerd.language.variables import Variable
-from checkerd.language.web import WebCall
+from checkerd.language.yaml_file import shapes
+from checkerd.language.yaml_file.forms import DURATION, TEXT, Choice, Number, takes
+from checkerd.language.yaml_file.shapes import NULL_IS_A_VALUE, Section, list_of, one_of
 
 COMMAND_KINDS = ("apicall", "shell", "http", "const", "sleep", "metric")
 _PROGRAM_KEYS = ("stdin", "exit-codes", "ssh")

@@ -7,12 +7,12 @@ from urllib.parse import urlsplit
 import msgspec
 from yaml import MappingNode, Node
 
-from checkerd.errors import suggestion
-from checkerd.language import shapes
-from checkerd.language.forms import TEXT, ListOf, takes
+from checkerd.base.errors import suggestion
+from checkerd.language.expressions.template import Template
 from checkerd.language.reader import Reader, single_template
-from checkerd.language.shapes import Section, list_of
-from checkerd.language.template import Template
+from checkerd.language.yaml_file import shapes
+from checkerd.language.yaml_file.forms import TEXT, ListOf, takes
+from checkerd.language.yaml_file.shapes import Section, list_of
 
 EVENTS = ("start", "success", "output", "failure", "recovery", "approval", "missed")
 # Those of a task's record, and two that only a notifier has.

@@ -6,16 +6,16 @@ from typing import TypeVar
 
 from yaml import Node
 
-from checkerd.errors import suggestion
-from checkerd.language.document import Document, names_a_source
-from checkerd.language.expression import Expression
-from checkerd.language.forms import DATA, TEXT, Form, MapOf, Text, takes
-from checkerd.language.scanner import AS_TEXT_ADVICE, scan_filter, scan_text
+from checkerd.base.errors import suggestion
+from checkerd.language.expressions.expression import Expression
+from checkerd.language.expressions.scanner import AS_TEXT_ADVICE, scan_filter, scan_text
+from checkerd.language.expressions.template import CheckedTemplate, DataTemplate, Template
 from checkerd.language.script import Script
-from checkerd.language.shapes import Shape, map_of, parsed
-from checkerd.language.template import CheckedTemplate, DataTemplate, Template
 from checkerd.language.values import ANY, ValueType
 from checkerd.language.words import Words
+from checkerd.language.yaml_file.document import Document, names_a_source
+from checkerd.language.yaml_file.forms import DATA, TEXT, Form, MapOf, Text, takes
+from checkerd.language.yaml_file.shapes import Shape, map_of, parsed
 
 T = TypeVar("T")
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection
 
-from checkerd.language.expression import Expression
+from checkerd.language.expressions.expression import Expression
+from checkerd.language.expressions.scope import Scope
 from checkerd.language.failures import ErrorType, Failure
-from checkerd.language.scope import Scope
 from checkerd.language.values import Json, to_text
 
 _MENTION = re.compile(r"\$\{?#?([A-Za-z_][A-Za-z0-9_]*)")

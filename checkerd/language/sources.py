@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from msgspec import UNSET
 
-from checkerd.errors import Refused
+from checkerd.base.errors import Refused
 from checkerd.language.files import read_value_file
 from checkerd.language.values import Json
 from checkerd.language.variables import Variable, default_values

@@ -8,13 +8,13 @@ from typing import Annotated
 from msgspec import UNSET, structs
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from checkerd.errors import Refused, suggestion
-from checkerd.language import shapes
-from checkerd.language.document import Document, Rejected, is_null
-from checkerd.language.forms import DATA, TEXT, Choice, Data, Either, MapOf, Text, takes
+from checkerd.base.errors import Refused, suggestion
 from checkerd.language.reader import Reader
-from checkerd.language.shapes import NULL_IS_A_VALUE, Section
 from checkerd.language.values import ANY, TYPE_NAMES, Json, ValueType, brief, equal, kind_of, to_text
+from checkerd.language.yaml_file import shapes
+from checkerd.language.yaml_file.document import Document, Rejected, is_null
+from checkerd.language.yaml_file.forms import DATA, TEXT, Choice, Data, Either, MapOf, Text, takes
+from checkerd.language.yaml_file.shapes import NULL_IS_A_VALUE, Section
 
 _NAME = re.compile(r"(?![0-9]+\Z)\w[\w-]*")
 _ARRAY_TYPE = Text(rf"(?:array *\[ *)+(?:{'|'.join(TYPE_NAMES)})(?: *\])+", "a type such as number or array[string]")

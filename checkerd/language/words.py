@@ -4,11 +4,11 @@ import re
 import shlex
 from collections.abc import Collection, Iterable, Iterator
 
-from checkerd.language import marks
-from checkerd.language.expression import Expression
-from checkerd.language.scanner import scan_text
-from checkerd.language.scope import Scope
-from checkerd.language.template import Template
+from checkerd.language.expressions import marks
+from checkerd.language.expressions.expression import Expression
+from checkerd.language.expressions.scanner import scan_text
+from checkerd.language.expressions.scope import Scope
+from checkerd.language.expressions.template import Template
 
 # shlex forgets which words were quoted, and a quoted `|` or `;` is an ordinary argument.
 _PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|([^ \t\r\n'"\\]+)""", re.DOTALL)

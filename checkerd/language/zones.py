@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from functools import cache, lru_cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from checkerd.errors import suggestion
+from checkerd.base.errors import suggestion
 
 _DAY = 86400
 

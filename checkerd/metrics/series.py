@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from checkerd.process.runfolder import FAILED
+from checkerd.base.run_folder import FAILED
 
 _RECENT = 35 * 86400  # so that a monthly long run is remembered
 _STUCK_WITH_NO_HISTORY = 8 * 3600.0

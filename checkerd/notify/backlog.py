@@ -12,7 +12,7 @@ from checkerd.notify.notice import Notice
 _MOST_LETTERS = 20
 
 
-class Letter(msgspec.Struct):
+class Notification(msgspec.Struct):
     notifier: str
     kind: str
     # Only of a notifier written in a procedure. A named one's, with its credentials, stays in checkerd.yaml.
@@ -24,8 +24,8 @@ class Letter(msgspec.Struct):
 class Waiting:
     """A letter and what this daemon knows of it. `key` is None for one that is only in memory."""
 
-    def __init__(self, letter: Letter, key: str | None, *, is_sealed: bool) -> None:
-        self.letter = letter
+    def __init__(self, notification: Notification, key: str | None, *, is_sealed: bool) -> None:
+        self.notification = notification
         self.key = key
         self.is_sealed = is_sealed
         self.stored: asyncio.Future[None] | None = None
@@ -33,7 +33,7 @@ class Waiting:
         self.unexplained_failures = 0  # for which the message itself may be to blame
         self.was_passed = False  # by a later one, which the notifier took
         self._entered = time.monotonic()
-        self._age_at_entry = abs(time.time() - letter.posted)
+        self._age_at_entry = abs(time.time() - notification.posted)
 
     @property
     def time_here(self) -> float:
@@ -46,16 +46,16 @@ class Waiting:
 
     def is_surely_older_than(self, seconds: float) -> bool:
         """Also if this daemon started while the wall clock was far ahead."""
-        return min(self.age, time.time() - self.letter.posted) > seconds
+        return min(self.age, time.time() - self.notification.posted) > seconds
 
     @property
     def is_routine(self) -> bool:
-        return self.letter.notice.is_good_news and self.letter.notice.event != "approval"
+        return self.notification.notice.is_good_news and self.notification.notice.event != "approval"
 
 
 class Backlog:
     def __init__(self) -> None:
-        self.letters: list[Waiting] = []  # oldest first
+        self.notifications: list[Waiting] = []  # oldest first
         self.being_sent: Waiting | None = None
         self.has_news = asyncio.Event()
 
@@ -64,18 +64,18 @@ class Backlog:
 
         Routine news goes first, and does not count against the rest.
         """
-        if len(self.letters) <= _MOST_LETTERS:
+        if len(self.notifications) <= _MOST_LETTERS:
             return None
-        routine = [each for each in self.letters if each.is_routine]
-        urgent = [each for each in self.letters if not each.is_routine]
+        routine = [each for each in self.notifications if each.is_routine]
+        urgent = [each for each in self.notifications if not each.is_routine]
         # The first failure stays, since it says how the trouble began.
-        first = next((each for each in urgent if each.letter.notice.event == "failure"), None)
+        first = next((each for each in urgent if each.notification.notice.event == "failure"), None)
         foldable = [each for each in urgent if each is not first] if len(urgent) > _MOST_LETTERS else []
         return self._first_repeat(routine) or self._first_repeat(foldable)
 
-    def _first_repeat(self, letters: Iterable[Waiting]) -> tuple[Waiting, Waiting] | None:
+    def _first_repeat(self, notifications: Iterable[Waiting]) -> tuple[Waiting, Waiting] | None:
         earliest: dict[str, Waiting] = {}
-        for each in letters:
-            if each is not self.being_sent and earliest.setdefault(each.letter.notice.event, each) is not each:
-                return earliest[each.letter.notice.event], each
+        for each in notifications:
+            if each is not self.being_sent and earliest.setdefault(each.notification.notice.event, each) is not each:
+                return earliest[each.notification.notice.event], each
         return None

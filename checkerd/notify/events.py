@@ -8,16 +8,16 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
+from checkerd.base.run_folder import FAILED, new_task_id
+from checkerd.base.syscalls import boot_id
+from checkerd.language.expressions.scope import Scope
+from checkerd.language.expressions.template import Template
 from checkerd.language.failures import Failure
 from checkerd.language.notifiers import Notifier
 from checkerd.language.scalars import show_duration
-from checkerd.language.scope import Scope
-from checkerd.language.template import Template
 from checkerd.language.values import Json
 from checkerd.metrics.series import stuck_after
 from checkerd.notify.notice import Figures, Notice
-from checkerd.process.kernel import boot_id
-from checkerd.process.runfolder import FAILED, new_task_id
 from checkerd.store.task import Task
 
 _VERBS = {
@@ -36,7 +36,7 @@ _WITHOUT_OUTPUT: dict[str, Json] = {"run_error": "", "task_message": "", "vars":
 _LARGEST_STEP = 7 * 86400
 
 
-class Occasion(msgspec.Struct, kw_only=True):
+class TaskEvent(msgspec.Struct, kw_only=True):
     """A task that has just started, ended, or stopped for approval."""
 
     task: Task
@@ -87,46 +87,46 @@ def stand_in_task(name: str, status: str, trigger: str, node: str, instance: str
     )
 
 
-def notices_for(occasion: Occasion, notifiers: Mapping[str, Notifier], state: AlertState) -> dict[str, Notice]:
+def notices_for(task_event: TaskEvent, notifiers: Mapping[str, Notifier], state: AlertState) -> dict[str, Notice]:
     """At most one for each notifier. Updates `state`."""
-    is_new_miss = occasion.missed_because not in (None, state.missed_because)
-    state.missed_because = occasion.missed_because or state.missed_because
-    notices, next_run = {}, occasion.figures.next_run if occasion.figures else None
+    is_new_miss = task_event.missed_because not in (None, state.missed_because)
+    state.missed_because = task_event.missed_because or state.missed_because
+    notices, next_run = {}, task_event.figures.next_run if task_event.figures else None
     for name, notifier in notifiers.items():
         is_too_soon = name in state.alerted_at and abs(state.now() - state.alerted_at[name]) < (notifier.remind or 0)
-        events = ["missed"] if is_new_miss else _events(occasion, notifier, is_too_soon=is_too_soon)
+        events = ["missed"] if is_new_miss else _events(task_event, notifier, is_too_soon=is_too_soon)
         event = next((event for event in events if event in notifier.events), None)
         is_outdated = _pushes_starts(notifier) or (_pushes_outcomes(notifier) and (next_run or state.next_run))
-        if not event and is_outdated and occasion.task.status != "RUNNING":
+        if not event and is_outdated and task_event.task.status != "RUNNING":
             event = "end"  # or the gateway would go on saying that it runs, or is due
         if event:
-            notices[name] = write_notice(event, occasion, notifier)
+            notices[name] = write_notice(event, task_event, notifier)
         if event == "failure":
             state.alerted_at[name] = state.now()
-    if occasion.task.status == "SUCCESS" and not occasion.failures:
+    if task_event.task.status == "SUCCESS" and not task_event.failures:
         state.alerted_at, state.clock = {}, None
     if any(notice.figures for notice in notices.values()):
         state.next_run = next_run
     return notices
 
 
-def _events(occasion: Occasion, notifier: Notifier, *, is_too_soon: bool) -> list[str]:
+def _events(task_event: TaskEvent, notifier: Notifier, *, is_too_soon: bool) -> list[str]:
     """Those that apply, the most telling first."""
-    task, output = occasion.task, ["output"] if occasion.has_output else []
+    task, output = task_event.task, ["output"] if task_event.has_output else []
     if task.status == "RUNNING":
-        return ["start" if occasion.question is None else "approval"]
+        return ["start" if task_event.question is None else "approval"]
     if task.status == "SUCCESS":
-        has_recovered = occasion.failures_before >= notifier.after_failures and not occasion.failures
+        has_recovered = task_event.failures_before >= notifier.after_failures and not task_event.failures
         return ["recovery"] * has_recovered + output + ["success"]
     if task.status not in FAILED:
         return []
-    is_enough = occasion.is_count_lost or occasion.failures >= notifier.after_failures
+    is_enough = task_event.is_count_lost or task_event.failures >= notifier.after_failures
     return ["failure"] * (is_enough and not is_too_soon) + output
 
 
-def write_notice(event: str, occasion: Occasion, notifier: Notifier) -> Notice:
-    task = occasion.task
-    record = task.record() | {"event": event, "description": occasion.description, "question": occasion.question}
+def write_notice(event: str, task_event: TaskEvent, notifier: Notifier) -> Notice:
+    task = task_event.task
+    record = task.record() | {"event": event, "description": task_event.description, "question": task_event.question}
     problems: list[str] = []
 
     def render(template: Template | None, run: dict[str, Json] = record) -> str | None:
@@ -142,16 +142,16 @@ def write_notice(event: str, occasion: Occasion, notifier: Notifier) -> Notice:
     subject, message = render(notifier.subject), render(notifier.message)
     item = render(notifier.zabbix.item) if notifier.zabbix else None
     message_problems = "".join(problems)
-    given_subject = occasion.subject if event in ("failure", "missed") else None
+    given_subject = task_event.subject if event in ("failure", "missed") else None
     return Notice(
         event=event,
         job=task.labels(),
         run=record | {"vars": {}, "task_message": None},
         subject=given_subject or subject or headline,
         subject_without_output=given_subject or render(notifier.subject, record | _WITHOUT_OUTPUT) or headline,
-        message=(message or _default_message(occasion)) + message_problems,
+        message=(message or _default_message(task_event)) + message_problems,
         item=item,
-        figures=_figures_to_push(occasion, notifier),
+        figures=_figures_to_push(task_event, notifier),
         with_output=message is None and event in ("failure", "output", "success", "recovery"),
     )
 
@@ -165,39 +165,39 @@ def _pushes_outcomes(notifier: Notifier) -> bool:
     return bool(notifier.pushgateway) and is_never_quiet and {"success", "failure"} <= set(notifier.events)
 
 
-def _figures_to_push(occasion: Occasion, notifier: Notifier) -> Figures | None:
+def _figures_to_push(task_event: TaskEvent, notifier: Notifier) -> Figures | None:
     """Returns a copy of the job's figures, without any that the notifier's events could not keep true."""
-    if not (notifier.pushgateway and (figures := occasion.figures)):
+    if not (notifier.pushgateway and (figures := task_event.figures)):
         return None
     series = figures.series.copy()
     series.pop("gauges", None)
     series.pop("exported_by", None)
     # Each node has its own totals, and the nodes share one group in the gateway.
-    series["totals"] = {} if occasion.task.run_on_vip else dict(series.get("totals", {}))
+    series["totals"] = {} if task_event.task.run_on_vip else dict(series.get("totals", {}))
     # The gateway may hear of the next run only when that has ended, or has had its turn at the lock.
-    slack = 0 if _pushes_starts(notifier) and occasion.task.user else occasion.longest_delay + stuck_after(series)
+    slack = 0 if _pushes_starts(notifier) and task_event.task.user else task_event.longest_delay + stuck_after(series)
     next_run = figures.next_run and figures.next_run + slack
     if _pushes_starts(notifier):
         return Figures(series, figures.running_since, next_run)
     return Figures(series, next_run=next_run if _pushes_outcomes(notifier) else None)
 
 
-def _default_message(occasion: Occasion) -> str:
-    task = occasion.task
+def _default_message(task_event: TaskEvent) -> str:
+    task = task_event.task
     fields = {
         "Job": task.name,
         "Instance": task.instance,
-        "Description": occasion.description,
+        "Description": task_event.description,
         "Host": task.node,
         "User": task.user,
-        "Status": task.status + (f" ({occasion.failures} failures in a row)" if occasion.failures > 1 else ""),
+        "Status": task.status + (f" ({task_event.failures} failures in a row)" if task_event.failures > 1 else ""),
         "Trigger": task.trigger,
-        "Started": _local(task.started, occasion.timezone),
-        "Ended": _local(task.finished, occasion.timezone),
+        "Started": _local(task.started, task_event.timezone),
+        "Ended": _local(task.finished, task_event.timezone),
         "Duration": None if task.duration is None else show_duration(task.duration),
-        "Step": task.step if task.error or occasion.question else None,
-        "Question": occasion.question,
-        "To approve": occasion.question is not None and f"checker task approve {task.uuid}",
+        "Step": task.step if task.error or task_event.question else None,
+        "Question": task_event.question,
+        "To approve": task_event.question is not None and f"checker task approve {task.uuid}",
         "Logs": task.log_dir,
         "Error": task.error,
     }

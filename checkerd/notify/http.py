@@ -5,7 +5,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from checkerd.notify.notice import DeliveryError
-from checkerd.process.web_client import Answer, Request, WebError, answer_to
+from checkerd.process.http_client import Answer, Request, WebError, answer_to
 
 _SILENCE_LIMIT = 30.0
 _MOST_READ, _MOST_QUOTED = 4096, 200

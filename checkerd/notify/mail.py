@@ -12,11 +12,11 @@ from email.message import EmailMessage
 from email.utils import formatdate, make_msgid, parseaddr
 from typing import Any
 
+from checkerd.base.syscalls import memory_file
+from checkerd.base.users import user_name
 from checkerd.notify import smtp
 from checkerd.notify.limit import NO_ANSWER, time_left
 from checkerd.notify.notice import DeliveryError, Notice
-from checkerd.process.kernel import memory_file
-from checkerd.process.users import user_name
 
 # Half of what Postfix takes by default. Encoding can make output nine times its size.
 _MOST_BYTES = 5_000_000

@@ -9,9 +9,9 @@ import anyio
 import msgspec
 from anyio.abc import TaskGroup
 
-from checkerd.notify.backlog import Backlog, Letter, Waiting
-from checkerd.notify.courier import Courier, Result
+from checkerd.notify.backlog import Backlog, Notification, Waiting
 from checkerd.notify.notice import Notice
+from checkerd.notify.sender import Result, Sender
 from checkerd.notify.turns import Turns
 from checkerd.store.database import StoreError
 from checkerd.store.store import Store
@@ -37,9 +37,9 @@ class Owner(Protocol):
     def destination_of(self, notifier: str) -> Mapping[str, object] | None:
         """Returns where a named notifier delivers now."""
 
-    def note_try(self, letter: Letter, result: Result) -> None: ...
+    def note_try(self, notification: Notification, result: Result) -> None: ...
 
-    def note_drop(self, letter: Letter, why: str, *, is_loss: bool) -> None:
+    def note_drop(self, notification: Notification, why: str, *, is_loss: bool) -> None:
         """Hears of a letter that is given up. It is no loss if nobody should get it any more."""
 
     def note_unreadable(self, why: str) -> None: ...
@@ -51,7 +51,7 @@ class Outbox:
         self._group = group
         self._owner = owner
         self._backlogs: dict[tuple[str, ...], Backlog] = {}
-        self._courier = Courier()
+        self._sender = Sender()
         self._turns = Turns()
         self._tries: set[asyncio.Future[Result]] = set()
         self._is_closed = False
@@ -61,22 +61,22 @@ class Outbox:
             self._last_number = int(key)
             try:
                 opened = store.vault.open(data)
-                self._enter(Waiting(msgspec.json.decode(opened, type=Letter), key, is_sealed=opened != data))
+                self._enter(Waiting(msgspec.json.decode(opened, type=Notification), key, is_sealed=opened != data))
             except (StoreError, msgspec.DecodeError) as error:
                 owner.note_unreadable(str(error))
                 store.delete("outbox", key)
 
-    def post(self, letter: Letter, *, sealed: bool) -> None:
+    def post(self, notification: Notification, *, sealed: bool) -> None:
         """It is stored with the next commit, and delivered after that."""
         self._last_number += 1
-        waiting = Waiting(letter, f"{self._last_number:015}", is_sealed=sealed)
+        waiting = Waiting(notification, f"{self._last_number:015}", is_sealed=sealed)
         self._save(waiting)
         waiting.stored = self._store.commit()
         self._enter(waiting)
 
-    def post_from_memory(self, letter: Letter) -> None:
+    def post_from_memory(self, notification: Notification) -> None:
         """It is delivered without the database, and so does not outlast the daemon."""
-        self._enter(Waiting(letter, None, is_sealed=False))
+        self._enter(Waiting(notification, None, is_sealed=False))
 
     async def close(self) -> None:
         """Starts no more tries, and gives those under way a moment, since the next daemon would repeat them."""
@@ -85,24 +85,24 @@ class Outbox:
             await asyncio.wait(self._tries, timeout=_WAIT_AT_CLOSE)
 
     def _enter(self, waiting: Waiting) -> None:
-        name = waiting.letter.notifier, *waiting.letter.notice.job.values()
+        name = waiting.notification.notifier, *waiting.notification.notice.job.values()
         if not (backlog := self._backlogs.get(name)):
             backlog = self._backlogs[name] = Backlog()
             self._group.start_soon(self._serve, name, backlog)
-        backlog.letters.append(waiting)
+        backlog.notifications.append(waiting)
         backlog.has_news.set()
         self.pending += 1
         while repeat := backlog.find_repeat():
             earlier, later = repeat
-            later.letter.notice.repeats += earlier.letter.notice.repeats + 1
+            later.notification.notice.repeats += earlier.notification.notice.repeats + 1
             self._save(later)
             self._remove(backlog, earlier)
 
     async def _serve(self, name: tuple[str, ...], backlog: Backlog) -> None:
         pause = _FIRST_PAUSE
-        while backlog.letters:
+        while backlog.notifications:
             backlog.has_news.clear()
-            if await self._try(backlog, backlog.letters[0]) or await self._try_to_pass(backlog):
+            if await self._try(backlog, backlog.notifications[0]) or await self._try_to_pass(backlog):
                 pause = _FIRST_PAUSE
                 continue
             with anyio.move_on_after(pause):
@@ -113,28 +113,30 @@ class Outbox:
 
     async def _try_to_pass(self, backlog: Backlog) -> bool:
         """Tries the newest letter, since not every server says when it is the message that it will not take."""
-        oldest, newest = backlog.letters[0], backlog.letters[-1]
-        letter, is_suspect = oldest.letter, oldest.unexplained_failures >= _FAILURES_BEFORE_PASSING
-        if oldest is newest or not is_suspect or letter.kind in _KEEP_A_STATE:
+        oldest, newest = backlog.notifications[0], backlog.notifications[-1]
+        notification, is_suspect = oldest.notification, oldest.unexplained_failures >= _FAILURES_BEFORE_PASSING
+        if oldest is newest or not is_suspect or notification.kind in _KEEP_A_STATE:
             return False
-        if letter.notice.reached or not await self._try(backlog, newest):
+        if notification.notice.reached or not await self._try(backlog, newest):
             return False
         oldest.was_passed = True
         return True
 
     async def _try(self, backlog: Backlog, waiting: Waiting) -> bool:
         """Returns whether the letter is done with, delivered or not."""
-        letter, backlog.being_sent = waiting.letter, waiting
+        notification, backlog.being_sent = waiting.notification, waiting
         try:
             if waiting.stored:
                 await asyncio.shield(waiting.stored)
-            if not (destination := letter.destination or self._owner.destination_of(letter.notifier)):
+            if not (destination := notification.destination or self._owner.destination_of(notification.notifier)):
                 return self._drop(backlog, waiting, "checkerd.yaml no longer has this notifier", is_loss=False)
-            async with self._turns.take(letter.notifier, destination, is_repeat=backlog.letters[0].failures > 0):
-                is_stale = waiting.age > _GOOD_NEWS_KEEPS or (waiting.failures and len(backlog.letters) > 1)
-                if letter.kind in SWITCHES and letter.notice.is_good_news and is_stale:
+            async with self._turns.take(
+                notification.notifier, destination, is_repeat=backlog.notifications[0].failures > 0
+            ):
+                is_stale = waiting.age > _GOOD_NEWS_KEEPS or (waiting.failures and len(backlog.notifications) > 1)
+                if notification.kind in SWITCHES and notification.notice.is_good_news and is_stale:
                     return self._drop(backlog, waiting, "a late success would hide trouble since", is_loss=False)
-                result = await self._send(destination, letter.notice)
+                result = await self._send(destination, notification.notice)
         finally:
             backlog.being_sent = None
         return self._take_result(backlog, waiting, result)
@@ -142,13 +144,13 @@ class Outbox:
     async def _send(self, destination: Mapping[str, object], notice: Notice) -> Result:
         if self._is_closed:
             await anyio.sleep_forever()
-        self._tries.add(result := asyncio.wrap_future(self._courier.send(destination, notice)))
+        self._tries.add(result := asyncio.wrap_future(self._sender.send(destination, notice)))
         result.add_done_callback(self._tries.discard)
         return await result
 
     def _take_result(self, backlog: Backlog, waiting: Waiting, result: Result) -> bool:
-        notice = waiting.letter.notice
-        self._owner.note_try(waiting.letter, result)
+        notice = waiting.notification.notice
+        self._owner.note_try(waiting.notification, result)
         if not result.problem:
             self._remove(backlog, waiting)
             self._store.commit()
@@ -156,7 +158,7 @@ class Outbox:
         waiting.failures += 1
         waiting.unexplained_failures += not result.is_busy or waiting.time_here > _WAIT_FOR_THE_REST
         if waiting.was_passed:
-            notice = waiting.letter.notice = notice.without_output()
+            notice = waiting.notification.notice = notice.without_output()
         if len(result.reached) > len(notice.reached):
             notice.reached = result.reached
             self._save(waiting)
@@ -168,17 +170,17 @@ class Outbox:
 
     def _save(self, waiting: Waiting) -> None:
         if waiting.key:
-            data = msgspec.json.encode(waiting.letter)
+            data = msgspec.json.encode(waiting.notification)
             with suppress(StoreError):  # with no key to seal it, it is delivered from memory
                 self._store.put("outbox", waiting.key, self._store.vault.seal(data) if waiting.is_sealed else data)
 
     def _drop(self, backlog: Backlog, waiting: Waiting, why: str, *, is_loss: bool) -> bool:
         self._remove(backlog, waiting)
-        self._owner.note_drop(waiting.letter, why, is_loss=is_loss)
+        self._owner.note_drop(waiting.notification, why, is_loss=is_loss)
         return True
 
     def _remove(self, backlog: Backlog, waiting: Waiting) -> None:
-        backlog.letters.remove(waiting)
+        backlog.notifications.remove(waiting)
         self.pending -= 1
         if waiting.key:
             self._store.delete("outbox", waiting.key)

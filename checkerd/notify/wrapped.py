@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from checkerd.control.report import Report
+from checkerd.api.report import Report
 from checkerd.language.notifiers import Notifier
-from checkerd.notify.events import Occasion, write_notice
+from checkerd.notify.events import TaskEvent, write_notice
 from checkerd.notify.notice import Figures, Notice
 from checkerd.store.task import Task
 
 
-def occasion_of(report: Report, user: str, node: str) -> Occasion:
+def task_event_of(report: Report, user: str, node: str) -> TaskEvent:
     has_run = report["status"] != "SKIPPED"
     task = Task(
         seq=0,
@@ -28,7 +28,7 @@ def occasion_of(report: Report, user: str, node: str) -> Occasion:
         error=report["error"],
         log_dir=report["log_dir"],
     )
-    return Occasion(
+    return TaskEvent(
         task=task,
         description=report["command"],
         failures_before=report["failures_before"],
@@ -41,9 +41,9 @@ def occasion_of(report: Report, user: str, node: str) -> Occasion:
     )
 
 
-def could_vouch_for_another(notice: Notice, occasion: Occasion, notifier: Notifier) -> bool:
+def could_vouch_for_another(notice: Notice, task_event: TaskEvent, notifier: Notifier) -> bool:
     """Whether it is good news for a dead-man's switch that cannot tell whose job it is from."""
     if not notice.is_good_news or not notifier.zabbix:
         return notice.is_good_news and bool(notifier.healthchecks)
-    as_roots = replace(occasion, task=replace(occasion.task, user="root"))
+    as_roots = replace(task_event, task=replace(task_event.task, user="root"))
     return write_notice(notice.event, as_roots, notifier).item == notice.item

@@ -7,17 +7,17 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from checkerd.base.run_folder import STREAMS
+from checkerd.base.syscalls import memory_file
 from checkerd.process import tree
-from checkerd.process.kernel import memory_file
-from checkerd.process.logfile import LogFile
-from checkerd.process.marker import MarkerSearch
-from checkerd.process.order import QUOTED_STDOUT, Order, Outcome, StopReason, has_succeeded
+from checkerd.process.log_file import LogFile
+from checkerd.process.marker_search import MarkerSearch
+from checkerd.process.output_stream import Stream
+from checkerd.process.poller import Poller
+from checkerd.process.protocol import QUOTED_STDOUT, CommandSpec, Outcome, StopReason, has_succeeded
 from checkerd.process.receipt import Traces
-from checkerd.process.rewriter import Rewriter
-from checkerd.process.runfolder import STREAMS
 from checkerd.process.spawn import spawn
-from checkerd.process.stream import Stream
-from checkerd.process.watch import Watch
+from checkerd.process.stream_rewriter import Rewriter
 
 if TYPE_CHECKING:
     from checkerd.process.secret_output import SecretOutput
@@ -29,23 +29,23 @@ _SCANS = 20
 
 
 class Execution:
-    """Raises NotStarted. The owner of `watch` calls `reap` on SIGCHLD."""
+    """Raises NotStarted. The owner of `poller` calls `reap` on SIGCHLD."""
 
-    def __init__(self, order: Order, watch: Watch, capture: Callable[[bytes], None] | None) -> None:
-        self._order = order
-        self._watch = watch
+    def __init__(self, spec: CommandSpec, poller: Poller, capture: Callable[[bytes], None] | None) -> None:
+        self._spec = spec
+        self._poller = poller
         self._outcome: Outcome = {"cpu_seconds": 0.0, "max_rss_bytes": 0}
         self._only_session: int | None = None
         self._has_exited = self._is_told_to_stop = False
         self.has_children = True
         self.survivors: tree.Survivors | None = None
         self._streams = self._open_stream("stdout"), self._open_stream("stderr")
-        self._marker = MarkerSearch(order["marker"]) if "marker" in order else None
+        self._marker = MarkerSearch(spec["marker"]) if "marker" in spec else None
         self._streams[0].readers = [read for read in (capture, self._marker.feed if self._marker else None) if read]
-        self._secret_output = self._hold_output_back() if order.get("hides_stdout") else None
+        self._secret_output = self._hold_output_back() if spec.get("hides_stdout") else None
         self._began = time.monotonic()
-        self._own_limit = self._began + (order["timeout"] or math.inf)
-        self._limit = min(self._own_limit, order["deadline"] or math.inf)
+        self._own_limit = self._began + (spec["timeout"] or math.inf)
+        self._limit = min(self._own_limit, spec["deadline"] or math.inf)
         before = time.clock_gettime(time.CLOCK_BOOTTIME)
         try:
             self._pid = self._start(self._streams[0].inlet, self._streams[1].inlet)
@@ -118,18 +118,18 @@ class Execution:
         return outcome
 
     def _open_stream(self, name: str) -> Stream:
-        order, masking = self._order, None
-        log = LogFile(f"{order['log_dir']}/{name}", order["max_log_size"])
-        if secrets := order.get("secrets"):
+        spec, masking = self._spec, None
+        log = LogFile(f"{spec['log_dir']}/{name}", spec["max_log_size"])
+        if secrets := spec.get("secrets"):
             from checkerd.process.masking import Masker
 
             masking = Masker(secrets).rewriter()
-        return Stream(self._watch, log, self._framing(), masking)
+        return Stream(self._poller, log, self._framing(), masking)
 
     def _hold_output_back(self) -> "SecretOutput":
         from checkerd.process.secret_output import SecretOutput
 
-        held = SecretOutput(is_request="request" in self._order)
+        held = SecretOutput(is_request="request" in self._spec)
         stdout, stderr = self._streams
         stdout.readers.append(held.take_stdout)
         stdout.divert(lambda _: None)
@@ -140,20 +140,20 @@ class Execution:
         return None
 
     def _start(self, stdout: int, stderr: int) -> int:
-        if "request" in self._order:
-            from checkerd.process.http import fork_request
+        if "request" in self._spec:
+            from checkerd.process.http_command import fork_request
 
-            return fork_request(self._order, stdout, stderr)
-        if "stdin" not in self._order:
-            return spawn(self._order, stdout, stderr)
+            return fork_request(self._spec, stdout, stderr)
+        if "stdin" not in self._spec:
+            return spawn(self._spec, stdout, stderr)
         # A file in memory, which needs no feeding and leaves no secret on a disk.
         with open(memory_file(b"stdin"), "w+b") as stdin:
-            stdin.write(os.fsencode(self._order["stdin"]))
+            stdin.write(os.fsencode(self._spec["stdin"]))
             stdin.seek(0)
-            return spawn(self._order, stdout, stderr, stdin.fileno())
+            return spawn(self._spec, stdout, stderr, stdin.fileno())
 
     def _is_accepted(self) -> bool:
-        return self._outcome.get("status") in self._order.get("exit_codes", (0,))
+        return self._outcome.get("status") in self._spec.get("exit_codes", (0,))
 
     def _wind_down(self) -> None:
         if "stopped" in self._outcome:
@@ -169,7 +169,7 @@ class Execution:
     def _wait_for_exit(self) -> None:
         while "status" not in self._outcome and "stopped" not in self._outcome:
             left = self._limit - time.monotonic()
-            self._watch.wait(left)
+            self._poller.wait(left)
             if left <= 0:
                 self.stop("timeout" if self._limit == self._own_limit else "deadline")
 
@@ -179,7 +179,7 @@ class Execution:
 
     def _wait_for_filters(self) -> None:
         """Waits while filters of the command's own are still printing its output."""
-        from checkerd.process.filters import FOR_ENDING, find_filters
+        from checkerd.process.output_filters import FOR_ENDING, find_filters
 
         began = last_read = time.monotonic()
         least_unread = math.inf
@@ -194,17 +194,17 @@ class Execution:
                     self._give_up_on_filters()
                 break
             self._wait_until(lambda: not self.has_open_output, _STOP_POLL)
-        self._watch.wait(0)
+        self._poller.wait(0)
 
     def _give_up_on_filters(self) -> None:
-        if self._order["capture"]:
+        if self._spec["capture"]:
             self._outcome["capture_error"] = "time ran out while a filter that it started was still printing it"
 
     def _end_tree(self) -> None:
-        kill_at = time.monotonic() + self._order["kill_after"]
+        kill_at = time.monotonic() + self._spec["kill_after"]
         if self._outcome.get("stopped") == "interrupted":
             # At shutdown the command got SIGTERM when we did, and a second one would cut its cleanup short.
-            self._wait_for_children(self._order["kill_after"] / 2)
+            self._wait_for_children(self._spec["kill_after"] / 2)
         processes = self._descendants()
         terminated = {process.pid for process in processes}
         _signal_groups(processes, signal.SIGTERM, signal.SIGCONT)
@@ -233,14 +233,14 @@ class Execution:
     def _wait_until(self, condition: Callable[[], bool], seconds: float) -> None:
         until = time.monotonic() + seconds
         while not condition() and (left := until - time.monotonic()) > 0:
-            self._watch.wait(left)
+            self._poller.wait(left)
 
     def _take_last_output(self) -> None:
         until = time.monotonic() + _LAST_OUTPUT_WAIT
         # A read empties the pipe, so what the command itself wrote is taken in the first round.
         while self.has_open_output:
             left = until - time.monotonic()
-            self._watch.wait(left)
+            self._poller.wait(left)
             if left <= 0:
                 break
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
-from checkerd.process.rewriter import Rewriter
-from checkerd.process.unseen import views_of
+from checkerd.process.invisible_characters import views_of
+from checkerd.process.stream_rewriter import Rewriter
 
 MASK = "***"
 _NEVER_QUOTED = re.compile("[A-Za-z0-9]+")

@@ -9,7 +9,7 @@ import os
 from contextlib import suppress
 from typing import TypedDict
 
-from checkerd.process.order import Outcome
+from checkerd.process.protocol import Outcome
 
 MAX_CAPTURE = 128 << 20
 _HEADER_SIZE = 16 << 10

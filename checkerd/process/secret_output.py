@@ -4,7 +4,7 @@ import re
 from urllib.parse import unquote
 
 from checkerd.process.masking import MASK
-from checkerd.process.runfolder import plain_text
+from checkerd.process.output_text import plain_text
 
 WITHHELD = "[checkerd: stderr is left out, since this command fetches a secret]"
 _MOST_KEPT = 1 << 20

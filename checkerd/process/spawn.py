@@ -1,4 +1,4 @@
-"""Starts an order's command in a session of its own."""
+"""Starts a spec's command in a session of its own."""
 
 import errno
 import os
@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from checkerd.process.order import Order
+from checkerd.process.protocol import CommandSpec
 from checkerd.process.tree import CALL_VARIABLE
 
 NUL_PROBLEM = "an argument or variable holds a NUL byte, which no program can be given"
@@ -24,16 +24,16 @@ class NotStarted(Exception):
     errno: int | None = None
 
 
-def spawn(order: Order, stdout: int, stderr: int, stdin: int | None = None) -> int:
+def spawn(spec: CommandSpec, stdout: int, stderr: int, stdin: int | None = None) -> int:
     """The pid. The caller reaps it."""
-    argv = order["argv"]
-    options: dict[str, Any] = {"cwd": order["workdir"], "env": own_environment()}
+    argv = spec["argv"]
+    options: dict[str, Any] = {"cwd": spec["workdir"], "env": own_environment()}
     try:
-        if order["user"]:
-            options |= _as_user(order["user"], order["workdir"], (stdout, stderr))
-        added = {**order["env"], CALL_VARIABLE: order["id"]}
+        if spec["user"]:
+            options |= _as_user(spec["user"], spec["workdir"], (stdout, stderr))
+        added = {**spec["env"], CALL_VARIABLE: spec["id"]}
         options["env"] = options["env"] | {os.fsencode(name): os.fsencode(value) for name, value in added.items()}
-        if order["user"] or order["workdir"] or "PATH" in added:
+        if spec["user"] or spec["workdir"] or "PATH" in added:
             return _spawn_with_options(argv, stdout, stderr, options | {"stdin": stdin})
         # The usual case needs only what posix_spawn has, which does less work.
         streams = [
@@ -48,7 +48,7 @@ def spawn(order: Order, stdout: int, stderr: int, stdin: int | None = None) -> i
         except NotImplementedError:  # a Python built against an old libc, as conda's is, has no setsid here
             return _spawn_with_options(argv, stdout, stderr, options | {"stdin": stdin})
     except OSError as error:
-        failure = NotStarted(_explain(error, order))
+        failure = NotStarted(_explain(error, spec))
         failure.errno = error.errno
         raise failure from None
     except ValueError:
@@ -103,16 +103,16 @@ def _as_user(user: str, workdir: str | None, pipes: tuple[int, int]) -> dict[str
     return options | {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": groups}
 
 
-def _explain(error: OSError, order: Order) -> str:
-    program = order["argv"][0]
-    if order["workdir"] and error.filename == order["workdir"]:
-        return f"the workdir {order['workdir']}: {error.strerror}"
+def _explain(error: OSError, spec: CommandSpec) -> str:
+    program = spec["argv"][0]
+    if spec["workdir"] and error.filename == spec["workdir"]:
+        return f"the workdir {spec['workdir']}: {error.strerror}"
     if error.errno == errno.ENOEXEC:
         return "it is not a program; give a script a #! line"
-    if error.errno == errno.ENOENT and (path := _find_program(order)):
+    if error.errno == errno.ENOENT and (path := _find_program(spec)):
         return _missing_interpreter(path)
     # A search of PATH gives this error in place of that one if any folder on it is closed to the user.
-    if error.errno == errno.EACCES and "/" not in program and (path := _find_program(order)):
+    if error.errno == errno.EACCES and "/" not in program and (path := _find_program(spec)):
         problem = _missing_interpreter(path)
         if problem.endswith(CRLF_PROBLEM) and os.access(path, os.X_OK):
             return problem
@@ -121,11 +121,11 @@ def _explain(error: OSError, order: Order) -> str:
     return str(error.strerror)
 
 
-def _find_program(order: Order) -> str | None:
-    program = order["argv"][0]
-    search_path = order["env"].get("PATH", os.environ.get("PATH", os.defpath))
+def _find_program(spec: CommandSpec) -> str | None:
+    program = spec["argv"][0]
+    search_path = spec["env"].get("PATH", os.environ.get("PATH", os.defpath))
     folders = [""] if "/" in program else search_path.split(":")
-    return next(filter(os.path.isfile, (os.path.join(order["workdir"] or "", each, program) for each in folders)), None)
+    return next(filter(os.path.isfile, (os.path.join(spec["workdir"] or "", each, program) for each in folders)), None)
 
 
 def _missing_interpreter(path: str) -> str:

@@ -13,17 +13,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from checkerd.base.sockets import Channel
+from checkerd.base.syscalls import become_subreaper, set_process_name
 from checkerd.process.execution import Execution
-from checkerd.process.hold import Hold, hold_for
-from checkerd.process.kernel import become_subreaper, set_process_name
-from checkerd.process.order import Order, Outcome, StopReason
+from checkerd.process.lock_hold import Hold, hold_for
+from checkerd.process.poller import Poller
+from checkerd.process.protocol import CommandSpec, Outcome, StopReason
 from checkerd.process.receipt import Receipt
-from checkerd.process.remote import RemoteExecution
-from checkerd.process.sockets import Channel
 from checkerd.process.spawn import NotStarted
+from checkerd.process.ssh_execution import SshExecution
 from checkerd.process.tree import LINGERING_NAME, SUPERVISOR_NAME, Survivors, as_survivors
-from checkerd.process.unstarted import Unstarted
-from checkerd.process.watch import Watch
+from checkerd.process.unstarted_tickets import Unstarted
 
 _SURVIVOR_POLL = 1.0
 
@@ -37,44 +37,44 @@ class Supervisor:
         self._unstarted = Unstarted(receipts)
         self._outlives_owner = outlives_owner
         self._owner: Channel | None = None
-        self._order: Order | None = None
+        self._spec: CommandSpec | None = None
         self._lock: int | None = None
         self._hold: Hold | None = None
         self._execution: Execution | None = None
         self._stop_reason: StopReason | None = None
         self._is_last_call = False
         self._is_orphan = False
-        self._watch = Watch()
-        self._watch.on_signal(signal.SIGCHLD, self._reap)
+        self._poller = Poller()
+        self._poller.on_signal(signal.SIGCHLD, self._reap)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
-            self._watch.on_signal(number, partial(self._retire, "interrupted"))
+            self._poller.on_signal(number, partial(self._retire, "interrupted"))
         self._accept_owner()
 
     def serve(self) -> None:
-        while self._order or not self._is_last_call:
-            if self._order and "survivors" in self._order:
-                self._take_over(self._order)
-            elif self._order:
-                self._carry_out(self._order)
+        while self._spec or not self._is_last_call:
+            if self._spec and "survivors" in self._spec:
+                self._take_over(self._spec)
+            elif self._spec:
+                self._carry_out(self._spec)
             else:
-                self._watch.wait()
+                self._poller.wait()
         self._let_go_of_owner()
         if self._is_orphan:
-            self._watch.remove(self._listener.fileno())
+            self._poller.remove(self._listener.fileno())
         self._listener.close()
         # A daemon that the command started would die of SIGPIPE if nobody read its output.
         set_process_name(LINGERING_NAME)
         while self._execution and self._execution.has_open_output:
-            self._watch.wait()
+            self._poller.wait()
 
-    def _carry_out(self, order: Order) -> None:
+    def _carry_out(self, spec: CommandSpec) -> None:
         receipt, outcome = None, Outcome()
         try:
-            receipt = Receipt(f"{self._receipts}/{order['id']}")
-            if "slot" in order:
-                self._unstarted.remove(order["slot"], order["id"])
-            kind = RemoteExecution if "remote" in order else Execution
-            self._execution = kind(order, self._watch, receipt.capture if order["capture"] else None)
+            receipt = Receipt(f"{self._receipts}/{spec['id']}")
+            if "slot" in spec:
+                self._unstarted.remove(spec["slot"], spec["id"])
+            kind = SshExecution if "remote" in spec else Execution
+            self._execution = kind(spec, self._poller, receipt.capture if spec["capture"] else None)
         except FileExistsError:
             outcome["stopped"] = "interrupted"
         except (NotStarted, OSError) as error:
@@ -90,19 +90,19 @@ class Supervisor:
             with suppress(OSError):
                 receipt.close(sync=self._owner is None)
         if self._execution and self._execution.has_survivors():
-            self._hold_lock(order, outcome, self._execution.has_survivors)
+            self._hold_lock(spec, outcome, self._execution.has_survivors)
             return
         self._close_lock()
-        self._order = self._stop_reason = None
+        self._spec = self._stop_reason = None
         self._tell({"outcome": outcome, "reusable": not self._is_last_call})
 
-    def _take_over(self, order: Order) -> None:
-        survivors = Survivors(order["survivors"])
-        self._hold_lock(order, as_survivors(order["survivors"]), lambda: bool(survivors.living()))
+    def _take_over(self, spec: CommandSpec) -> None:
+        survivors = Survivors(spec["survivors"])
+        self._hold_lock(spec, as_survivors(spec["survivors"]), lambda: bool(survivors.living()))
 
-    def _hold_lock(self, order: Order, outcome: Outcome, has_survivors: Callable[[], bool]) -> None:
+    def _hold_lock(self, spec: CommandSpec, outcome: Outcome, has_survivors: Callable[[], bool]) -> None:
         """Reports the outcome, and returns when the processes that could not be ended have gone."""
-        self._order, self._hold, self._is_last_call = None, hold_for(order, outcome), True
+        self._spec, self._hold, self._is_last_call = None, hold_for(spec, outcome), True
         if self._lock is not None:
             names = ", ".join(outcome.get("survivor_names", ()))
             with suppress(OSError):  # for the runs that it keeps out
@@ -111,7 +111,7 @@ class Supervisor:
         while self._hold and has_survivors():
             next_look = time.monotonic() + _SURVIVOR_POLL
             while self._hold and (left := next_look - time.monotonic()) > 0:
-                self._watch.wait(left)
+                self._poller.wait(left)
         self._hold = None
         self._close_lock()
 
@@ -135,14 +135,14 @@ class Supervisor:
 
     def _accept_owner(self) -> None:
         self._owner = Channel(self._listener.accept()[0])
-        self._watch.add(self._owner.socket.fileno(), self._hear_owner)
+        self._poller.add(self._owner.socket.fileno(), self._hear_owner)
 
     def _accept_heir(self) -> None:
         self._let_go_of_owner()
         self._accept_owner()
         locks = [] if self._lock is None else [self._lock]
-        if self._order:
-            self._tell({"running": self._order["id"]}, locks)
+        if self._spec:
+            self._tell({"running": self._spec["id"]}, locks)
         elif self._hold:
             self._tell({"running": None, "hold": self._hold}, locks)
 
@@ -155,8 +155,8 @@ class Supervisor:
             return
         for message in messages:
             if "run" in message:
-                self._order, self._lock, self._execution = message["run"], self._owner.take_descriptor(), None
-            elif self._order and message.get("stop") == self._order["id"]:
+                self._spec, self._lock, self._execution = message["run"], self._owner.take_descriptor(), None
+            elif self._spec and message.get("stop") == self._spec["id"]:
                 self._stop("cancelled")
 
     def _lose_owner(self) -> None:
@@ -164,13 +164,13 @@ class Supervisor:
         if not self._outlives_owner:
             self._retire("cancelled")
         elif not self._is_orphan:
-            # Only now, so that an order which the last owner sent as it died is known before the heir asks.
+            # Only now, so that a spec which the last owner sent as it died is known before the heir asks.
             self._is_orphan = self._is_last_call = True
-            self._watch.add(self._listener.fileno(), self._accept_heir)
+            self._poller.add(self._listener.fileno(), self._accept_heir)
 
     def _let_go_of_owner(self) -> None:
         if self._owner:
-            self._watch.remove(self._owner.socket.fileno())
+            self._poller.remove(self._owner.socket.fileno())
             self._owner.socket.close()
             self._owner = None
 

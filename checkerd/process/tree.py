@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from checkerd.process.order import NAMED_SURVIVORS, Outcome
+from checkerd.process.protocol import NAMED_SURVIVORS, Outcome
 from checkerd.process.receipt import Traces
 
 CALL_VARIABLE = "CHECKERD_CALL"

@@ -4,11 +4,11 @@ from typing import Protocol
 
 import msgspec
 
-from checkerd.errors import Refused
+from checkerd.base.errors import Refused
 from checkerd.language.model import Procedure
 
 
-class Entry(msgspec.Struct, frozen=True):
+class CatalogEntry(msgspec.Struct, frozen=True):
     """A procedure's file. While it has an `error`, `procedure` is its last good version, if there was one."""
 
     name: str
@@ -23,7 +23,7 @@ class Entry(msgspec.Struct, frozen=True):
 
 
 class Catalog(Protocol):
-    def find(self, name: str) -> Entry:
+    def find(self, name: str) -> CatalogEntry:
         """Raises Refused for an unknown name."""
 
     def has(self, name: str) -> bool: ...

@@ -4,20 +4,20 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
+from checkerd.base.users import operators_group
 from checkerd.config.settings import Settings
 from checkerd.language.config import Config
 from checkerd.language.values import Json
-from checkerd.process.clock import ConfirmedClock
-from checkerd.process.users import operators_group
+from checkerd.base.confirmed_clock import ConfirmedClock
 from checkerd.runner.catalog import Catalog
-from checkerd.runner.clock import SteadyClock
-from checkerd.runner.keeper import Keeper
-from checkerd.runner.locks import Locks
+from checkerd.runner.lock_queues import Locks
 from checkerd.runner.node import Node
-from checkerd.runner.processes import Processes
+from checkerd.runner.steady_clock import SteadyClock
 from checkerd.store.history import History
 from checkerd.store.store import Store
 from checkerd.store.task import Task
+from checkerd.supervision.command_runner import CommandRunner
+from checkerd.supervision.fork_server_client import ForkServerClient
 
 _CLOCK_FACT = "confirmed-clock"
 
@@ -45,7 +45,7 @@ class Context:
         store: Store,
         catalog: Catalog,
         observer: Observer,
-        make_keeper: Callable[[str], Keeper],
+        make_fork_server: Callable[[str], ForkServerClient],
         seat: str | None = None,
     ) -> None:
         self.runner_name = runner_name
@@ -59,8 +59,8 @@ class Context:
         self.confirmed_clock = ConfirmedClock(record, partial(store.put, "facts", _CLOCK_FACT))
         self.node = Node(settings)
         self.locks = Locks(settings.places.lock_dir)
-        self.processes = Processes(
-            state_dir, make_keeper, lambda: 0 if store.outage else self.settings.max_commands, seat
+        self.processes = CommandRunner(
+            state_dir, make_fork_server, lambda: 0 if store.outage else self.settings.max_commands, seat
         )
         self.operators = operators_group()
         self.on_run_change: Callable[[Task], None] = lambda task: None  # as the change is put in the store

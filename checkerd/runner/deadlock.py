@@ -10,16 +10,16 @@ if TYPE_CHECKING:
 def break_deadlocks(run: "Run") -> None:
     """For a run that has just begun to wait. In each circle through it, one that is queued for a lock fails."""
     for circle in _circles(run):
-        if any(member.is_cut_short for member in circle):
+        if any(member.is_cancelled for member in circle):
             continue
         queued = [pair for pair in zip(circle, [*circle[1:], run], strict=True) if pair[0].is_queued]
         if not queued:
-            run.cut_short("Deadlock: it waits for itself, or for a task that is waiting for it")
+            run.cancel("Deadlock: it waits for itself, or for a task that is waiting for it")
             continue
         victim, holder = queued[-1]
         kin = "its ancestor " if holder in victim.runner.lineage(victim.task.parent) else ""
         problem = f"it needs the lock held by {kin}'{holder.task.name}' ({holder.task.uuid}), which is waiting for it"
-        victim.cut_short(f"Deadlock: {problem}; give one of them another lock")
+        victim.cancel(f"Deadlock: {problem}; give one of them another lock")
 
 
 def _circles(start: "Run") -> Iterator[list["Run"]]:

@@ -8,11 +8,11 @@ from functools import partial
 
 import msgspec
 
+from checkerd.base.run_folder import append_events, iso_time
 from checkerd.engine.state import RunState
 from checkerd.language.loader import stored_version
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json
-from checkerd.process.runfolder import append_events, iso_time
 from checkerd.runner.context import Context
 from checkerd.store.task import Task
 

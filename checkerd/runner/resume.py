@@ -2,12 +2,12 @@
 
 import os
 
+from checkerd.base.errors import Refused
+from checkerd.base.file_lock import FileLock
 from checkerd.engine.state import RunState
-from checkerd.errors import Refused
-from checkerd.language.document import LoadError
 from checkerd.language.loader import load_version
 from checkerd.language.model import Procedure
-from checkerd.process.lock import FileLock
+from checkerd.language.yaml_file.document import LoadError
 from checkerd.runner.journal import VERSION_ENTRY
 from checkerd.runner.run import Run
 from checkerd.runner.runner import Runner
@@ -42,7 +42,7 @@ async def _restore(task: Task, runner: Runner, versions: dict[tuple[str, bytes],
     settings, entries = runner.context.settings, {}
     unread: list[str] = []
     try:
-        entries = await runner.context.store.patiently(runner.context.history.checkpoint, task.seq)
+        entries = await runner.context.store.retry_on_outage(runner.context.history.checkpoint, task.seq)
         version = task.name, entries.pop(VERSION_ENTRY)
         if version not in versions:
             path = f"{settings.places.procedures_dir}/{task.name}.yaml"

@@ -1,7 +1,7 @@
 """A task that goes on where another failed. It runs the file as it is now, since mending that is often the point."""
 
+from checkerd.base.errors import Refused, suggestion
 from checkerd.engine.state import Position, RunState, Verdict
-from checkerd.errors import Refused, suggestion
 from checkerd.language.failures import ErrorType
 from checkerd.language.model import Procedure
 from checkerd.runner.retry_children import (
@@ -23,7 +23,7 @@ async def prepare_retry(
 
     async def prepare(earlier: Task, step: str | None, own_id: str | None, parent_id: str | None) -> str:
         if earlier.uuid not in runs:
-            run = await prepare_sequel(runner, earlier, step, own_id, parent_id)
+            run = await prepare_one_retry(runner, earlier, step, own_id, parent_id)
             runs[earlier.uuid] = earlier, run
             await retry_children(runner, run, lambda child: prepare(child, None, None, run.task.uuid))
         return runs[earlier.uuid][1].task.uuid
@@ -36,7 +36,7 @@ async def prepare_retry(
     return [run for _, run in runs.values()]
 
 
-async def prepare_sequel(
+async def prepare_one_retry(
     runner: Runner, failed: Task, from_step: str | None, task_id: str | None, parent: str | None
 ) -> Run:
     """One run, without its children. After a task that never started, it begins at the beginning."""

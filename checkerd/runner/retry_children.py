@@ -2,8 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 
+from checkerd.base.errors import Refused
 from checkerd.engine.state import FailedChild, RunState
-from checkerd.errors import Refused
 from checkerd.language.model import Procedure
 from checkerd.runner.run import Run
 from checkerd.runner.runner import Runner

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from checkerd.engine.course import Course, Ending, ending_for_fault, ending_for_reason
+from checkerd.base.run_folder import iso_time, make_run_folder, run_folder_path
+from checkerd.engine.lifecycle import Ending, Lifecycle, ending_for_fault, ending_for_reason
 from checkerd.engine.state import RunState
 from checkerd.language.model import Procedure
 from checkerd.language.values import ENCODING_ERRORS, Json, shorten, to_json
-from checkerd.process.runfolder import iso_time, make_run_folder, run_folder_path
 from checkerd.runner.deadlock import break_deadlocks
 from checkerd.runner.journal import Journal
 from checkerd.store.task import Task
@@ -26,13 +26,13 @@ _LARGEST_SHOWN_VALUE = 64 << 10
 class Run:
     __slots__ = (
         "_admission",
-        "_world",
+        "_runtime",
         "approval",
         "awaited",
         "collection_lag",
-        "course",
         "ended",
         "journal",
+        "lifecycle",
         "procedure",
         "runner",
         "state",
@@ -45,9 +45,9 @@ class Run:
         self.procedure = procedure
         self.state = state
         self.runner = runner
-        self.journal = Journal(task, state, runner.context, lambda error: self.cut_short(error, force=True))
-        self._world = runner.make_world(self)
-        self.course = Course(procedure, state, self._world)
+        self.journal = Journal(task, state, runner.context, lambda error: self.cancel(error, force=True))
+        self._runtime = runner.make_runtime(self)
+        self.lifecycle = Lifecycle(procedure, state, self._runtime)
         self.approval: asyncio.Future[None] | None = None  # while it is waiting for one
         self.awaited: list[str] = []  # the tasks that it is waiting for
         self.collection_lag: float | None = None  # how long its last outcome lay waiting for a daemon
@@ -55,15 +55,15 @@ class Run:
         self._admission: anyio.CancelScope | None = None
         self.turn: asyncio.Future[None] | None = None  # for its lock
         if task.cancelled and (task.is_forced or not state.verdict):
-            self.course.cut_short(task.cancelled, force=task.is_forced)
+            self.lifecycle.cancel(task.cancelled, force=task.is_forced)
 
     @property
     def is_queued(self) -> bool:
         return self.turn is not None and not self.turn.done()
 
     @property
-    def is_cut_short(self) -> bool:
-        return self.course.is_cut_short
+    def is_cancelled(self) -> bool:
+        return self.lifecycle.is_cancelled
 
     @property
     def overlap(self) -> str:
@@ -79,7 +79,7 @@ class Run:
         """With the step, messages and variables brought up to date."""
         task, state, declared = self.task, self.state, self.procedure.variables
         if task.started is not None and self.procedure.steps:
-            task.step = self.course.step_name
+            task.step = self.lifecycle.step_name
         task.message = "\n".join(state.messages) if state.messages else None
         shown = {name: _shown(state.variables[name]) for name in declared if name in state.variables}
         task.variables = state.secrets.mask_variables(declared, shown)
@@ -105,9 +105,9 @@ class Run:
                 self.journal.report("waiting", {"reason": reason})
                 self.journal.state_changed()
 
-    def cut_short(self, error: str | None, *, force: bool = False) -> None:
+    def cancel(self, error: str | None, *, force: bool = False) -> None:
         """With the `run_error` to end with, or None for the timeout. `force` takes in `finally`."""
-        if self.course.cut_short(error, force=force) and error:
+        if self.lifecycle.cancel(error, force=force) and error:
             self.task.cancelled = error
         self.task.is_forced |= force
         self.journal.task_changed()
@@ -119,7 +119,7 @@ class Run:
         self.state.position.is_approved = True
         self.task.approvals = [
             *self.task.approvals,
-            {"step": self.course.step_name, "by": who, "at": iso_time(time.time())},
+            {"step": self.lifecycle.step_name, "by": who, "at": iso_time(time.time())},
         ]
         self.journal.report("approved", {"by": who})
         self.journal.change_together()
@@ -144,12 +144,12 @@ class Run:
                 with anyio.CancelScope() as self._admission:
                     ending = await self._admit()
             except Exception as fault:
-                ending = ending_for_fault(fault, self._world)
+                ending = ending_for_fault(fault, self._runtime)
             self._admission = None
             if ending and ending[0] == "SKIPPED" and await self.runner.pass_on(self):
                 return
         if not ending and task.began_at:
-            ending = await self.course.run(task.began_at)
+            ending = await self.lifecycle.run(task.began_at)
         await self._end(*ending or ending_for_reason(task.cancelled or ""))
 
     async def _admit(self) -> Ending | None:
@@ -185,7 +185,7 @@ class Run:
             return f"the lock '{lock_name(lock)}' is held by {self._holder()}"
         if self.overlap == "replace":
             for other in self.runner.context.locks.contenders(lock):
-                self.runner.live[other].cut_short(f"Cancelled: replaced by task {self.task.uuid}")
+                self.runner.live[other].cancel(f"Cancelled: replaced by task {self.task.uuid}")
         self.task.queued_at = self.runner.context.clock.now()
         self.journal.task_changed()
         self.queue_for_lock()

@@ -8,19 +8,19 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 import msgspec
 from anyio.abc import TaskGroup
 
+from checkerd.base.errors import Refused
+from checkerd.base.run_folder import new_task_id
 from checkerd.engine.secrets import Secrets
 from checkerd.engine.start import Start
-from checkerd.errors import Refused
 from checkerd.language.config import Config
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json
 from checkerd.language.variables import public_values
-from checkerd.process.runfolder import new_task_id
 from checkerd.runner.context import Context
 from checkerd.runner.deadlock import break_deadlocks
-from checkerd.runner.identity import has_own_values, instance_of, lock_key
+from checkerd.runner.lock_and_instance import has_own_values, instance_of, lock_key
 from checkerd.runner.run import Run
-from checkerd.runner.world import RealWorld
+from checkerd.runner.task_runtime import TaskRuntime
 from checkerd.store.task import Task
 
 MAX_LIVE_TASKS = 100_000
@@ -37,7 +37,7 @@ class Runner:
         # What the control socket and the built-in `checker` can ask for, by name.
         self.operations: dict[str, Operation] = {}
         self.scheduled_values: Callable[[Procedure], list[dict[str, Json]]] = lambda procedure: []
-        self.make_world: Callable[[Run], RealWorld] = RealWorld
+        self.make_runtime: Callable[[Run], TaskRuntime] = TaskRuntime
         self._group = group
 
     def prepare(
@@ -139,7 +139,7 @@ class Runner:
         break_deadlocks(waiter)
         ended = []
         try:
-            tasks = await self.context.store.patiently(self.tasks, task_ids)
+            tasks = await self.context.store.retry_on_outage(self.tasks, task_ids)
             for number, task_id in enumerate(task_ids, start=1):
                 if (task := tasks.get(task_id)) and task.finished is None:
                     waiter.show_waiting(f"task {task_id} of '{task.name}' ({number} of {len(task_ids)})")
@@ -154,14 +154,14 @@ class Runner:
         awaited = [dep["task_uuid"] for dep in parent.state.variables["@deps"]]
         awaited += [*parent.state.failed_children, *(ticket.id for ticket in parent.state.tickets)]
         for child in self._children_among(awaited, parent):
-            child.cut_short(parent.parting_reason, force=force)
+            child.cancel(parent.parting_reason, force=force)
         return awaited
 
-    async def see_children_out(self, parent: Run, task_ids: list[str], reason: str, *, force: bool) -> None:
+    async def cancel_and_await_children(self, parent: Run, task_ids: list[str], reason: str, *, force: bool) -> None:
         """Cancels those of these that are its children, and waits for their end."""
         children = self._children_among(task_ids, parent)
         for child in children:
-            child.cut_short(reason, force=force)
+            child.cancel(reason, force=force)
         for child in children:
             await child.ended.wait()
 

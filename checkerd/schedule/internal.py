@@ -28,7 +28,7 @@ class InternalScheduler:
         self._latest_reading = 0.0
 
     def follow(self, name: str) -> None:
-        for schedule_id in self._scheduler.book.of(name):
+        for schedule_id in self._scheduler.registry.of(name):
             self._plan(schedule_id)
         self._changed.set()
 
@@ -42,7 +42,7 @@ class InternalScheduler:
             if now < self._latest_reading:
                 # What was planned before the clock stepped back may now be far ahead.
                 self._latest_reading = 0.0
-                for schedule_id in self._scheduler.book.by_id:
+                for schedule_id in self._scheduler.registry.by_id:
                     self._plan(schedule_id)
             if due := self._pop_due():
                 await self._wake(due)
@@ -66,7 +66,7 @@ class InternalScheduler:
     async def _wake(self, due: dict[str, float]) -> None:
         stopped = await self._stopped_among(list(due)) if self._stopped_among else set()
         for number, (schedule_id, moment) in enumerate(due.items(), start=1):
-            if schedule_id in stopped and (schedule := self._scheduler.book.by_id.get(schedule_id)):
+            if schedule_id in stopped and (schedule := self._scheduler.registry.by_id.get(schedule_id)):
                 self._plan_check(schedule_id, schedule)
             else:
                 self._scheduler.wake(schedule_id)
@@ -75,7 +75,7 @@ class InternalScheduler:
                 await anyio.lowlevel.checkpoint()
 
     def _plan(self, schedule_id: str, after: float = 0) -> None:
-        schedule, now = self._scheduler.book.by_id.get(schedule_id), self._now()
+        schedule, now = self._scheduler.registry.by_id.get(schedule_id), self._now()
         due = self._scheduler.next_due(schedule, now) if schedule else None
         # A tick that waking did not spend is planned again when its procedure returns, or its pause ends.
         if due is None or (due <= after <= now and not self._clock.is_lower_bound):

@@ -4,7 +4,7 @@ import math
 
 import msgspec
 
-from checkerd.process.clock import ConfirmedClock
+from checkerd.base.confirmed_clock import ConfirmedClock
 from checkerd.store.store import Store
 
 

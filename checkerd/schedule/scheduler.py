@@ -7,16 +7,17 @@ from typing import NoReturn
 
 import anyio
 
-from checkerd.errors import Refused
+from checkerd.base.confirmed_clock import ConfirmedClock
+from checkerd.base.errors import Refused
+from checkerd.base.run_folder import iso_time
+from checkerd.base.syscalls import boot_id
 from checkerd.language.model import Procedure
 from checkerd.language.variables import public_values
 from checkerd.language.zones import host_timezone, host_timezone_stamp
-from checkerd.process.kernel import boot_id
-from checkerd.process.runfolder import iso_time
-from checkerd.runner.identity import instance_of
+from checkerd.runner.lock_and_instance import instance_of
 from checkerd.runner.runner import Runner
-from checkerd.schedule.book import Book
 from checkerd.schedule.pauses import Pause, Pauses
+from checkerd.schedule.registry import ScheduleRegistry
 from checkerd.schedule.schedule import GRACE, MOST_COUNTED, Due, Schedule
 from checkerd.store.task import Task
 
@@ -38,14 +39,14 @@ class Scheduler:
         self._on_tick = on_tick
         store = runner.context.store
         self.clock = runner.context.confirmed_clock
-        self.book = Book(store, cluster_zone)
+        self.registry = ScheduleRegistry(store, cluster_zone)
         self.pauses = Pauses(store, self.clock)
         # Told of a procedure whose schedules have changed.
         self.listeners: list[Callable[[str], None]] = []
-        runner.scheduled_values = self.book.values_of
+        runner.scheduled_values = self.registry.values_of
 
     def follow_file(self, name: str) -> None:
-        self.book.follow_file(name, self._in_force(name))
+        self.registry.follow_file(name, self._in_force(name))
         self.announce(name)
 
     def announce(self, name: str) -> None:
@@ -64,7 +65,7 @@ class Scheduler:
         """By instance."""
         procedure, now = self._in_force(name), time.time()
         runs: dict[str, float] = {}
-        for schedule in self.book.of(name).values():
+        for schedule in self.registry.of(name).values():
             if procedure and (due := self.next_due(schedule, now)) is not None:
                 instance = self.instance_of(schedule, procedure)
                 runs[instance] = min(due, runs.get(instance, due))
@@ -74,13 +75,13 @@ class Scheduler:
         if schedule.values or procedure.config.instance:
             with suppress(Refused):
                 return instance_of(
-                    procedure, public_values(procedure.variables, schedule.values), self.book.values_of(procedure)
+                    procedure, public_values(procedure.variables, schedule.values), self.registry.values_of(procedure)
                 )
         return ""
 
     def wake(self, schedule_id: str) -> None:
         """Starts what is due. The ticks are spent in the transaction that stores the task, so each runs once."""
-        schedule = self.book.by_id.get(schedule_id)
+        schedule = self.registry.by_id.get(schedule_id)
         if not schedule or not (procedure := self._in_force(schedule.procedure)):
             return
         now = self.clock.now()
@@ -89,12 +90,12 @@ class Scheduler:
             self._tick(schedule_id, procedure, now)
 
     def add_stored(self, schedule_id: str, schedule: Schedule) -> None:
-        self.book.add(schedule_id, schedule)
+        self.registry.add(schedule_id, schedule)
         self.announce(schedule.procedure)
 
     def remove_stored(self, schedule_id: str) -> None:
-        name = self.book.by_id[schedule_id].procedure
-        self.book.remove(schedule_id)
+        name = self.registry.by_id[schedule_id].procedure
+        self.registry.remove(schedule_id)
         self.announce(name)
 
     def run_boot_schedules(self) -> None:
@@ -102,7 +103,7 @@ class Scheduler:
         if store.read_one("facts", "boot") == boot_id().encode():
             return
         store.put("facts", "boot", boot_id().encode())
-        for schedule in self.book.by_id.values():
+        for schedule in self.registry.by_id.values():
             pause = self.pauses.get(schedule.procedure)
             if (
                 schedule.is_at_boot
@@ -124,10 +125,10 @@ class Scheduler:
     def _end_pause(self, name: str, *moments: float) -> None:
         """The ticks of the pause are not caught up on, whichever of `moments` turns out to be the true time."""
         self.pauses.remove(name)
-        for schedule_id, schedule in self.book.of(name).items():
+        for schedule_id, schedule in self.registry.of(name).items():
             for moment in moments:
                 schedule.skip_to(moment)
-            self.book.save(schedule_id)
+            self.registry.save(schedule_id)
         self.announce(name)
 
     async def watch_clock(self) -> NoReturn:
@@ -142,14 +143,14 @@ class Scheduler:
                 host_timezone.cache_clear()
                 self._skip_to_now_in_host_zone()
             if zone != zone_before or abs(offset - offset_before) > _CLOCK_CHECK_INTERVAL:
-                for name in self.book.procedures:
+                for name in self.registry.procedures:
                     self.announce(name)
 
     def _tick(self, schedule_id: str, procedure: Procedure, now: float) -> None:
-        schedule = self.book.by_id[schedule_id]
+        schedule = self.registry.by_id[schedule_id]
         if not (due := schedule.take_due(now, catchup=procedure.config.catchup, grace=self._grace())):
             return
-        self.book.save(schedule_id)
+        self.registry.save(schedule_id)
         missed, trigger = verdict_on(due, catchup=procedure.config.catchup)
         if missed:
             self._record_unrun(schedule, procedure, "MISSED", missed)
@@ -172,10 +173,10 @@ class Scheduler:
 
     def _skip_to_now_in_host_zone(self) -> None:
         """Or the new zone's ticks of earlier today would look missed."""
-        for schedule_id, schedule in self.book.by_id.items():
+        for schedule_id, schedule in self.registry.by_id.items():
             if schedule.calendar and not schedule.calendar.zone:
                 schedule.skip_to(time.time() - 2 * _CLOCK_CHECK_INTERVAL)
-                self.book.save(schedule_id)
+                self.registry.save(schedule_id)
 
     def _start(self, schedule: Schedule, procedure: Procedure, trigger: str) -> None:
         try:

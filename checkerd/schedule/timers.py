@@ -13,8 +13,8 @@ from checkerd.config.places import Places
 from checkerd.schedule import units
 from checkerd.schedule.schedule import GRACE
 from checkerd.schedule.scheduler import Scheduler
-from checkerd.schedule.started import StartedTimers
-from checkerd.schedule.stopped import StoppedTimers
+from checkerd.schedule.started_timers import StartedTimers
+from checkerd.schedule.stopped_timers import StoppedTimers
 from checkerd.schedule.systemd import Manager, SystemctlError
 from checkerd.schedule.timer_lines import lines_for_calendar, lines_for_moment
 
@@ -53,10 +53,10 @@ class Timers:
         self._changed.set()
 
     def name_of(self, schedule_id: str) -> str | None:
-        schedule = self._scheduler.book.by_id[schedule_id]
+        schedule = self._scheduler.registry.by_id[schedule_id]
         if schedule.is_at_boot:
             return None
-        siblings = self._scheduler.book.of(schedule.procedure).items()
+        siblings = self._scheduler.registry.of(schedule.procedure).items()
         first = next(key for key, sibling in siblings if not sibling.is_at_boot)
         return units.timer_name(
             schedule.procedure, schedule_id, is_first=first == schedule_id and not schedule.is_stored
@@ -64,8 +64,8 @@ class Timers:
 
     async def stopped_among(self, schedule_ids: list[str]) -> set[str]:
         """Returns the ids of those schedules whose timers an admin has stopped or masked."""
-        book = self._scheduler.book
-        names = {key: name for key in schedule_ids if key in book.by_id and (name := self.name_of(key))}
+        registry = self._scheduler.registry
+        names = {key: name for key in schedule_ids if key in registry.by_id and (name := self.name_of(key))}
         stopped = await self._stopped.among(set(names.values())) if names else set()
         return {key for key, name in names.items() if name in stopped}
 
@@ -158,12 +158,12 @@ class Timers:
         return (started - expired) & (names | self._absent.keys())
 
     async def _plan(self, touched: set[str]) -> None:
-        book, year = self._scheduler.book, time.gmtime().tm_year
-        stale = touched if year == self._planned_for_year else {*touched, *book.procedures}
+        registry, year = self._scheduler.registry, time.gmtime().tm_year
+        stale = touched if year == self._planned_for_year else {*touched, *registry.procedures}
         for number, procedure in enumerate(stale, start=1):
             self._planned[procedure] = [
                 _Timer(name, self._header + self._timer_text(key, year))
-                for key in book.of(procedure)
+                for key in registry.of(procedure)
                 if (name := self.name_of(key))
             ]
             if not self._planned[procedure]:
@@ -173,7 +173,7 @@ class Timers:
         self._planned_for_year = year
 
     def _timer_text(self, schedule_id: str, year: int) -> str:
-        schedule = self._scheduler.book.by_id[schedule_id]
+        schedule = self._scheduler.registry.by_id[schedule_id]
         calendar = schedule.calendar
         lines = lines_for_calendar(calendar, year) if calendar else lines_for_moment(schedule.at or 0)
         return units.timer_text(schedule.procedure, schedule_id, lines, self._manager.service)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
-from checkerd.errors import Refused
+from checkerd.base.errors import Refused
 
 Row = tuple[Any, ...]
 # Parameters are written as for SQLite: ? or ?1.

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
-from checkerd.process.runfolder import FAILED
+from checkerd.base.run_folder import FAILED
 from checkerd.store.database import Row, StoreError, keys_starting_with, marks
 from checkerd.store.store import Store
-from checkerd.store.task import UNFINISHED, Glimpse, Task
+from checkerd.store.task import UNFINISHED, Task, TaskSummary
 
 _BY_NAME = "tasks INDEXED BY tasks_by_name"
 # One step in the index for each name, however many tasks it has.
@@ -24,7 +24,7 @@ UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError)
 _QUICK_LOOK = 500
 _IDS_AT_ONCE = 256
 _decode = msgspec.json.Decoder(Task).decode
-_decode_glimpse = msgspec.json.Decoder(Glimpse).decode
+_decode_summary = msgspec.json.Decoder(TaskSummary).decode
 
 
 class History:
@@ -110,15 +110,15 @@ class History:
             tasks += tasks_in(await self._database.read(sql, [*values, *bounds]))
         return sorted(tasks, key=lambda task: task.seq, reverse=True)[:limit]
 
-    async def recent(self, names: Sequence[str], limit: int) -> dict[str, list[Glimpse]]:
+    async def recent(self, names: Sequence[str], limit: int) -> dict[str, list[TaskSummary]]:
         """The newest of each, newest first."""
         each = "SELECT * FROM (SELECT name, seq, data FROM tasks WHERE name = ? ORDER BY seq DESC LIMIT ?) AS newest"
         parameters = [value for name in names for value in (name, limit)]
         rows = await self._database.read(" UNION ALL ".join([each] * len(names)), parameters) if names else []
-        found: dict[str, list[Glimpse]] = {name: [] for name in names}
+        found: dict[str, list[TaskSummary]] = {name: [] for name in names}
         try:
             for name, _, data in sorted(rows, key=lambda row: -row[1]):
-                found[name].append(_decode_glimpse(data))
+                found[name].append(_decode_summary(data))
         except UNREADABLE as error:
             raise damaged(error) from None
         return found

@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from checkerd.errors import Refused
+from checkerd.base.errors import Refused
 
 MIGRATIONS = (
     """

@@ -92,7 +92,7 @@ class Store:
         """For start-up."""
         return self.database.entries_now(table, key).get(key)
 
-    async def patiently(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+    async def retry_on_outage(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> T:
         """Sits out an outage. The work must be safe to repeat."""
         while True:
             try:

@@ -4,15 +4,15 @@ import re
 
 import msgspec
 
+from checkerd.base.run_folder import iso_time
 from checkerd.language.values import Json, shorten, to_text
-from checkerd.process.runfolder import iso_time
 
 TASK_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 VIP = "vip"
 UNFINISHED = ("PENDING", "RUNNING")
 
 
-class Glimpse(msgspec.Struct):
+class TaskSummary(msgspec.Struct):
     """The little of a task that a chart needs."""
 
     uuid: str
@@ -41,7 +41,7 @@ class Glimpse(msgspec.Struct):
         }
 
 
-class Posting(msgspec.Struct, omit_defaults=True):
+class QueueEntry(msgspec.Struct, omit_defaults=True):
     """What the node that takes a task from the cluster's queue needs besides its values."""
 
     destination: str  # a node's uuid, or VIP
@@ -87,7 +87,7 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     retry_of: str | None = None
     retried_as: str | None = None
     from_step: str | None = None
-    posting: Posting | None = None  # until a node has taken it up
+    posting: QueueEntry | None = None  # until a node has taken it up
     # These are on the steady clock.
     start_at: float = 0
     queued_at: float | None = None
@@ -109,8 +109,8 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     def row(self) -> tuple[int, str, str, str, float, bytes]:
         return self.seq, self.uuid, self.history_name, self.status, self.created, msgspec.json.encode(self)
 
-    def glimpse(self) -> Glimpse:
-        return msgspec.convert(self, Glimpse, from_attributes=True)
+    def summary(self) -> TaskSummary:
+        return msgspec.convert(self, TaskSummary, from_attributes=True)
 
     def labels(self) -> dict[str, str]:
         extra = {"user": self.user, "procedure_instance": self.instance}

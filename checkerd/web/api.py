@@ -6,11 +6,11 @@ from typing import Annotated, Any, BinaryIO, Literal
 
 from msgspec import Meta
 
+from checkerd.api.client import Client
+from checkerd.api.options import read_moment
+from checkerd.base.errors import NotFound, Refused
+from checkerd.base.run_folder import new_task_id
 from checkerd.config.web import WebSettings
-from checkerd.control.client import Client
-from checkerd.control.options import read_moment
-from checkerd.errors import NotFound, Refused
-from checkerd.process.runfolder import new_task_id
 from checkerd.web import records
 from checkerd.web.guard import Denied
 from checkerd.web.keys import Key

@@ -12,8 +12,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from checkerd.base.errors import NotFound, Refused, Unreachable
 from checkerd.config.web import WebSettings
-from checkerd.errors import NotFound, Refused, Unreachable
 from checkerd.web import forms, openapi, pages, sessions
 from checkerd.web.guard import Denied, Door, Guard
 from checkerd.web.keys import Keys

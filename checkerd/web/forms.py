@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from checkerd.errors import Refused
+from checkerd.base.errors import Refused
 from checkerd.web.api import Api
 from checkerd.web.guard import Denied
 from checkerd.web.records import Variable

@@ -12,8 +12,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from checkerd.base.errors import Refused
 from checkerd.config.web import WebSection
-from checkerd.errors import Refused
 from checkerd.web.keys import Key, Keys
 
 _POLICY = (

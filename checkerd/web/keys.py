@@ -10,9 +10,9 @@ from hashlib import sha256
 
 import msgspec
 
-from checkerd.errors import Refused
-from checkerd.process.clock import confirmed_time_in
-from checkerd.process.users import operators_group
+from checkerd.base.confirmed_clock import confirmed_time_in
+from checkerd.base.errors import Refused
+from checkerd.base.users import operators_group
 
 LINK_LIFETIME = 15 * 60
 SESSION_LIFETIME = 7 * 86400

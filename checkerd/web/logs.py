@@ -4,9 +4,9 @@ import codecs
 import os
 from typing import BinaryIO
 
-from checkerd.errors import NotFound
-from checkerd.process.runfolder import plain_text
-from checkerd.process.users import user_name
+from checkerd.base.errors import NotFound
+from checkerd.base.users import user_name
+from checkerd.process.output_text import plain_text
 from checkerd.web.records import LogPiece, Task
 
 PIECE = 64 << 10

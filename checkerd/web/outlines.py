@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from checkerd.errors import Refused
+from checkerd.base.errors import Refused
 from checkerd.web.logs import folder_of
 from checkerd.web.records import Glimpse, StepRun, Task
 from checkerd.web.timeline import read_timeline

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from checkerd.errors import NotFound
+from checkerd.base.errors import NotFound
 from checkerd.web import charts, wording
 from checkerd.web.api import Api
 from checkerd.web.logs import PIECE, open_output, read_piece

@@ -8,8 +8,8 @@ import socket
 from collections.abc import Iterator
 from contextlib import suppress
 
+from checkerd.base.errors import Refused
 from checkerd.config.web import WebSection, WebSettings
-from checkerd.errors import Refused
 
 SERVICE_USER = "checkerd-web"
 

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from checkerd.errors import Refused, Unreachable
+from checkerd.base.errors import Refused, Unreachable
 from checkerd.web.api import Api
 from checkerd.web.guard import Denied
 from checkerd.web.records import Cluster

@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
-from checkerd.errors import NotFound
-from checkerd.process.runfolder import EVENTS
+from checkerd.base.errors import NotFound
+from checkerd.base.run_folder import EVENTS
 from checkerd.web.logs import open_log
 from checkerd.web.records import Entry, StepRun, Timeline
 

@@ -7,15 +7,15 @@ import time
 from functools import partial
 from typing import TypedDict
 
+from checkerd.base.file_lock import FileLock
+from checkerd.base.run_folder import STREAMS
+from checkerd.base.syscalls import become_subreaper, boot_id
 from checkerd.process import tree
 from checkerd.process.execution import Execution
-from checkerd.process.kernel import become_subreaper, boot_id
-from checkerd.process.lock import FileLock
-from checkerd.process.logfile import LogFile
-from checkerd.process.order import Order, Outcome, survivors_text
-from checkerd.process.runfolder import STREAMS
+from checkerd.process.log_file import LogFile
+from checkerd.process.poller import Poller
+from checkerd.process.protocol import CommandSpec, Outcome, survivors_text
 from checkerd.process.spawn import NotStarted
-from checkerd.process.watch import Watch
 from checkerd.wrap.journal import Journal
 from checkerd.wrap.options import Options
 from checkerd.wrap.trouble import say
@@ -34,13 +34,13 @@ class Result(TypedDict):
     survivors: list[int]  # the pids of processes that could not be ended
 
 
-class Job:
+class WrappedCommand:
     """Notes each command's start and end in the journal, and goes on from what is already there."""
 
     def __init__(self, options: Options, journal: Journal) -> None:
         self._options = options
         self._journal = journal
-        self._watch = Watch()
+        self._poller = Poller()
         self._executions: list[Execution] = []
         self.result: Result = journal.facts.get("result") or Result(
             status="SUCCESS", exit_status=0, error=None, outcome={}, survivors=[]
@@ -49,10 +49,10 @@ class Job:
     def take_charge(self) -> None:
         """Makes this process the one that reaps the commands' processes and passes signals on to them."""
         become_subreaper()
-        self._watch.on_signal(signal.SIGCHLD, self._reap)
+        self._poller.on_signal(signal.SIGCHLD, self._reap)
         for number in PASSED_ON:
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                self._watch.on_signal(number, partial(self._pass_on, number))
+                self._poller.on_signal(number, partial(self._pass_on, number))
 
     def run_command(self) -> None:
         self._run(_COMMAND, self._options.command, self._options.timeout, self._options.marker)
@@ -107,7 +107,7 @@ class Job:
             for stream in range(3):
                 os.dup2(os.open(os.devnull, os.O_RDWR), stream)  # or cron would wait for it
             while any(each.has_open_output for each in self._executions):
-                self._watch.wait()
+                self._poller.wait()
             os._exit(0)
 
     def _run(self, what: str, argv: list[str], timeout: float | None, marker: str | None) -> None:
@@ -128,7 +128,7 @@ class Job:
         self._journal.note(ended=what, result=self.result)
 
     def _execute(self, argv: list[str], timeout: float | None, marker: str | None) -> Outcome:
-        order = Order(
+        spec = CommandSpec(
             id=self._journal.facts["task"],
             argv=argv,
             env={},
@@ -142,9 +142,9 @@ class Job:
             kill_after=self._options.kill_after,
         )
         if marker:
-            order["marker"] = marker
+            spec["marker"] = marker
         try:
-            self._executions.append(Execution(order, self._watch, None))
+            self._executions.append(Execution(spec, self._poller, None))
         except NotStarted as error:
             if error.errno == errno.ENOEXEC:
                 # A script with no #! line, which cron's shell would run too.

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from checkerd.process.kernel import memory_file
-from checkerd.process.lock import safe_name
+from checkerd.base.file_lock import safe_name
+from checkerd.base.syscalls import memory_file
 
 
 class Journal:

@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from checkerd.base.file_lock import FileLock
+from checkerd.base.syscalls import close_from, set_process_name
 from checkerd.process import tree
-from checkerd.process.kernel import close_from, set_process_name
-from checkerd.process.lock import FileLock
-from checkerd.process.logfile import LogFile
+from checkerd.process.log_file import LogFile
 from checkerd.process.receipt import Traces
 
 _STOP_POLL = 0.1

@@ -6,11 +6,11 @@ import time
 from contextlib import suppress
 from typing import NoReturn
 
+from checkerd.base.confirmed_clock import confirmed_time_in
+from checkerd.base.errors import Refused
+from checkerd.base.file_lock import FileLock, holder_of, lock_path, overdue_holder, task_as_holder
+from checkerd.base.utf8_mode import restart_in_utf8_mode
 from checkerd.config.places import Places, default_places, read_places
-from checkerd.errors import Refused
-from checkerd.process.clock import confirmed_time_in
-from checkerd.process.lock import FileLock, holder_of, lock_path, overdue_holder, task_as_holder
-from checkerd.process.utf8 import restart_in_utf8_mode
 from checkerd.wrap.journal import Journal, abandoned_journals
 from checkerd.wrap.naming import distinct_name
 from checkerd.wrap.options import Help, Options

@@ -5,8 +5,8 @@ import re
 from _blake2 import blake2b
 from contextlib import suppress
 
-from checkerd.wrap.memory import Memory
 from checkerd.wrap.options import Options
+from checkerd.wrap.state import Memory
 
 _WORDS_TRIED = 16
 _SHELLS = ("sh", "ash", "bash", "dash", "ksh", "zsh", "csh", "tcsh", "fish", "pwsh")

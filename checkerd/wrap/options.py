@@ -6,7 +6,7 @@ from _blake2 import blake2b
 from collections.abc import Mapping
 
 from checkerd import __version__
-from checkerd.errors import Refused, suggestion
+from checkerd.base.errors import Refused, suggestion
 
 USAGE = """\
 Usage: checker-wrap [OPTIONS] [--] COMMAND...

@@ -7,16 +7,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from checkerd.api.report import Report, write_metrics
+from checkerd.base.run_folder import FAILED
+from checkerd.base.syscalls import close_from
+from checkerd.base.users import user_name
 from checkerd.config.places import Places, config_mentions, runtime_dirs
-from checkerd.control.report import Report, write_metrics
 from checkerd.metrics.series import LastRun, Series, count, note_run
-from checkerd.process.kernel import close_from
-from checkerd.process.order import Outcome
-from checkerd.process.runfolder import FAILED, output_tails
-from checkerd.process.users import user_name
+from checkerd.process.output_text import output_tails
+from checkerd.process.protocol import Outcome
 from checkerd.wrap.journal import Journal, journal_path
-from checkerd.wrap.memory import Memory
 from checkerd.wrap.options import Options
+from checkerd.wrap.state import Memory
 from checkerd.wrap.trouble import say, tolerating
 
 _DAEMON_LIMIT = 5.0
@@ -61,7 +62,7 @@ class Reporter:
             with_config = bool(self._has_notifiers or self._options.notify) and not answer.get("has_our_notifiers")
             is_bad_news = status in FAILED or report["missed_because"]
             if with_config or is_bad_news or (status == "SUCCESS" and self._options.zabbix_item):
-                from checkerd.wrap.telling import Teller
+                from checkerd.wrap.notifications import Teller
 
                 teller = Teller(self._options, self._user, with_config=with_config)
                 notices = teller.choose(report, memory)
@@ -152,7 +153,7 @@ class Reporter:
     def _hand_to_daemon(self, report: Report) -> dict[str, Any]:
         """Empty if no daemon took it."""
         for path in self._sockets:
-            from checkerd.process import sockets
+            from checkerd.base import sockets
 
             # The system's daemon does not know the notifiers in a user's own config.
             has_ours = not self._has_notifiers or os.path.dirname(path) == self._places.runtime_dir

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from checkerd.process.lock import FileLock
+from checkerd.base.file_lock import FileLock
 from checkerd.wrap.journal import Journal
 from checkerd.wrap.main import usable_places
 from checkerd.wrap.run import Run, options_in

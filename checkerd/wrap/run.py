@@ -5,12 +5,9 @@ import os
 import time
 from contextlib import suppress
 
-from checkerd.config.places import Places, config_mentions, default_places
-from checkerd.language import KEPT_DAYS, KEPT_RUNS
-from checkerd.process.clock import confirmed_time_in, days_before
-from checkerd.process.kernel import boot_id
-from checkerd.process.lock import FileLock, task_as_holder
-from checkerd.process.runfolder import (
+from checkerd.base.confirmed_clock import confirmed_time_in, days_before
+from checkerd.base.file_lock import FileLock, task_as_holder
+from checkerd.base.run_folder import (
     STREAMS,
     append_events,
     iso_time,
@@ -20,7 +17,10 @@ from checkerd.process.runfolder import (
     remove_run_folder,
     run_folder_path,
 )
-from checkerd.wrap.job import Job
+from checkerd.base.syscalls import boot_id
+from checkerd.config.places import Places, config_mentions, default_places
+from checkerd.language import KEPT_DAYS, KEPT_RUNS
+from checkerd.wrap.job import WrappedCommand
 from checkerd.wrap.journal import Journal
 from checkerd.wrap.options import Options
 from checkerd.wrap.reporter import Reporter
@@ -58,7 +58,7 @@ class Run:
             self.lock.name_holder(task_as_holder(self.journal.facts["task"]))  # this process, not its parent
             confirmed_time_in(self._log_parent)  # a run that is skipped judges the lock's age by this clock
         self._reporter.report("RUNNING")
-        job = Job(self.options, self.journal)
+        job = WrappedCommand(self.options, self.journal)
         job.take_charge()
         job.run_command()
         job.run_on_exit()
@@ -67,7 +67,7 @@ class Run:
     def resume(self, subreaper: int) -> int:
         """Goes on after a `ckd-wrap` that died, whose orphans went to `subreaper`. Nothing is started twice."""
         self.journal.read()
-        job = Job(self.options, self.journal)
+        job = WrappedCommand(self.options, self.journal)
         job.take_charge()
         job.end_interrupted(subreaper)
         job.run_on_exit()
@@ -76,7 +76,7 @@ class Run:
     def close_abandoned(self) -> int:
         """Ends and reports the run from a process that cannot start its commands, so without --on-exit."""
         self.journal.read()
-        job = Job(self.options, self.journal)
+        job = WrappedCommand(self.options, self.journal)
         job.end_interrupted(None)
         return self._conclude(job)
 
@@ -86,7 +86,7 @@ class Run:
         _note(log_dir, "start", procedure=self.options.name, runner="wrap", trigger="wrap", steps=1)
         self.journal.note(log_dir=log_dir)
 
-    def _conclude(self, job: Job) -> int:
+    def _conclude(self, job: WrappedCommand) -> int:
         facts, result = self.journal.facts, job.result
         if "log_dir" not in facts:
             with suppress(OSError):  # it may be half made

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
-from checkerd.process.kernel import become_subreaper, set_process_name
-from checkerd.process.relay import fork_and_relay
+from checkerd.base.syscalls import become_subreaper, set_process_name
+from checkerd.process.signal_relay import fork_and_relay
 from checkerd.wrap.guard import Guard
 from checkerd.wrap.job import PASSED_ON
 from checkerd.wrap.journal import Journal

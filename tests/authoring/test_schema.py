@@ -6,9 +6,9 @@ from typing import Annotated
 import pytest
 from jsonschema import Draft7Validator
 
-from checkerd.authoring.schema import file_schema
-from checkerd.language import shapes
-from checkerd.language.document import Document
+from checkerd.language.yaml_file import shapes
+from checkerd.language.yaml_file.document import Document
+from checkerd.tools.authoring.schema import file_schema
 from tests.harness import BIN, REPOSITORY
 
 UNUSUAL = {

@@ -7,7 +7,7 @@ from contextlib import suppress
 import click
 import pytest
 
-from checkerd.control.grammar import checker
+from checkerd.api.grammar import checker
 from tests.harness import REPOSITORY, until
 
 JOB = """

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from checkerd.process import sockets
+from checkerd.base import sockets
 
 pytestmark = pytest.mark.both_databases
 

@@ -19,9 +19,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from checkerd.notify.http import post
 from checkerd.notify.notice import DeliveryError
-from checkerd.process.web_address import Address, proxy_for
-from checkerd.process.web_body import decoded
-from checkerd.process.web_client import Request, WebError, answer_to
+from checkerd.process.http_address import Address, proxy_for
+from checkerd.process.http_body import decoded
+from checkerd.process.http_client import Request, WebError, answer_to
 from tests.peers import WebServer
 
 TEXT = "Сбой FATAL".encode()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from checkerd.process import sockets
+from checkerd.base import sockets
 from tests.harness import until
 
 TWO_STEPS = "steps: {a: {action: {apicall: gate g}}, b: {action: {apicall: mark next}}}"

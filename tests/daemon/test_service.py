@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from checkerd.process import sockets
+from checkerd.base import sockets
 from tests.harness import until
 
 

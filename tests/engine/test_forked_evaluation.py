@@ -5,7 +5,7 @@ import anyio
 import pytest
 
 from checkerd.language.failures import Failure
-from checkerd.runner.aside import compute_aside
+from checkerd.runner.forked_evaluation import evaluate_in_fork
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # a fork beside the test runner's thread
@@ -20,4 +20,4 @@ from checkerd.runner.aside import compute_aside
 )
 def test_an_error_in_the_fork_is_named_for_what_it_is(work, kind, said):
     with pytest.raises(kind, match=said):
-        anyio.run(compute_aside, work)
+        anyio.run(evaluate_in_fork, work)

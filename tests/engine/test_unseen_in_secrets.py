@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from checkerd.process.masking import Masker
-from checkerd.process.runfolder import plain_text
+from checkerd.process.output_text import plain_text
 from tests.harness import until
 
 SECRET = "Zq9hunter-2я77"

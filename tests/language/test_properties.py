@@ -6,13 +6,13 @@ import shlex
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from checkerd.language.document import LoadError
+from checkerd.language.expressions.scanner import scan_text
+from checkerd.language.expressions.scope import Scope
+from checkerd.language.expressions.template import Template
 from checkerd.language.loader import Defaults, load_procedure
-from checkerd.language.scanner import scan_text
-from checkerd.language.scope import Scope
-from checkerd.language.template import Template
 from checkerd.language.values import ValueType, equal, kind_of, to_text
 from checkerd.language.words import Words, join_words
+from checkerd.language.yaml_file.document import LoadError
 from tests.harness import REPOSITORY
 
 seeded = settings(

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from checkerd.notify.backlog import Backlog, Letter, Waiting
+from checkerd.notify.backlog import Backlog, Notification, Waiting
 from checkerd.notify.notice import Notice
 from checkerd.notify.turns import _FOR_A_NOTIFIER, Turns
 from tests.harness import is_alive, until
@@ -69,7 +69,7 @@ def test_many_notifiers_that_hang_share_one_process_and_hold_up_no_other(site, w
         until(lambda: web.paths and len(dead.requests) == 70)
         assert not site.json("status")["faults"]  # so none has run out of time yet
         commands = [Path(f"/proc/{pid}/cmdline").read_bytes() for pid in site.processes()]
-        assert sum(b"notify.worker" in command for command in commands) == 1
+        assert sum(b"notify.sender_process" in command for command in commands) == 1
 
 
 def test_a_wrapped_job_tells_its_notifiers_at_once(site, web):
@@ -232,18 +232,20 @@ def test_routine_news_never_makes_failures_fold_and_the_first_failure_stays():
     backlog = Backlog()
 
     def add(*args):
-        backlog.letters.append(Waiting(Letter("ops", "mail", None, notice(*args), 0), None, is_sealed=False))
-        return backlog.letters[-1]
+        backlog.notifications.append(
+            Waiting(Notification("ops", "mail", None, notice(*args), 0), None, is_sealed=False)
+        )
+        return backlog.notifications[-1]
 
     failures = [add() for _ in range(20)]
     success = add("success", "SUCCESS")
     assert backlog.find_repeat() is None
     later = add("success", "SUCCESS")
     assert backlog.find_repeat() == (success, later)
-    backlog.letters.remove(success)
+    backlog.notifications.remove(success)
     add()
     assert backlog.find_repeat() == (failures[1], failures[2])
-    failures[0].letter.notice.event = "missed"
+    failures[0].notification.notice.event = "missed"
     assert backlog.find_repeat() == (failures[2], failures[3])
 
 
@@ -262,7 +264,7 @@ def test_with_no_daemon_left_a_sender_still_ends_sendmail_and_stuck_or_slow_trie
     mail = {"kind": "mail", "to": ["ops@example.com"], "from_": None, "smtp": None}
     shorter = "from checkerd.notify import limit; limit.DELIVERY_LIMIT = 3; import runpy"
     done = subprocess.run(
-        [sys.executable, "-c", f"{shorter}; runpy.run_module('checkerd.notify.worker', run_name='__main__')"],
+        [sys.executable, "-c", f"{shorter}; runpy.run_module('checkerd.notify.sender_process', run_name='__main__')"],
         input=msgspec.json.Encoder().encode_lines(
             [(0, mail | {"smtp": smtp_url}, notice()), (1, mail, notice()), (2, mail, stuck)]
         ),

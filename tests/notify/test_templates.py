@@ -1,8 +1,8 @@
 import pytest
 
+from checkerd.language.expressions.scanner import scan_text
+from checkerd.language.expressions.template import Template
 from checkerd.language.notifiers import RUN_FIELDS
-from checkerd.language.scanner import scan_text
-from checkerd.language.template import Template
 from checkerd.store.task import Task
 
 

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from checkerd.process.remote_script import FAMILY, script
+from checkerd.process.ssh_script import FAMILY, script
 
 # By pid: the parent and the session.
 HOST = {1: (0, 0), 2: (0, 0), 10: (1, 0), 11: (10, 11), 20: (1, 20)}

@@ -1,6 +1,6 @@
 import pytest
 
-from checkerd.process import clock
+from checkerd.base import confirmed_clock
 
 DAY = 86400
 START = 1_900_000_000
@@ -14,16 +14,16 @@ class Machine:
     def read(self, after=0, step=0):
         self.uptime += after
         self.wall += after + step
-        self.clock = clock.ConfirmedClock(self.record, lambda record: setattr(self, "record", record))
+        self.clock = confirmed_clock.ConfirmedClock(self.record, lambda record: setattr(self, "record", record))
         return self.clock.now() - START
 
 
 @pytest.fixture
 def machine(monkeypatch):
     machine = Machine()
-    monkeypatch.setattr(clock, "_uptime", lambda: machine.uptime)
-    monkeypatch.setattr(clock, "boot_id", lambda: machine.boot)
-    monkeypatch.setattr(clock.time, "time", lambda: machine.wall)
+    monkeypatch.setattr(confirmed_clock, "_uptime", lambda: machine.uptime)
+    monkeypatch.setattr(confirmed_clock, "boot_id", lambda: machine.boot)
+    monkeypatch.setattr(confirmed_clock.time, "time", lambda: machine.wall)
     machine.read()
     return machine
 

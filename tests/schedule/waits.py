@@ -4,5 +4,7 @@
 def confirm_steps_after(site, seconds):
     """Makes any step of the clock count once it has lasted for `seconds`, in programs started from now on."""
     (folder := site.root / "python").mkdir(exist_ok=True)
-    (folder / "sitecustomize.py").write_text(f"from checkerd.process import clock\nclock._LONGEST_WAIT = {seconds}\n")
+    (folder / "sitecustomize.py").write_text(
+        f"from checkerd.base import confirmed_clock\nconfirmed_clock._LONGEST_WAIT = {seconds}\n"
+    )
     site.env["PYTHONPATH"] = str(folder)

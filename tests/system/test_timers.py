@@ -9,8 +9,8 @@ pytestmark = pytest.mark.xdist_group("test host")
 JOB = "steps: {s: {action: {const: 1}}}\nconfig: {schedule: '%s'}"
 UNITS = "/run/systemd/system"
 SHORT_WAITS = (
-    "import sys; from checkerd.daemon.main import main; from checkerd.schedule import stopped, timers; "
-    "timers._CHECK_INTERVAL = timers._RETRY_DELAY = stopped._WAIT_LIMIT = 1; sys.exit(main())"
+    "import sys; from checkerd.daemon.main import main; from checkerd.schedule import stopped_timers, timers; "
+    "timers._CHECK_INTERVAL = timers._RETRY_DELAY = stopped_timers._WAIT_LIMIT = 1; sys.exit(main())"
 )
 
 

@@ -9,7 +9,7 @@ import tempfile
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from checkerd.control.client import Client
+from checkerd.api.client import Client
 from tests.harness import Site, until
 from tests.web.dashboard import Dashboard, chromium
 

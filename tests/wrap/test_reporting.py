@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from checkerd.process import sockets
+from checkerd.base import sockets
 from tests.harness import until
 
 USER = subprocess.check_output(["id", "-un"], text=True).strip()

@@ -1,6 +1,6 @@
 """The cluster's formats. Format N is made by the first N migrations: add one, and never change one."""
 
-from checkerd.errors import Refused
+from checkerd.base.errors import Refused
 from checkerd.store.database import Outage, StoreError
 from checkerd.store.postgres.connection import Connection
 

@@ -1,0 +1,286 @@
+"""The `checker` command line. A command only parses: it returns the Request, for the caller to carry out."""
+
+from typing import Any
+
+import click
+
+from checkerd import __version__
+from checkerd.api.local_commands import LOCAL_COMMANDS
+from checkerd.api.options import (
+    DURATION,
+    PAST_TIME,
+    TIMEZONE,
+    Group,
+    Request,
+    config_option,
+    future_time,
+    name_argument,
+    now_option,
+    offer,
+    values_of,
+    variable_options,
+)
+from checkerd.base.errors import Refused
+
+STATUSES = ("PENDING", "RUNNING", "SUCCESS", "ERROR", "TIMEOUT", "CANCELLED", "SKIPPED", "MISSED")
+_wait = click.option("--wait", is_flag=True, help="Wait for the run to end, and exit as it did.")
+_follow = click.option("--follow", "-f", is_flag=True, help="Like --wait, and show its steps and output.")
+_node = click.option("--node", metavar="NAME", help="The node to run it on, by name or uuid.")
+_task_id = click.argument("task", metavar="ID", shell_complete=offer("task"))
+
+
+@click.group(
+    cls=Group,
+    params=[config_option()],
+    example="checker run backup.yaml --var database=shop\nchecker task list --status error",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, prog_name="checker")
+def checker(config: str | None) -> None:
+    """Run procedures, and ask the checkerd daemon about them.
+
+    Exit status: 0 success, 1 error or cancelled, 2 refused, 124 timeout, 75 skipped, 69 no daemon.
+    """
+
+
+for local_command in LOCAL_COMMANDS:
+    checker.add_command(local_command)
+
+
+@checker.command(example="checker status --json")
+def status() -> Request:
+    """Show how the daemon is doing."""
+    return Request("status", {})
+
+
+@checker.command(example="checker reload")
+def reload() -> Request:
+    """Have the daemon read checkerd.yaml and every procedure again."""
+    return Request("reload", {})
+
+
+@checker.group(example="checker procedure execute backup --wait")
+def procedure() -> None:
+    """List, start and schedule the daemon's procedures."""
+
+
+@procedure.command("list", example="checker procedure list --failed")
+@click.option("--failed", is_flag=True, help="Only those that are broken or whose last run failed.")
+@click.option("--tag", "tags", multiple=True, help="Only those with this tag.")
+def list_procedures(failed: bool, tags: tuple[str, ...]) -> Request:
+    """List procedures, with their last and next runs."""
+    return Request("procedure.list", {"failed": failed, "tags": list(tags)})
+
+
+@procedure.command("show", example="checker procedure show backup")
+@name_argument
+def show_procedure(name: str) -> Request:
+    """Show a procedure's variables, steps and schedules."""
+    return Request("procedure.show", {"name": name})
+
+
+@procedure.command(example="checker procedure execute backup --var database=shop --follow")
+@name_argument
+@variable_options
+@now_option
+@_wait
+@_follow
+@_node
+@click.option("--as-unit", is_flag=True, hidden=True)
+def execute(
+    name: str, each: Any, many: Any, now: bool, wait: bool, follow: bool, node: str | None, as_unit: bool
+) -> Request:
+    """Start a procedure, and print its task id once that is stored."""
+    arguments = {
+        "name": name,
+        "values": values_of(each, many),
+        "now": now,
+        "node": node,
+        "trigger": "systemd" if as_unit else "manual",
+    }
+    return Request("procedure.execute", arguments, makes_id=True, wait=wait or follow or as_unit, follow=follow)
+
+
+@procedure.command(example='checker procedure schedule backup --cron "30 2 * * *" --var database=shop')
+@name_argument
+@click.option("--cron", metavar="EXPR", help="Cron or OnCalendar text.")
+@click.option("--at", metavar="TIME", help="Run once: '2027-03-01 14:30', 14:30, or a duration from now.")
+@click.option("--timezone", type=TIMEZONE, help="[default: the procedure's for --cron, yours for --at]")
+@variable_options
+def schedule(name: str, cron: str | None, at: str | None, timezone: str | None, each: Any, many: Any) -> Request:
+    """Store a schedule for a procedure, beside those in its file."""
+    if (cron is None) == (at is None):
+        raise click.UsageError("give either --cron EXPR or --at TIME")
+    moment = None if at is None else future_time(timezone).convert(at, None, None)
+    arguments = {"name": name, "cron": cron, "at": moment, "timezone": timezone, "values": values_of(each, many)}
+    return Request("procedure.schedule", arguments)
+
+
+@procedure.command(example="checker procedure unschedule 5c0a91d2e7f3")
+@click.argument("schedule", metavar="ID")
+def unschedule(schedule: str) -> Request:
+    """Remove a stored schedule. 'checker procedure show' has the ids."""
+    return Request("procedure.unschedule", {"schedule": schedule})
+
+
+@procedure.command("next", example="checker procedure next backup --count 10")
+@name_argument
+@click.option("--count", "-n", type=click.IntRange(1, 1000), default=5, show_default=True, metavar="N")
+def next_ticks(name: str, count: int) -> Request:
+    """List the coming ticks of a procedure's schedules."""
+    return Request("procedure.next", {"name": name, "count": count})
+
+
+@procedure.command(example='checker procedure pause backup --until 2h --reason "disk swap"')
+@name_argument
+@click.option("--until", type=future_time(None), help="Resume by itself at a time, or after a duration.")
+@click.option("--reason", help="Shown by 'checker procedure show'.")
+def pause(name: str, until: float | None, reason: str | None) -> Request:
+    """Stop a procedure's schedules. Runs under way go on, and it can still be started by hand."""
+    return Request("procedure.pause", {"name": name, "until": until, "reason": reason})
+
+
+@procedure.command(example="checker procedure resume backup")
+@name_argument
+def resume(name: str) -> Request:
+    """End a pause. Its ticks are not caught up on."""
+    return Request("procedure.resume", {"name": name})
+
+
+@checker.group(example="checker task logs backup --follow")
+def task() -> None:
+    """Look at runs, wait for them, cancel them and retry them.
+
+    An ID is a task's id, the start of one, or a procedure's name for its latest run.
+    """
+
+
+@task.command("list", example="checker task list --procedure backup --status error --since 2d")
+@click.option(
+    "--procedure", "--name", "name", metavar="NAME", help="Only this procedure's.", shell_complete=offer("procedure")
+)
+@click.option(
+    "--status",
+    "statuses",
+    type=click.Choice(STATUSES, case_sensitive=False),
+    multiple=True,
+    metavar="STATUS",
+    help=f"Only those in one of: {', '.join(STATUSES).lower()}.",
+)
+@click.option("--since", type=PAST_TIME, help="Only those made since a time, or within a duration.")
+@click.option("--limit", type=click.IntRange(1, 1_000_000), default=50, show_default=True, metavar="N")
+def list_tasks(name: str | None, statuses: tuple[str, ...], since: float | None, limit: int) -> Request:
+    """List tasks, newest first."""
+    return Request("task.list", {"name": name, "statuses": list(statuses), "since": since, "limit": limit})
+
+
+@task.command("show", example="checker task show backup")
+@_task_id
+def show_task(task: str) -> Request:
+    """Show a task, and what it is waiting for."""
+    return Request("task.show", {"task": task})
+
+
+@task.command("wait", example="checker task wait 3f2a 9c1d")
+@click.argument("tasks", nargs=-1, required=True, metavar="ID...", shell_complete=offer("task"))
+def wait_for_tasks(tasks: tuple[str, ...]) -> Request:
+    """Wait for tasks to end, and exit as the first that did not succeed."""
+    return Request("task.wait", {"tasks": list(tasks)})
+
+
+@task.command(example="checker task logs backup --stderr")
+@_task_id
+@click.option("--follow", "-f", is_flag=True, help="Keep printing until the run ends.")
+@click.option("--stdout", is_flag=True, help="Only the bytes of stdout.")
+@click.option("--stderr", is_flag=True, help="Only the bytes of stderr.")
+def logs(task: str, follow: bool, stdout: bool, stderr: bool) -> Request:
+    """Print a run's steps and output. With --json, its events."""
+    if stdout and stderr:
+        raise click.UsageError("give --stdout or --stderr; with neither, both are shown")
+    stream = "stdout" if stdout else "stderr" if stderr else None
+    return Request("task.logs", {"task": task, "stream": stream}, follow=follow)
+
+
+@task.command(example="checker task cancel backup")
+@_task_id
+@click.option("--force", is_flag=True, help="End its 'finally' steps too, or leave them out.")
+def cancel(task: str, force: bool) -> Request:
+    """Cancel a task, ending all of its processes. Its 'finally' steps still run."""
+    return Request("task.cancel", {"task": task, "force": force})
+
+
+@task.command(example="checker task approve upgrade")
+@_task_id
+@click.option("--step", help="Only if this is the step that is waiting.")
+def approve(task: str, step: str | None) -> Request:
+    """Let a task go on past the step that is waiting for approval."""
+    return Request("task.approve", {"task": task, "step": step})
+
+
+@task.command(example="checker task retry backup --from-step upload")
+@_task_id
+@click.option("--from-step", metavar="STEP", help="Go on from this step instead.")
+@_node
+@_wait
+@_follow
+def retry(task: str, from_step: str | None, node: str | None, wait: bool, follow: bool) -> Request:
+    """Start a task that goes on where this one failed, with its variables and without its finished calls."""
+    arguments = {"task": task, "from_step": from_step, "node": node}
+    return Request("task.retry", arguments, makes_id=True, wait=wait or follow, follow=follow)
+
+
+@task.command("give-up", example="checker task give-up 3f2a")
+@_task_id
+def give_up(task: str) -> Request:
+    """End a task whose node is silent, and free its lock. Make sure first that its command is not still running."""
+    return Request("task.give-up", {"task": task})
+
+
+@checker.group(example="checker node list")
+def node() -> None:
+    """Look at the cluster's nodes."""
+
+
+@node.command("list", example="checker node list")
+def list_nodes() -> Request:
+    """List the nodes, with their state and their tasks."""
+    return Request("node.list", {})
+
+
+@node.command(example="checker node forget db-3")
+@click.argument("name")
+def forget(name: str) -> Request:
+    """Remove a node that is gone for good. Its tasks stay in the history."""
+    return Request("node.forget", {"node": name})
+
+
+@checker.group(example="checker scheduler request reschedule --task backup --delay 10m")
+def scheduler() -> None:
+    """Ask for a task to be run again."""
+
+
+@scheduler.group(example="checker scheduler request reschedule --task backup --delay 10m")
+def request() -> None:
+    """Make a request of the scheduler."""
+
+
+@request.command(example="checker scheduler request reschedule --task backup --delay 10m")
+@click.option("--task", required=True, metavar="ID", help="The task to repeat.", shell_complete=offer("task"))
+@click.option("--delay", type=DURATION, help="Wait this long, in place of the start delay.")
+@_node
+@_wait
+def reschedule(task: str, delay: float | None, node: str | None, wait: bool) -> Request:
+    """Start the same procedure with the same values again, and print the new task id."""
+    return Request("task.reschedule", {"task": task, "delay": delay, "node": node}, makes_id=True, wait=wait)
+
+
+def parse_quietly(words: list[str]) -> Request:
+    """For a procedure's built-in `checker`: prints nothing, and reads no file."""
+    try:
+        if not words or "--version" in words[:3]:
+            raise click.UsageError("a command is missing")
+        with checker.make_context("checker", list(words), obj="built-in", help_option_names=[]) as context:
+            parsed: Request = checker.invoke(context)
+    except click.ClickException as error:
+        raise Refused(error.format_message()) from None
+    return parsed

@@ -1,0 +1,211 @@
+"""The commands of `checker` that need no daemon."""
+
+from typing import Any
+
+import click
+
+from checkerd.api.options import (
+    DURATION,
+    Command,
+    Group,
+    Request,
+    config_option,
+    now_option,
+    offer,
+    values_of,
+    variable_options,
+)
+
+_paths = click.argument("paths", nargs=-1, required=True, metavar="PATH...", shell_complete=offer("file"))
+_prefix = click.option(
+    "--prefix",
+    default="/usr/local",
+    show_default=True,
+    metavar="DIR",
+    help="Holds the links to the programs, the examples and the completions.",
+    shell_complete=offer("dir"),
+)
+
+
+@click.command(cls=Command, example="checker run backup.yaml --var database=shop")
+@click.argument("file", shell_complete=offer("file"))
+@variable_options
+@now_option
+@click.option("--dry-run", is_flag=True, help="Show what it would run, and run nothing.")
+@click.option("--record", is_flag=True, help="Write the run as a test, in NAME.test.yaml beside FILE.")
+def run(file: str, each: Any, many: Any, now: bool, dry_run: bool, record: bool) -> Request:
+    """Run one procedure in the foreground, with no daemon."""
+    if dry_run and record:
+        raise click.UsageError("a dry run has nothing to record; give --dry-run or --record")
+    arguments = {"file": file, "values": values_of(each, many), "now": now, "record": record}
+    return Request("dry-run" if dry_run else "run", arguments)
+
+
+@click.command(cls=Command, example="checker lint /etc/checkerd/procedures /etc/checkerd/checkerd.yaml")
+@_paths
+@click.option("--strict", is_flag=True, help="Exit 1 if there are warnings.")
+def lint(paths: tuple[str, ...], strict: bool) -> Request:
+    """Check procedures, their tests, folders of them, or checkerd.yaml."""
+    return Request("lint", {"paths": paths, "strict": strict})
+
+
+@click.command(cls=Command, example="checker test /etc/checkerd/procedures --junit results.xml")
+@_paths
+@click.option("--match", "-k", metavar="TEXT", help="Only the tests with this in their name.")
+@click.option("--junit", metavar="FILE", help="Also write the results as JUnit XML.", shell_complete=offer("file"))
+@click.option("--strict", is_flag=True, help="Exit 1 if a step, handler, answer or procedure goes untested.")
+def test(paths: tuple[str, ...], match: str | None, junit: str | None, strict: bool) -> Request:
+    """Run procedures' tests, with canned answers and virtual time."""
+    return Request("test", {"paths": paths, "match": match, "junit": junit, "strict": strict})
+
+
+@click.command(cls=Command, example="checker schema > procedure.schema.json")
+@click.argument("kind", type=click.Choice(("procedure", "config", "test")), default="procedure")
+def schema(kind: str) -> Request:
+    """Print the JSON Schema of a procedure, checkerd.yaml or a test file, for editors."""
+    return Request("schema", {"kind": kind})
+
+
+@click.command(cls=Command, example="checker completion bash > /etc/bash_completion.d/checker")
+@click.argument("shell", type=click.Choice(("bash", "zsh", "fish")))
+@click.option("--line", hidden=True)
+def completion(shell: str, line: str | None) -> Request:
+    """Print a shell's completion script."""
+    return Request("completion", {"shell": shell, "line": line})
+
+
+@click.command(cls=Command, example="sudo checker doctor")
+def doctor() -> Request:
+    """Check this host's set-up, and say how to mend each fault."""
+    return Request("doctor", {})
+
+
+@click.command(cls=Command, example="sudo /opt/checkerd/bin/checker install")
+@_prefix
+def install(prefix: str) -> Request:
+    """Put the units, config and examples in place, and restart a running daemon."""
+    return Request("install", {"prefix": prefix})
+
+
+@click.command(cls=Command, example="sudo checker uninstall")
+@_prefix
+def uninstall(prefix: str) -> Request:
+    """Stop the services and undo `install`. The config, state and logs stay."""
+    return Request("uninstall", {"prefix": prefix})
+
+
+@click.group("import", cls=Group, example="checker import crontab /etc/cron.d/* --out procedures")
+def import_jobs() -> None:
+    """Turn other tools' jobs into procedures."""
+
+
+@import_jobs.command(example="crontab -l | checker import crontab - --out procedures")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...", shell_complete=offer("file"))
+@click.option(
+    "--out",
+    default=".",
+    metavar="DIR",
+    help="Where to write the procedures [default: here].",
+    shell_complete=offer("dir"),
+)
+@click.option("--system", is_flag=True, help="The files have a user column, as /etc/crontab does.")
+@click.option("--user", metavar="NAME", help="The files are this user's own crontab, with no user column.")
+def crontab(files: tuple[str, ...], out: str, system: bool, user: str | None) -> Request:
+    """Write a procedure for each job of a crontab."""
+    if system and user:
+        raise click.UsageError("give --system or --user; a system crontab names the user of each job")
+    return Request("import.crontab", {"files": files, "out": out, "system": system, "user": user})
+
+
+@click.group(cls=Group, example="checker notify test ops")
+def notify() -> None:
+    """Try the notifiers of checkerd.yaml."""
+
+
+@notify.command("test", example="checker notify test ops")
+@click.argument("notifier", shell_complete=offer("notifier"))
+@click.option(
+    "--procedure",
+    default="test",
+    show_default=True,
+    metavar="NAME",
+    help="The name to report under.",
+    shell_complete=offer("procedure"),
+)
+def test_notifier(notifier: str, procedure: str) -> Request:
+    """Send a notifier the success of a run that never was, and say whether it arrived."""
+    return Request("notify.test", {"notifier": notifier, "procedure": procedure})
+
+
+@click.group(cls=Group, invoke_without_command=True, params=[config_option()], example="checker web\nchecker web login")
+@click.option("--listen", metavar="ADDRESS", help="In place of web.listen, such as 127.0.0.1:8470.")
+@click.option("--no-link", is_flag=True, help="Print no login link, as under systemd.")
+@click.pass_context
+def web(ctx: click.Context, config: str | None, listen: str | None, no_link: bool) -> Request:
+    """Serve the dashboard and its API, and print a login link."""
+    config = config or ctx.find_root().params.get("config")
+    return Request("web", {"listen": listen, "with_link": not no_link}, config=config)
+
+
+@web.command(example="checker web login")
+def login() -> Request:
+    """Print a link that logs one browser in."""
+    return Request("web.login", {})
+
+
+@web.command(example="checker web logout alice")
+@click.argument("user", required=False)
+def logout(user: str | None) -> Request:
+    """End a user's sessions in every browser, or your own."""
+    return Request("web.logout", {"user": user})
+
+
+@web.group(example="checker web token create deploy --procedure release")
+def token() -> None:
+    """Manage the API's bearer tokens."""
+
+
+@token.command("create", example="checker web token create deploy --procedure release")
+@click.argument("name")
+@click.option(
+    "--procedure",
+    "procedures",
+    multiple=True,
+    metavar="NAME",
+    help="Only for this one.",
+    shell_complete=offer("procedure"),
+)
+@click.option("--read-only", is_flag=True, help="No actions, even where web.actions allows them.")
+@click.option("--expires", type=DURATION, help="After this long [default: never].")
+def create_token(name: str, procedures: tuple[str, ...], read_only: bool, expires: float | None) -> Request:
+    """Print a new token. It is not kept, and cannot be shown again."""
+    return Request(
+        "web.token.create", {"name": name, "procedures": procedures, "read_only": read_only, "lifetime": expires}
+    )
+
+
+@token.command("list", example="checker web token list")
+def list_tokens() -> Request:
+    """List the tokens by name."""
+    return Request("web.token.list", {})
+
+
+@token.command("revoke", example="checker web token revoke deploy")
+@click.argument("name")
+def revoke_token(name: str) -> Request:
+    """Make a token stop working, at once."""
+    return Request("web.token.revoke", {"name": name})
+
+
+@click.group(cls=Group, example="checker cluster join")
+def cluster() -> None:
+    """Set up a cluster."""
+
+
+@cluster.command(example="systemctl stop checkerd && checker cluster join && systemctl start checkerd")
+def join() -> Request:
+    """Carry this node's history and schedules over to cluster.database."""
+    return Request("cluster.join", {})
+
+
+LOCAL_COMMANDS = (run, lint, test, schema, completion, doctor, install, uninstall, import_jobs, notify, web, cluster)

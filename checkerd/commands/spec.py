@@ -1,0 +1,49 @@
+"""Turns a call into what a supervisor needs to know of it."""
+
+from checkerd.commands.apicall import program_words
+from checkerd.commands.shell import shell_words
+from checkerd.config.settings import Settings
+from checkerd.engine.runtime import Call
+from checkerd.language.failures import ErrorType, Failure
+from checkerd.language.raw_bytes import to_surrogates
+from checkerd.language.values import Json
+from checkerd.process.protocol import CommandSpec, Remote
+
+
+def describe_call(spec: CommandSpec, call: Call, settings: Settings) -> None:
+    """Fills in the parts of the order that depend on the kind of command."""
+    if call.kind == "http":
+        spec["request"] = call.arguments
+    elif call.kind == "shell":
+        spec["argv"] = shell_words(call.arguments["text"])
+    elif not spec["argv"]:
+        spec["argv"] = program_words(call.arguments, settings)
+    if call.stdin is not None:
+        spec["stdin"] = call.stdin
+    if call.marker:
+        spec["marker"] = call.marker
+    if call.exit_codes:
+        spec["exit_codes"] = list(call.exit_codes)
+    if call.prints_secret:
+        spec["hides_stdout"] = True
+    if call.ssh:
+        spec["remote"] = Remote(destination=call.ssh[0], port=call.ssh[1], sockets=settings.places.lock_dir)
+        for name in spec["env"]:
+            if not (name.isascii() and name.isidentifier()):
+                raise Failure(
+                    ErrorType.TEMPLATE, f"a remote shell cannot set '{name}'; use Latin letters, digits and _"
+                )
+
+
+def with_raw_bytes(spec: CommandSpec) -> CommandSpec:
+    """Returns the order with the bytes that are not UTF-8 written as a supervisor takes them."""
+    converted: CommandSpec = _convert(spec)
+    return converted
+
+
+def _convert(value: Json) -> Json:
+    if isinstance(value, str):
+        return to_surrogates(value)
+    if isinstance(value, list):
+        return list(map(_convert, value))
+    return {key: _convert(item) for key, item in value.items()} if isinstance(value, dict) else value

@@ -1,0 +1,23 @@
+"""What PID 1 of a container owes it."""
+
+import signal
+import sys
+
+from checkerd.process import tree
+from checkerd.process.signal_relay import fork_and_relay, reap_children
+
+
+def split_off_init() -> None:
+    """Returns in a child, which goes on as the daemon. This process stays to reap orphans, and exits as that does."""
+    if (status := fork_and_relay((signal.SIGTERM, signal.SIGINT, signal.SIGHUP))) is not None:
+        _end_commands()
+        sys.exit(status if status >= 0 else 128 - status)
+
+
+def _end_commands() -> None:
+    """The kernel kills everything when PID 1 exits. Each supervisor first ends its tree in order, and records that."""
+    while supervisors := [process for process in tree.living_processes() if process.name == tree.SUPERVISOR_NAME]:
+        for supervisor in supervisors:
+            tree.send(supervisor.pid, signal.SIGTERM)
+        signal.sigtimedwait({signal.SIGCHLD}, 0.05)
+        reap_children()

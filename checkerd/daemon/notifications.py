@@ -1,0 +1,145 @@
+"""Turns the daemon's tasks into letters for the outbox."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable, Mapping
+from hashlib import blake2b
+
+import msgspec
+from anyio.abc import TaskGroup
+
+from checkerd.config.settings import Settings
+from checkerd.daemon.database_alert import DatabaseAlert, takes
+from checkerd.daemon.faults import Faults
+from checkerd.language.notifiers import Notifier
+from checkerd.log import log
+from checkerd.notify.backlog import Notification
+from checkerd.notify.events import AlertState, TaskEvent, notices_for
+from checkerd.notify.notice import Notice
+from checkerd.notify.outbox import Outbox
+from checkerd.notify.sender import Result
+from checkerd.notify.wrapped import could_vouch_for_another
+from checkerd.runner.node import Node
+from checkerd.store.store import Store
+from checkerd.store.task import Task
+
+_LOSS_SHOWN_FOR = 86400.0
+
+
+class Notifications:
+    def __init__(self, store: Store, group: TaskGroup, settings: Callable[[], Settings], faults: Faults) -> None:
+        self._store = store
+        self._settings = settings
+        self._faults = faults
+        self._states = {
+            key: msgspec.json.decode(data, type=AlertState) for key, data in store.read_all("alerts").items()
+        }
+        self._loss_timers: dict[str, asyncio.TimerHandle] = {}
+        self.outbox = Outbox(store, group, self)
+        faults.listeners["database"] = DatabaseAlert(lambda: Node(settings()).name, self._tell_from_memory).note
+
+    def tell(
+        self,
+        task_event: TaskEvent,
+        wanted: Iterable[Notifier | str],
+        output: dict[str, str] | None = None,
+        *,
+        is_trusted: bool = True,
+    ) -> list[str]:
+        """What this stores lands in the same transaction as the task. Gives the notifiers that were kept from it."""
+        withheld: list[str] = []
+        if not (notifiers := self.resolve(wanted)):
+            return withheld
+        job = job_of(task_event.task)
+        state = self._states.setdefault(job, AlertState())
+        before = msgspec.json.encode(state)
+        for name, notice in notices_for(task_event, notifiers, state).items():
+            notice.output = output if notice.with_output else None
+            if is_trusted or not could_vouch_for_another(notice, task_event, notifiers[name]):
+                notification = self._notification(name, notifiers[name], notice)
+                self.outbox.post(
+                    notification, sealed=notification.destination is not None and notifiers[name].has_credentials
+                )
+            else:
+                withheld.append(name)
+        if (after := msgspec.json.encode(state)) != before:
+            self._store.put("alerts", job, after)
+        return withheld
+
+    def state_of(self, job: str) -> AlertState | None:
+        return self._states.get(job)
+
+    def take_in(self, job: str, state: AlertState) -> None:
+        """What another node's notifiers have been told."""
+        self._states[job] = state
+        self._store.put("alerts", job, msgspec.json.encode(state))
+
+    def resolve(self, wanted: Iterable[Notifier | str]) -> dict[str, Notifier]:
+        named, notifiers = self._settings().notifiers, {}
+        for number, each in enumerate(wanted):
+            if isinstance(each, Notifier):
+                digest = blake2b(msgspec.json.encode((each.destination, number)), digest_size=4).hexdigest()
+                notifiers[f"{each.kind} {digest}"] = each
+            elif each in named:
+                notifiers[each] = named[each]
+            else:
+                log.error("checkerd.yaml has no such notifier", notifier=each)
+        return notifiers
+
+    def has_pushgateway(self, wanted: Iterable[Notifier | str]) -> bool:
+        named = self._settings().notifiers
+        notifiers = (named.get(each) if isinstance(each, str) else each for each in wanted)
+        return any(notifier and notifier.pushgateway for notifier in notifiers)
+
+    def forget_faults(self) -> None:
+        """After a reload, which may have mended or removed the notifiers that they are about."""
+        for part in [part for part in self._faults.current if part.startswith("notifier ")]:
+            self._faults.report(part, None)
+
+    def destination_of(self, notifier: str) -> Mapping[str, object] | None:
+        found = self._settings().notifiers.get(notifier)
+        return found.destination if found else None
+
+    def note_try(self, notification: Notification, result: Result) -> None:
+        name, subject = notification.notifier, notification.notice.subject
+        self._faults.report(f"notifier {name}", result.problem and f"cannot notify '{name}': {result.problem}")
+        if result.left_out_because and not result.problem:
+            log.warning("notification sent without output", notifier=name, subject=subject, why=result.left_out_because)
+
+    def note_drop(self, notification: Notification, why: str, *, is_loss: bool) -> None:
+        name, notice = notification.notifier, notification.notice
+        log.warning("notification dropped", notifier=name, subject=notice.subject, why=why)
+        if not is_loss:
+            return
+        self._faults.report(f"notifier {name}", None)
+        subject = " ".join((notice.subject_without_output or notice.subject).split())[:200]
+        self._show_loss(name, f"cannot notify '{name}', so \"{subject}\" was dropped: {why}")
+        # Or `remind` would keep the notifier quiet about a failure that it never heard of.
+        job, is_unheard = "/".join(notice.job.values()), notice.event == "failure" and not notice.reached
+        if is_unheard and (state := self._states.get(job)) and state.alerted_at.pop(name, None):
+            self._store.put("alerts", job, msgspec.json.encode(state))
+
+    def note_unreadable(self, why: str) -> None:
+        self._show_loss("in a procedure", f"a notification that was waiting is lost: {why}")
+
+    def _show_loss(self, name: str, problem: str) -> None:
+        """As a fault of its own, since the next delivery does not make up for it."""
+        part = f"notifier loss {name}"
+        self._faults.report(part, f"{problem}; `checker reload` clears this fault")
+        if timer := self._loss_timers.get(name):
+            timer.cancel()
+        loop = asyncio.get_running_loop()
+        self._loss_timers[name] = loop.call_later(_LOSS_SHOWN_FOR, self._faults.report, part, None)
+
+    def _tell_from_memory(self, notice: Notice) -> None:
+        for name, notifier in self.resolve(self._settings().defaults.config.notify).items():
+            if takes(notifier, notice):
+                self.outbox.post_from_memory(self._notification(name, notifier, msgspec.structs.replace(notice)))
+
+    def _notification(self, name: str, notifier: Notifier, notice: Notice) -> Notification:
+        destination = None if name in self._settings().notifiers else notifier.destination
+        return Notification(name, notifier.kind, destination, notice, time.time())
+
+
+def job_of(task: Task) -> str:
+    return "/".join(task.labels().values())

@@ -1,0 +1,154 @@
+"""report.sock, open to every user. It takes a wrapped job's report, under the sender's uid, and nothing else."""
+
+import asyncio
+import os
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import anyio
+import msgspec
+
+from checkerd.api.report import MAX_REPORT_BYTES, Report, write_metrics
+from checkerd.base.errors import Refused, suggestion
+from checkerd.base.sockets import peer_uid
+from checkerd.base.users import user_name
+from checkerd.daemon.notifications import Notifications
+from checkerd.log import log
+from checkerd.notify.wrapped import task_event_of
+from checkerd.runner.runner import Runner
+from checkerd.service.wrapped_jobs import WrappedJobs
+from checkerd.store.database import StoreError
+from checkerd.store.task import TASK_ID
+
+_STATUSES = ("RUNNING", "SUCCESS", "ERROR", "TIMEOUT", "SKIPPED")
+_CONNECTIONS_PER_USER = 32
+_READ_LIMIT = 5.0
+# Each user has an allowance that refills. A report costs 1, and 1 more for each 100 kB.
+_ALLOWANCE = 1000.0
+_REFILL_PER_SECOND = 10.0
+_BYTES_PER_UNIT = 100_000
+_JOBS_PER_USER = 1000
+_LONGEST_TEXT = 4096
+
+
+class Reports:
+    def __init__(
+        self, runner: Runner, notifications: Notifications, wrapped: WrappedJobs, on_report: Callable[[str], None]
+    ) -> None:
+        self._runner = runner
+        self._context = runner.context
+        self._notifications = notifications
+        self._wrapped = wrapped
+        self._on_report = on_report
+        self._connections: Counter[int] = Counter()
+        self._allowances: dict[int, tuple[float, float]] = {}
+        self._jobs: dict[int, set[str]] = {}
+
+    def protocol(self) -> asyncio.Protocol:
+        return asyncio.StreamReaderProtocol(asyncio.StreamReader(), self._serve)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        uid = peer_uid(writer.get_extra_info("socket"))
+        self._connections[uid] += 1
+        try:
+            if self._connections[uid] > _CONNECTIONS_PER_USER and uid != 0:
+                raise Refused("this user has too many connections open")
+            self._charge(uid, 1)
+            with anyio.fail_after(_READ_LIMIT):
+                line = await self._read_line(reader, uid)
+            answer = await self._take(msgspec.json.decode(line, type=Report), uid)
+        except (Refused, msgspec.DecodeError, ValueError, OSError, RecursionError) as error:
+            answer = {"error": str(error) or "no report came in time"}
+        finally:
+            self._connections[uid] -= 1
+        writer.write(msgspec.json.encode(answer) + b"\n")
+        writer.close()
+
+    async def _read_line(self, reader: asyncio.StreamReader, uid: int) -> bytearray:
+        """Charged as it comes, so that unfinished reports cannot fill the memory either."""
+        line = bytearray()
+        while not line.endswith(b"\n") and (piece := await reader.read(MAX_REPORT_BYTES)):
+            line += piece
+            self._charge(uid, len(piece) / _BYTES_PER_UNIT)
+            if len(line) > MAX_REPORT_BYTES:
+                raise Refused(f"the report is over the limit of {MAX_REPORT_BYTES >> 20} MiB")
+        return line
+
+    def _charge(self, uid: int, cost: float) -> None:
+        left, since = self._allowances.get(uid, (_ALLOWANCE, time.monotonic()))
+        left = min(left + (time.monotonic() - since) * _REFILL_PER_SECOND, _ALLOWANCE)
+        if left < 1 and uid != 0:
+            raise Refused("this user is sending too many reports")
+        self._allowances[uid] = left - cost, time.monotonic()
+
+    async def _take(self, report: Report, uid: int) -> dict[str, Any]:
+        """The answer says which events somebody hears of from here, so that the wrapper need not print those."""
+        settings, store = self._context.settings, self._context.store
+        self._check(report, uid)
+        if store.fault:
+            raise StoreError("the daemon cannot write its database")
+        if await self._runner.task(report["task"]):
+            raise Refused("a task with this id exists")
+        user = user_name(uid)
+        wanted = settings.defaults.config.notify if report["notify"] is None else report["notify"]
+        for name in report["notify"] or ():
+            if name not in settings.notifiers:
+                raise Refused(f"unknown notifier '{name}'{suggestion(name, settings.notifiers)}")
+        task_event = task_event_of(report, user, self._context.node.name)
+        if report["status"] != "RUNNING":
+            task_event.task.seq = self._context.history.next_seq()
+            self._context.history.put_ended(task_event.task)
+            if uid == 0:  # other users' logs are theirs alone
+                output = {
+                    name: text.encode(errors="replace") + b"\n" for name, text in report["output"].items() if text
+                }
+                self._runner.keep_output(task_event.task, output)
+            log.info("wrapped job ended", job=report["name"], user=user, status=report["status"])
+        withheld = self._notifications.tell(task_event, wanted, report["output"], is_trusted=uid in (0, os.geteuid()))
+        await store.commit(patient=False)
+        has_metrics = False
+        with suppress(OSError):
+            await anyio.to_thread.run_sync(write_metrics, settings.places.textfile_dir, user, report)
+            has_metrics = True
+        self._wrapped.note(task_event.task.history_name, user, report, has_metrics=has_metrics)
+        self._on_report(task_event.task.history_name)
+        events = {
+            event for notifier in self._notifications.resolve(wanted).values() for event in notifier.reported_events
+        }
+        return {"events": sorted(events), "has_metrics": has_metrics, "withheld": withheld}
+
+    def _check(self, report: Report, uid: int) -> None:
+        name, series = report["name"], report["series"]
+        texts = (
+            name,
+            report["command"],
+            report["error"],
+            report["log_dir"],
+            report["missed_because"],
+            report["subject"],
+        )
+        last = series.get("last_run")
+        times = (report["started"], report["finished"] or 0, report["next_run"] or 0, *report["running_since"])
+        times += (*series.get("longest", ()), *((last["finished"], last["duration"]) if last else ()))
+        counts = (*series.get("totals", {}).values(), series.get("consecutive_failures", 0))
+        counts += (series["last_run"]["max_rss_bytes"],) if "last_run" in series else ()
+        if (
+            not (TASK_ID.fullmatch(report["task"]) and name.isprintable() and 0 < len(name) <= 200 and "/" not in name)
+            or (last and not (TASK_ID.fullmatch(last["task"]) and last["status"] in _STATUSES))
+            or "gauges" in series
+            or len(report["running_since"]) > _JOBS_PER_USER
+            or not {report["status"], *series.get("totals", ())} <= set(_STATUSES)
+            or (report["finished"] is None) != (report["status"] == "RUNNING")
+            or not report["output"].keys() <= {"stdout", "stderr"}
+            or any(len(text or "") > _LONGEST_TEXT for text in texts)
+            or not all(0 <= number < 1e11 for number in (*times, report["duration"] or 0))
+            or not all(0 <= number < 1e18 for number in counts)
+        ):
+            raise Refused("this is not a report that checker-wrap would send")
+        jobs = self._jobs.setdefault(uid, set())
+        if name not in jobs and len(jobs) >= _JOBS_PER_USER and uid != 0:
+            raise Refused(f"this user has reported over {_JOBS_PER_USER} jobs; give them a --name that stays the same")
+        jobs.add(name)

@@ -1,0 +1,48 @@
+"""Lets a job's standing follow it from node to node, so that a success on one clears a failure on another."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from checkerd.cluster.shared import Shared
+from checkerd.daemon.notifications import Notifications, job_of
+from checkerd.metrics.series import Series
+from checkerd.metrics.totals import Totals
+from checkerd.notify.events import AlertState
+from checkerd.store.task import Task
+
+
+class _SharedLastRun(msgspec.Struct):
+    series: Series
+    job: str
+    notifications: AlertState | None = msgspec.field(name="alerts")
+
+
+class SharedLastRuns:
+    """`exports` tells whether this node has a procedure in its metrics."""
+
+    def __init__(
+        self, shared: Shared, totals: Totals, notifications: Notifications, exports: Callable[[str], bool], node: str
+    ) -> None:
+        self._shared = shared
+        self._totals = totals
+        self._notifications = notifications
+        self._exports = exports
+        self._node = node
+        shared.listeners["last-run"] = self._take_in
+
+    def note_end(self, task: Task) -> None:
+        series = self._totals.series_of(task.name)[task.instance].copy()
+        if (task.run_on_node or task.run_on_vip) and "last_run" in series and series["last_run"]["task"] == task.uuid:
+            series["totals"] = {}
+            if self._exports(task.name):
+                series["exported_by"] = self._node
+                series.pop("gauges", None)
+            word = _SharedLastRun(series, job_of(task), self._notifications.state_of(job_of(task)))
+            self._shared.put("last-run", f"{task.name}/{task.instance}", msgspec.json.encode(word))
+
+    def _take_in(self, key: str, content: bytes) -> None:
+        name, _, instance = key.partition("/")
+        word = msgspec.json.decode(content, type=_SharedLastRun)
+        if self._totals.take_in(name, instance, word.series) and word.notifications:
+            self._notifications.take_in(word.job, word.notifications)

@@ -1,0 +1,115 @@
+"""A started run from end to end: its steps under the timeout, then its `finally` under a limit of its own."""
+
+import traceback
+
+import anyio
+
+from checkerd.engine.engine import Engine
+from checkerd.engine.runtime import Runtime
+from checkerd.engine.state import RunState
+from checkerd.language.model import Procedure
+from checkerd.language.scalars import show_duration
+from checkerd.language.values import BEFORE_SHORTENING
+
+# The status and the `run_error`.
+Ending = tuple[str, str | None]
+_CANCELLED = "Cancelled:"
+
+
+class Lifecycle:
+    __slots__ = ("_is_forced", "_procedure", "_reason", "_runtime", "_scope", "_state", "deadline")
+
+    def __init__(self, procedure: Procedure, state: RunState, runtime: Runtime) -> None:
+        self._procedure = procedure
+        self._state = state
+        self._runtime = runtime
+        self._scope = anyio.CancelScope()
+        self._reason: str | None = None
+        self._is_forced = False
+        self.deadline: float | None = None  # on the event loop's clock
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self._scope.cancel_called
+
+    @property
+    def step_name(self) -> str | None:
+        """Where it is, or where the trouble was."""
+        verdict, names = self._state.verdict, self._procedure.step_names
+        index = verdict.position.step if verdict and verdict.is_final_word else self._state.position.step
+        return names[index] if names else None
+
+    def cancel(self, reason: str | None, *, force: bool = False) -> bool:
+        """`reason` is the `run_error`, or None for the timeout. Whether this is what ends it.
+
+        Only `force` lets a cancel touch `finally`, so that asking twice does not spoil the tidying up.
+        """
+        self._is_forced |= force
+        is_spared = self._state.verdict and not self._is_forced and (reason or "").startswith(_CANCELLED)
+        if is_spared or self._scope.cancel_called:
+            return False
+        self._reason = reason
+        self._scope.cancel()
+        return True
+
+    async def run(self, began_at: float) -> Ending:
+        state, procedure = self._state, self._procedure
+        BEFORE_SHORTENING.set(lambda text: state.secrets.mask(text))
+        if not state.verdict:
+            status, error = await self._run_steps(procedure.main_count, began_at, procedure.config.timeout)
+            if procedure.main_count == len(procedure.steps) or self._is_forced:
+                return status, error
+            state.begin_finally(status, error, procedure.main_count)
+            self._scope, self._reason = anyio.CancelScope(), None
+        return await self._run_finally()
+
+    async def _run_finally(self) -> Ending:
+        verdict, limit = self._state.verdict, self._procedure.config.finally_timeout
+        assert verdict
+        self._runtime.save_soon()
+        # Counted afresh on a resume, or a slow reboot would leave no time for the tidying up.
+        status, error = await self._run_steps(len(self._procedure.steps), self._runtime.now(), limit)
+        if error and not verdict.error:
+            return ("ERROR" if status == "TIMEOUT" else status), error
+        step, verdict.is_final_word = self.step_name, True
+        return (
+            verdict.status,
+            f"{verdict.error}; then the finally step '{step}' failed: {error}" if error else verdict.error,
+        )
+
+    async def _run_steps(self, end: int, since: float, limit: float | None) -> Ending:
+        runtime = self._runtime
+        self.deadline = None
+        if limit:
+            self.deadline = self._scope.deadline = anyio.current_time() + since + limit - runtime.now()
+        ending: Ending | None = None
+        try:
+            with self._scope:
+                # Not for a deadline that has passed: the last command may have ended in time while no daemon was up.
+                if self._reason:
+                    await anyio.sleep_forever()
+                await runtime.regain_lock()
+                error = await Engine(self._procedure, self._state, runtime).run(end)
+                ending = ("ERROR" if error else "SUCCESS"), error
+        except Exception as fault:
+            ending = ending_for_fault(fault, runtime)
+        if ending is None or self._state.tickets:
+            runtime.show_waiting("its commands to end")
+            await runtime.stop_commands(force=self._is_forced)
+            runtime.show_waiting(None)
+        if ending or self._reason:
+            return ending or ending_for_reason(self._reason or "")
+        what = "the finally steps" if self._state.verdict else "the run"
+        return "TIMEOUT", f"Timeout: {what} did not end within {show_duration(limit or 0)}"
+
+
+def ending_for_reason(reason: str) -> Ending:
+    return ("CANCELLED" if reason.startswith(_CANCELLED) else "ERROR"), reason
+
+
+def ending_for_fault(fault: Exception, runtime: Runtime) -> Ending:
+    """A fault of ours must end this run, and no other."""
+    if isinstance(fault, OSError):
+        return "ERROR", f"SystemError: {fault}"
+    runtime.trouble(traceback.format_exc())
+    return "ERROR", f"InternalError: {fault!r}"

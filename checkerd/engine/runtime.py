@@ -1,0 +1,86 @@
+"""What the engine needs from outside."""
+
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+import msgspec
+
+from checkerd.language.values import Json
+from checkerd.store.task import Task
+
+T = TypeVar("T")
+
+
+class Call(msgspec.Struct, frozen=True):
+    """One element of a command, with every template filled in."""
+
+    kind: str
+    arguments: Json
+    env: dict[str, str] = {}
+    workdir: str | None = None
+    user: str | None = None
+    timeout: float | None = None
+    output: str | None = None
+    needs_result: bool = False
+    ssh: tuple[str, int | None] | None = None
+    stdin: str | None = None
+    marker: str | None = None
+    exit_codes: tuple[int, ...] = ()
+    prints_secret: bool = False  # one that is not known yet, and so cannot be masked
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """With the variables that a `shell` text mentions."""
+        return {**self.arguments["env"], **self.env} if self.kind == "shell" else self.env
+
+
+class Ticket(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Names one attempt at a call. It is stored before the attempt starts."""
+
+    id: str
+    boot: str
+    slot: int | None = None  # where the proof lies that its command has not started
+    pinned: dict[str, Json] = {}  # a built-in operation's arguments, with ids in place of names
+
+
+class Runtime(Protocol):
+    def now(self) -> float:
+        """Seconds on a clock that means the same after a restart."""
+
+    async def sleep_until(self, moment: float) -> None: ...
+
+    async def new_ticket(self, call: Call) -> Ticket:
+        """Returns a ticket for one attempt at the call. Raises a Failure if the call names an unknown task."""
+
+    async def perform(self, call: Call, ticket: Ticket, *, resumed: bool) -> Json:
+        """The call's result, or a Failure. A ticket is acted on at most once, however often it is presented."""
+
+    async def compute(self, work: Callable[[], T]) -> T:
+        """For filters and templates, which may take long. The work must change nothing."""
+
+    async def wait_for_tasks(self, task_ids: list[str]) -> list[Task]:
+        """Returns the tasks, in this order, once all have ended."""
+
+    async def wait_for_approval(self, question: str, *, is_new: bool) -> None:
+        """Returns once the position `is_approved`."""
+
+    async def regain_lock(self) -> None:
+        """A resumed run may have to wait for it."""
+
+    async def stop_commands(self, *, force: bool) -> None:
+        """Ends the commands and children that the engine was cancelled away from."""
+
+    def export(self, gauge: Json) -> None: ...
+
+    def trouble(self, problem: str) -> None: ...
+
+    def task_record(self) -> Json: ...
+
+    async def save(self) -> None:
+        """Returns when the run's state is safely stored."""
+
+    def save_soon(self) -> None: ...
+
+    def report(self, event: str, **details: Json) -> None: ...
+
+    def show_waiting(self, reason: str | None) -> None: ...

@@ -1,0 +1,1 @@
+"""Loads the daemon's procedures folder, and keeps up with its changes."""

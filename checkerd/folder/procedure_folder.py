@@ -1,0 +1,220 @@
+"""The procedures folder, with the last good version of each file."""
+
+import errno
+import os
+import stat
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from checkerd.base.errors import NotFound, Refused, suggestion
+from checkerd.folder.trusted_files import (
+    BeingWritten,
+    Stamp,
+    read_whole,
+    refuse_if_replaceable,
+    refuse_if_world_writable,
+    stamp_of,
+)
+from checkerd.language.loader import SUFFIXES, Defaults, load_procedure, load_version, procedure_name, stored_version
+from checkerd.language.model import Procedure
+from checkerd.language.yaml_file.document import LoadError
+from checkerd.log import log
+from checkerd.runner.catalog import CatalogEntry
+from checkerd.store.database import StoreError
+from checkerd.store.store import Store
+
+_ABSENT = (errno.ENOENT, errno.ELOOP, errno.ENOTDIR, errno.ENAMETOOLONG)
+
+
+class ProcedureFolder:
+    def __init__(self, path: str, defaults: Defaults, store: Store, on_fault: Callable[[str | None], None]) -> None:
+        self.path = path
+        self.entries: dict[str, CatalogEntry] = {}
+        self.broken: set[str] = set()
+        self.links: set[str] = set()  # procedures whose file is a symlink, so that a change raises no event here
+        self.unsettled: set[str] = set()  # those to look at again soon
+        self.listeners: list[Callable[[str], None]] = []
+        self._defaults = defaults
+        self._store = store
+        self._on_fault = on_fault
+        self._file_names: dict[str, set[str]] = {}
+        self._stamps: dict[str, Stamp] = {}
+        self._stored: dict[str, bytes] = {}
+        self._sealed: set[str] = set()
+        for name, version in store.read_all("procedures").items():
+            with suppress(StoreError):  # its file may well load
+                self._stored[name] = store.vault.open(version)
+                if self._stored[name] != version:
+                    self._sealed.add(name)
+
+    def find(self, name: str) -> CatalogEntry:
+        # Looked at afresh, so that a file saved a moment ago runs as saved.
+        if procedure_name(name + SUFFIXES[0]) == name and "/" not in name and self.is_usable():
+            self.note_files(name + suffix for suffix in SUFFIXES)
+            self.refresh(name)
+        if name not in self.entries:
+            raise NotFound(
+                f"unknown procedure '{name}'{suggestion(name, self.entries) or f'; it is not in {self.path}'}"
+            )
+        return self.entries[name]
+
+    def has(self, name: str) -> bool:
+        return name in self.entries
+
+    def in_force(self, name: str) -> Procedure | None:
+        return self.entries[name].procedure if name in self.entries else None
+
+    def warning(self, name: str) -> str | None:
+        if error := self.entries[name].error:
+            return f"running the last good version of '{name}', since its file is broken:\n{error}"
+        return (
+            f"running the last good version of '{name}', since its file is being written"
+            if name in self.unsettled
+            else None
+        )
+
+    def use_defaults(self, defaults: Defaults) -> None:
+        """They apply as each file is refreshed."""
+        self._defaults = defaults
+        self._stamps.clear()
+
+    def open(self) -> None:
+        """At start-up. A folder that is missing is made, unless it held procedures: those stay in force."""
+        if not self._stored:
+            with suppress(OSError):
+                os.makedirs(self.path, 0o755)
+        if os.path.exists(self.path) or not self._stored:
+            self.check()
+            return
+        for name in self._stored:
+            self._keep_last_good(name, f"{self.path}/{name}{SUFFIXES[0]}", None)
+
+    def check(self) -> os.stat_result:
+        try:
+            status = os.stat(f"{self.path}/")
+        except OSError as error:
+            raise Refused(f"cannot read the procedures folder {self.path}: {error.strerror}") from None
+        refuse_if_world_writable(self.path, status)
+        return status
+
+    def is_usable(self) -> bool:
+        """While it is not, as in the middle of a deploy, everything stays as it was."""
+        try:
+            self.check()
+        except Refused as error:
+            self._on_fault(f"{error}; the procedures already loaded stay in force")
+            return False
+        self._on_fault(None)
+        return True
+
+    def all_names(self) -> list[str]:
+        """Of what is in the folder now, and of what was. Raises OSError."""
+        self.note_files(os.listdir(self.path))
+        return sorted({*self._file_names, *self._stored})
+
+    def note_files(self, file_names: Iterable[str]) -> set[str]:
+        """The procedures that these files would hold."""
+        names = set()
+        for file_name in file_names:
+            if name := procedure_name(file_name):
+                self._file_names.setdefault(name, set()).add(file_name)
+                names.add(name)
+        return names
+
+    def refresh(self, name: str, *, reread: bool = False) -> None:
+        self.unsettled.discard(name)
+        path = f"{self.path}/{min(self._file_names.get(name) or [name])}"
+        try:
+            files = self._look_for(name)
+            if not files:
+                self._remove(name)
+                return
+            path, status = files[0]
+            if len(files) > 1:
+                self._stamps.pop(name, None)
+                raise Refused(f"{path}: {os.path.basename(files[1][0])} has the same name; keep one of them")
+            if reread or stamp_of(status) != self._stamps.get(name):
+                self._load(name, path, stamp_of(status))
+        except BeingWritten:
+            self.unsettled.add(name)
+            if name not in self.entries:
+                self._keep_last_good(name, path, None)
+        except OSError as error:
+            self.unsettled.add(name)
+            self._keep_last_good(name, path, f"{path}: cannot read it: {error.strerror}")
+        except Refused as error:
+            self._keep_last_good(name, path, str(error))
+
+    def _look_for(self, name: str) -> list[tuple[str, os.stat_result]]:
+        self.links.discard(name)
+        files = []
+        for file_name in sorted(self._file_names.get(name, ())):
+            path, is_listed = f"{self.path}/{file_name}", False
+            try:
+                status, is_listed = os.lstat(path), True
+                if stat.S_ISLNK(status.st_mode):
+                    self.links.add(name)
+                    status = os.stat(path)
+                if stat.S_ISREG(status.st_mode):
+                    files.append((path, status))
+            except OSError as error:
+                if error.errno not in _ABSENT:
+                    raise
+            if not is_listed:
+                self._file_names[name].discard(file_name)
+        return files
+
+    def _load(self, name: str, path: str, stamp: Stamp) -> None:
+        is_known = self._stamps.pop(name, None) is not None
+        if name in self.links:
+            refuse_if_replaceable(path)
+        source = read_whole(path)
+        self._stamps[name] = stamp
+        current = self.entries.get(name)
+        if (
+            is_known
+            and current
+            and not current.error
+            and current.procedure
+            and (current.path, current.procedure.source) == (path, source)
+        ):
+            return
+        procedure = load_procedure(path, source, self._defaults)
+        version, sealed = stored_version(procedure), procedure.has_secrets or procedure.has_credentials
+        if self._stored.get(name) != version or sealed != (name in self._sealed):
+            (self._sealed.add if sealed else self._sealed.discard)(name)
+            self._store.put("procedures", name, self._store.vault.seal(version) if sealed else version)
+            self._stored[name] = version
+        self._set(CatalogEntry(name, path, procedure, None))
+
+    def _keep_last_good(self, name: str, path: str, error: str | None) -> None:
+        current = self.entries.get(name)
+        if current and current.error == error:
+            return
+        procedure = current.procedure if current else None
+        if procedure is None and name in self._stored:
+            try:
+                procedure = load_version(path, self._stored[name], self._defaults)
+            except LoadError:
+                procedure = None
+        for line in (error or "").splitlines():
+            log.error("procedure is broken", procedure=name, problem=line, last_good_in_force=procedure is not None)
+        self._set(CatalogEntry(name, path, procedure, error))
+
+    def _remove(self, name: str) -> None:
+        if not self._file_names.get(name):
+            self._file_names.pop(name, None)
+        self._stamps.pop(name, None)
+        if self._stored.pop(name, None) is not None:
+            self._store.delete("procedures", name)
+        if self.entries.pop(name, None):
+            self._announce(name)
+
+    def _set(self, entry: CatalogEntry) -> None:
+        self.entries[entry.name] = entry
+        self._announce(entry.name)
+
+    def _announce(self, name: str) -> None:
+        (self.broken.add if name in self.entries and self.entries[name].error else self.broken.discard)(name)
+        for listener in self.listeners:
+            listener(name)

@@ -1,0 +1,1 @@
+"""Compiles and evaluates templates and JMESPath filters."""

@@ -1,0 +1,41 @@
+"""A supervisor's one place to wait: on descriptors, on signals and on time."""
+
+import os
+import select
+import signal
+from collections.abc import Callable
+
+
+class Poller:
+    def __init__(self) -> None:
+        self._poll = select.poll()
+        self._actions: dict[int, Callable[[], None]] = {}
+        self._signal_actions: dict[int, Callable[[], None]] = {}
+        self._signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        self.add(self._signals, self._take_signals)
+
+    def add(self, descriptor: int, action: Callable[[], None], events: int = select.POLLIN) -> None:
+        self._actions[descriptor] = action
+        self._poll.register(descriptor, events)
+
+    def remove(self, descriptor: int) -> None:
+        del self._actions[descriptor]
+        self._poll.unregister(descriptor)
+
+    def on_signal(self, number: int, action: Callable[[], None]) -> None:
+        self._signal_actions[number] = action
+        signal.signal(number, lambda *_: None)
+
+    def wait(self, seconds: float | None = None) -> None:
+        """Runs the actions of whatever is ready, waiting at most this long for something to be."""
+        milliseconds = None if seconds is None else min(max(seconds, 0), 3600) * 1000
+        ready = [(descriptor, self._actions[descriptor]) for descriptor, _ in self._poll.poll(milliseconds)]
+        for descriptor, action in ready:
+            # An earlier action may have closed this descriptor, and its number may be in use again.
+            if self._actions.get(descriptor) is action:
+                action()
+
+    def _take_signals(self) -> None:
+        for number in os.read(self._signals, 4096):
+            self._signal_actions[number]()

@@ -1,0 +1,62 @@
+"""The names that a run's values give it: its lock, and the instance that its metrics go under."""
+
+from collections.abc import Callable, Mapping
+
+import msgspec
+
+from checkerd.base.errors import Refused
+from checkerd.engine.secrets import NO_SECRETS
+from checkerd.language.expressions.scope import Scope
+from checkerd.language.expressions.template import Template, variables_read
+from checkerd.language.failures import Failure
+from checkerd.language.model import Procedure
+from checkerd.language.sources import starting_values
+from checkerd.language.values import Json, to_text
+from checkerd.language.variables import public_values
+
+
+def lock_key(procedure: Procedure, values: Mapping[str, Json], record: Callable[[], Json]) -> str | None:
+    lock = procedure.config.lock
+    if isinstance(lock, Template):
+        return f"name:{_render('lock', lock, procedure, values, record)}"
+    if not lock:
+        return None
+    spelling = f" {msgspec.json.encode(values, order='sorted').decode()}" if values else ""
+    return f"procedure:{procedure.name}{spelling}"
+
+
+def instance_of(
+    procedure: Procedure,
+    values: Mapping[str, Json],
+    scheduled: list[dict[str, Json]],
+    record: Callable[[], Json] = dict,
+) -> str:
+    """`scheduled` has each schedule's own values. A run by hand with the same ones shares its instance."""
+    values = _shown(procedure, values)
+    if procedure.config.instance:
+        return _render("instance", procedure.config.instance, procedure, values, record)
+    for given in scheduled:
+        try:
+            if given and _shown(procedure, public_values(procedure.variables, given)) == values:
+                return ",".join(f"{name}={to_text(values[name])}" for name in sorted(given))
+        except Refused:
+            continue  # a stored schedule that the file has outgrown
+    return ""
+
+
+def has_own_values(procedure: Procedure, values: Mapping[str, Json]) -> bool:
+    return any(value != procedure.variables[name].default for name, value in values.items())
+
+
+def _shown(procedure: Procedure, values: Mapping[str, Json]) -> dict[str, Json]:
+    return NO_SECRETS.mask_variables(procedure.variables, values)
+
+
+def _render(
+    key: str, template: Template, procedure: Procedure, values: Mapping[str, Json], record: Callable[[], Json]
+) -> str:
+    try:
+        used = {name: procedure.variables[name] for name in variables_read([template]) & procedure.variables.keys()}
+        return template.text(Scope(starting_values(used, values), record))
+    except Failure as failure:
+        raise Refused(f"cannot work out the {key} of '{procedure.name}': {failure}") from None

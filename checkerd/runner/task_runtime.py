@@ -1,0 +1,223 @@
+"""The real world, as the engine of one run sees it."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import anyio
+import msgspec
+
+from checkerd.base.syscalls import boot_id
+from checkerd.commands.apicall import built_in_words
+from checkerd.commands.outcome import failure_of, label_of
+from checkerd.commands.output import read_output
+from checkerd.commands.spec import describe_call, with_raw_bytes
+from checkerd.engine.runtime import Call, T, Ticket
+from checkerd.language.expressions.cpu_limit import OF_THE_EVENT_LOOP, Spent
+from checkerd.language.raw_bytes import from_surrogates
+from checkerd.language.values import Json, to_json
+from checkerd.process.inherited_secrets import SECRETS_VARIABLE
+from checkerd.process.protocol import CommandSpec, Outcome, has_succeeded
+from checkerd.runner.forked_evaluation import evaluate_in_fork
+from checkerd.store.task import Task
+
+if TYPE_CHECKING:
+    from checkerd.runner.built_in_checker import BuiltIn
+    from checkerd.runner.run import Run
+
+_TASK_COMMANDS = {"task", "scheduler"}
+_SIBLING_POLL = 0.05
+_LONGEST_COMPUTATION = 0.03
+
+
+class TaskRuntime:
+    __slots__ = ("_context", "_run")
+
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._context = run.runner.context
+
+    def now(self) -> float:
+        return self._context.clock.now()
+
+    async def sleep_until(self, moment: float) -> None:
+        await anyio.sleep(max(moment - self.now(), 0))
+
+    async def new_ticket(self, call: Call) -> Ticket:
+        ticket = self._context.processes.new_ticket()
+        # The quick look spares a fan-out of `procedure execute` a second parse of each call.
+        if not _TASK_COMMANDS.isdisjoint(self._built_in_words(call) or ()):
+            built_in = self._built_in(call)
+            if built_in and await built_in.is_served():
+                return msgspec.structs.replace(ticket, pinned=await built_in.pin())
+        return ticket
+
+    async def perform(self, call: Call, ticket: Ticket, *, resumed: bool) -> Json:
+        argv: list[str] = []
+        if built_in := self._built_in(call):
+            if await built_in.is_served():
+                if self._run.task.run_on_vip and not resumed:
+                    await self._stop_unless_on_vip()
+                self.report("command", command=label_of(call))
+                return await built_in.perform(call, ticket, resumed=resumed)
+            argv = built_in.argv
+        return await self._execute(argv, call, ticket, resumed)
+
+    async def compute(self, work: Callable[[], T]) -> T:
+        if not isinstance(result := OF_THE_EVENT_LOOP.spend(_LONGEST_COMPUTATION, work), Spent):
+            return result
+        del result  # its traceback holds what was computed so far
+        with self._run.journal.held():  # a large result is about to be dropped, and its receipt has it meanwhile
+            return await evaluate_in_fork(work)
+
+    async def wait_for_tasks(self, task_ids: list[str]) -> list[Task]:
+        return await self._run.runner.wait_on_behalf(self._run, task_ids)
+
+    async def wait_for_approval(self, question: str, *, is_new: bool) -> None:
+        run = self._run
+        run.approval = asyncio.get_running_loop().create_future()
+        try:
+            if is_new:
+                self._context.observer.approval_wanted(run.current_task(), run.procedure.config, question)
+            await run.approval
+        finally:
+            run.approval = None
+
+    async def regain_lock(self) -> None:
+        if self._run.turn and not self._run.turn.done():
+            await asyncio.shield(self._run.turn)  # `finally` may have to wait for it again
+        elif self._run.turn:
+            self._run.turn.result()
+
+    def export(self, gauge: Json) -> None:
+        self._context.observer.gauge_set(self._run.task, gauge)
+        self.report("metric", name=gauge["name"], labels=gauge["labels"], value=gauge["value"])
+        self.save_soon()
+
+    def trouble(self, problem: str) -> None:
+        self._context.observer.trouble(self._run.task, self._run.state.secrets.mask(problem))
+
+    def task_record(self) -> Json:
+        return self._run.record() | self._run.state.verdict_so_far()
+
+    async def save(self) -> None:
+        self._run.journal.state_changed()
+        await self._context.store.commit()
+
+    def save_soon(self) -> None:
+        self._run.journal.state_changed()
+
+    def report(self, event: str, **details: Json) -> None:
+        self._run.journal.report(event, details)
+
+    def show_waiting(self, reason: str | None) -> None:
+        self._run.show_waiting(reason)
+
+    async def stop_commands(self, *, force: bool) -> None:
+        run, processes = self._run, self._context.processes
+        children = run.runner.cancel_children(run, force=force)
+        open_calls = [(index, call, call.ticket) for index, call in run.state.calls.items() if call.ticket]
+        outcomes = await processes.stop(run.state.tickets)
+        await run.runner.cancel_and_await_children(run, children, run.parting_reason, force=force)
+        ended = await self._context.store.retry_on_outage(run.runner.tasks, [ticket.id for _, _, ticket in open_calls])
+        for (index, call, ticket), outcome in zip(open_calls, outcomes, strict=True):
+            self._account_for(ticket, outcome or {})
+            # One that finished just in time must not be repeated by a retry.
+            if outcome and has_succeeded(outcome):
+                call.done, call.has_result = True, False
+            elif (task := ended.get(ticket.id)) and task.status == "SUCCESS":
+                call.done, call.has_result, call.result = True, True, task.record()
+            run.state.note_call(index, call)
+
+    def _built_in_words(self, call: Call) -> list[str] | None:
+        is_local = call.kind == "apicall" and not call.ssh
+        return built_in_words(call.arguments, self._context.settings) if is_local else None
+
+    def _built_in(self, call: Call) -> "BuiltIn | None":
+        if (words := self._built_in_words(call)) is None:
+            return None
+        from checkerd.runner.built_in_checker import BuiltIn
+
+        return BuiltIn(self._run, words)
+
+    async def _execute(self, argv: list[str], call: Call, ticket: Ticket, resumed: bool) -> Json:
+        run, config = self._run, self._run.procedure.config
+        assert run.task.log_dir
+        spec = CommandSpec(
+            id=ticket.id,
+            argv=argv,
+            env=call.environment,
+            workdir=call.workdir,
+            user=call.user,
+            log_dir=run.task.log_dir,
+            max_log_size=config.max_log_size,
+            capture=call.needs_result,
+            timeout=call.timeout,
+            deadline=run.lifecycle.deadline,
+            kill_after=config.kill_after,
+        )
+        describe_call(spec, call, self._context.settings)
+        if run.state.secrets.lines:
+            spec["secrets"] = run.state.secrets.lines
+            if given := run.state.secrets.found_in([spec["argv"], spec["env"]]):
+                spec["env"] = spec["env"] | {SECRETS_VARIABLE: to_json(given)}
+        if run.task.run_on_vip and not (resumed and self._context.processes.may_have_begun(ticket)):
+            await self._stop_unless_on_vip()
+        if not resumed:
+            self.report("command", call=ticket.id, command=label_of(call))
+        lock = self._context.locks.descriptor(run.task.lock)
+        outcome = await self._context.processes.outcome(with_raw_bytes(spec), ticket, lock, resumed=resumed)
+        if "not_started" in outcome:  # it may quote the order
+            outcome["not_started"] = from_surrogates(outcome["not_started"])
+        if resumed and "ended_at" in outcome and ticket.boot.startswith(boot_id()):
+            run.collection_lag = min(time.monotonic() - outcome["ended_at"], run.collection_lag or math.inf)
+        if outcome.get("stopped") in ("deadline", "cancelled"):
+            # The ticket stays open, and is settled with the others when the run ends.
+            run.cancel(None if outcome["stopped"] == "deadline" else "Cancelled: by request")
+            await anyio.sleep_forever()
+        self._account_for(ticket, outcome)
+        return self.result_of(call, ticket, outcome, "".join(spec["argv"][:1]))
+
+    async def _stop_unless_on_vip(self) -> None:
+        """Before a call that acts. Checks are harmless anywhere, and `finally` has this node to tidy up."""
+        run = self._run
+        is_acting = run.state.position.stage in ("action", "handler") and not run.state.verdict
+        if is_acting and (objection := await run.runner.objection_to(run.task)):
+            while any(map(self._context.processes.is_running, run.state.tickets)):
+                await anyio.sleep(_SIBLING_POLL)  # calls under way beside it finish
+            run.cancel(f"VipLost: {objection} any more")
+            await anyio.sleep_forever()
+
+    def result_of(self, call: Call, ticket: Ticket, outcome: Outcome, program: str) -> Json:
+        if failure := failure_of(outcome, call, program):
+            raise failure
+        if call.needs_result:
+            return read_output(self._context.processes.captured(ticket.id, outcome), call.output)
+        return None
+
+    def _account_for(self, ticket: Ticket, outcome: Outcome) -> None:
+        run, task = self._run, self._run.task
+        run.journal.ticket_spent(ticket.id)
+        task.cpu_seconds += outcome.get("cpu_seconds", 0)
+        task.max_rss_bytes = max(task.max_rss_bytes, outcome.get("max_rss_bytes", 0))
+        if outcome.get("seconds", 0) > 1:
+            run.journal.task_changed()
+        if "log_error" in outcome:
+            self.trouble(f"output was lost: {outcome['log_error']}")
+        if outcome:
+            details = {
+                key: outcome.get(key)
+                for key in ("stopped", "out_of_reach", "not_started", "log_sizes", "log_error")
+                if key in outcome
+            }
+            seconds = round(outcome.get("seconds", 0), 6)
+            self.report(
+                "exit",
+                call=ticket.id,
+                exit_status=outcome.get("status"),
+                ok=has_succeeded(outcome),
+                seconds=seconds,
+                **details,
+            )

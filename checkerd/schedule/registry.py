@@ -1,0 +1,93 @@
+"""Every schedule in force: those in procedures' files, and those stored with `procedure schedule`."""
+
+import math
+import time
+
+import msgspec
+
+from checkerd.language.calendar import Calendar
+from checkerd.language.config import Config
+from checkerd.language.model import Procedure
+from checkerd.language.values import Json
+from checkerd.schedule.schedule import GRACE, Schedule
+from checkerd.store.store import Store
+
+
+class ScheduleRegistry:
+    """A schedule is known by its content, so editing the rest of the file neither loses nor repeats a tick."""
+
+    def __init__(self, store: Store, cluster_zone: str | None) -> None:
+        self._store = store
+        self._cluster_zone = cluster_zone
+        self.by_id: dict[str, Schedule] = {}
+        self._by_procedure: dict[str, dict[str, Schedule]] = {}
+        # Those of deleted files, and since when: a deploy that removes and copies must not lose or repeat a tick.
+        self._absent: dict[str, tuple[Schedule, float]] = {}
+        decode = msgspec.json.Decoder(Schedule).decode
+        for schedule_id, data in store.read_all("schedules").items():
+            self.enter(schedule_id, decode(data))
+
+    @property
+    def procedures(self) -> list[str]:
+        return list(self._by_procedure)
+
+    def of(self, name: str) -> dict[str, Schedule]:
+        """By id: the file's in their order, then the stored ones."""
+        return self._by_procedure.get(name, {})
+
+    def values_of(self, procedure: Procedure) -> list[dict[str, Json]]:
+        """Of those that recur. A schedule that runs once is no instance, or its series would go with it."""
+        return [schedule.values for schedule in self.of(procedure.name).values() if schedule.calendar]
+
+    def zone_for(self, config: Config) -> str | None:
+        """Nodes in different zones must agree on a tick that they share."""
+        return config.timezone or (self._cluster_zone if config.is_placed else None)
+
+    def follow_file(self, name: str, procedure: Procedure | None) -> None:
+        config = procedure.config if procedure else Config()
+        entries = [
+            Schedule(procedure=name, calendar=Calendar.of(entry.cron, self.zone_for(config)), values=entry.vars)
+            for entry in config.schedule
+        ]
+        wanted = {schedule.content_id(): schedule for schedule in entries}
+        for schedule_id, schedule in list(self.of(name).items()):
+            if not schedule.is_stored and schedule.calendar and not schedule.calendar.zone and self.zone_for(config):
+                self._move_to_cluster_zone(schedule, schedule.calendar, wanted)
+            if not schedule.is_stored and schedule_id not in wanted:
+                self.remove(schedule_id)
+                if procedure is None:
+                    self._absent[schedule_id] = schedule, time.monotonic()
+        for schedule_id, schedule in wanted.items():
+            earlier, since = self._absent.pop(schedule_id, (schedule, -math.inf))
+            if time.monotonic() - since <= GRACE:
+                self.enter(schedule_id, earlier)
+                self.save(schedule_id)
+            elif schedule_id not in self.by_id:
+                self.add(schedule_id, earlier)
+        if wanted:
+            self._by_procedure[name] = {key: self.by_id[key] for key in wanted} | self.of(name)
+
+    def add(self, schedule_id: str, schedule: Schedule) -> None:
+        schedule.skip_to(time.time())
+        self.enter(schedule_id, schedule)
+        self.save(schedule_id)
+
+    def save(self, schedule_id: str) -> None:
+        if not self.by_id[schedule_id].is_shared:
+            self._store.put("schedules", schedule_id, msgspec.json.encode(self.by_id[schedule_id]))
+
+    def remove(self, schedule_id: str) -> None:
+        name = self.by_id.pop(schedule_id).procedure
+        del self._by_procedure[name][schedule_id]
+        if not self._by_procedure[name]:
+            del self._by_procedure[name]
+        self._store.delete("schedules", schedule_id)
+
+    def _move_to_cluster_zone(self, schedule: Schedule, calendar: Calendar, wanted: dict[str, Schedule]) -> None:
+        """So that joining a cluster loses no tick."""
+        moved = msgspec.structs.replace(schedule, calendar=Calendar(calendar.text, self._cluster_zone))
+        if (moved_id := moved.content_id()) in wanted and self._cluster_zone:
+            self._absent[moved_id] = moved, time.monotonic()
+
+    def enter(self, schedule_id: str, schedule: Schedule) -> None:
+        self.by_id[schedule_id] = self._by_procedure.setdefault(schedule.procedure, {})[schedule_id] = schedule

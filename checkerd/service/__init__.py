@@ -1,0 +1,1 @@
+"""Holds the handlers of the operations that `checkerd.api` defines."""

@@ -1,0 +1,79 @@
+"""How this node's own procedures and wrapped jobs stand."""
+
+from collections.abc import Callable
+
+import anyio
+
+from checkerd.folder.procedure_folder import ProcedureFolder
+from checkerd.metrics.exposition import ProcedureFigures
+from checkerd.runner.runner import Runner
+from checkerd.service.jobs.status import JOBS_IN_A_ROW, Approval, JobStatus
+from checkerd.service.procedures import ProcedureViews
+from checkerd.service.wrapped_jobs import WrappedJobs
+
+
+class OwnStatuses:
+    """By history name. `listeners` are told of each that a refresh has changed."""
+
+    def __init__(
+        self, runner: Runner, folder: ProcedureFolder, procedure_views: ProcedureViews, wrapped: WrappedJobs
+    ) -> None:
+        self._runner = runner
+        self._folder = folder
+        self._procedure_views = procedure_views
+        self._wrapped = wrapped
+        self._approvals: dict[str, Approval] = {}
+        self._stale: set[str] | None = None  # nothing is kept until somebody looks
+        self._turn = anyio.Lock()
+        self.by_key: dict[str, JobStatus] = {}
+        self.listeners: list[Callable[[str], None]] = []
+
+    def touch(self, key: str) -> None:
+        if self._stale is not None:
+            self._stale.add(key)
+
+    def forget_retired(self) -> None:
+        for key in self._wrapped.forget_retired(self._runner.context.settings.places.textfile_dir):
+            self.touch(key)
+
+    async def refresh(self) -> None:
+        async with self._turn:
+            if self._stale is None:
+                self._stale = {*self._folder.entries, *self._wrapped.keys()}
+            self._note_approvals()
+            # One at a time, since the visitor may leave in the middle.
+            for number, key in enumerate(list(self._stale), start=1):
+                self._stale.discard(key)
+                if job_status := self._work_out(key):
+                    self.by_key[key] = job_status
+                else:
+                    self.by_key.pop(key, None)
+                for listener in self.listeners:
+                    listener(key)
+                if number % JOBS_IN_A_ROW == 0:
+                    await anyio.lowlevel.checkpoint()
+
+    def one(self, key: str) -> JobStatus | None:
+        """Without the cost of a first refresh."""
+        self._note_approvals()
+        return self._work_out(key)
+
+    def figures(self, key: str) -> ProcedureFigures | None:
+        return self._wrapped.figures(key) if "/" in key else self._procedure_views.figures(key)
+
+    def _note_approvals(self) -> None:
+        approvals = {
+            run.task.name: Approval(run.task.uuid, run.question, run.task.instance)
+            for run in reversed(self._runner.live.values())
+            if run.approval and run.question is not None
+        }
+        for key, _ in approvals.items() ^ self._approvals.items():
+            self.touch(key)
+        self._approvals = approvals
+
+    def _work_out(self, key: str) -> JobStatus | None:
+        if not (figures := self.figures(key)):
+            return None
+        entry, procedure = self._folder.entries.get(key), self._folder.in_force(key)
+        config, error = procedure.config if procedure else None, entry.error if entry else None
+        return JobStatus.of(figures, config, error, self._approvals.get(key))

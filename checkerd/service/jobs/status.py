@@ -1,0 +1,93 @@
+"""How a procedure or wrapped job stands, in a form that is quick to sort ten thousand of."""
+
+import math
+
+import msgspec
+
+from checkerd.base.run_folder import FAILED
+from checkerd.language.config import Config
+from checkerd.metrics.exposition import ProcedureFigures
+from checkerd.metrics.series import LastRun, Series, stuck_after
+
+# The most urgent first. All but the last two need somebody.
+STATES = ("stuck", "failing", "overdue", "broken", "approval", "running", "paused")
+NEEDS_ATTENTION = frozenset(STATES[:-2])
+JOBS_IN_A_ROW = 200  # before the event loop gets a turn
+_OVERDUE_AFTER = 300
+
+
+class Approval(msgspec.Struct, frozen=True):
+    task: str
+    question: str
+    instance: str
+
+
+class JobStatus(msgspec.Struct, omit_defaults=True):
+    """Other nodes read it, and may be of another version, so a new field needs a default."""
+
+    name: str
+    user: str | None
+    description: str | None
+    tags: tuple[str, ...]
+    searchable: str
+    lasting_states: tuple[str, ...]
+    stuck_at: float
+    next_run: float
+    last_run: LastRun | None
+    failures: list[LastRun]  # the last run of each instance that is failing
+    error: str | None = None
+    approval: Approval | None = None
+    is_placed: bool = False
+    is_away: bool = False  # its node is
+
+    @classmethod
+    def of(
+        cls, figures: ProcedureFigures, config: Config | None, error: str | None, approval: Approval | None
+    ) -> "JobStatus":
+        description, tags = (config.description, config.tags) if config else (None, ())
+        name, user = figures.labels["procedure"], figures.labels.get("user")
+        runs = [series["last_run"] for series in figures.series.values() if "last_run" in series]
+        failures = [
+            series["last_run"]
+            for series in figures.series.values()
+            if "last_run" in series and (series["last_run"]["status"] in FAILED or series.get("consecutive_failures"))
+        ]
+        holds = {
+            "failing": failures,
+            "broken": figures.valid is False,
+            "approval": approval,
+            "running": figures.running_since,
+            "paused": figures.paused,
+        }
+        limits = (
+            min(starts) + stuck_after(figures.series.get(instance, Series()))
+            for instance, starts in figures.running_since.items()
+        )
+        return cls(
+            name,
+            user,
+            description,
+            tags,
+            " ".join((name, user or "", description or "", *tags, *figures.series, *figures.next_runs)).casefold(),
+            tuple(state for state, does in holds.items() if does),
+            math.inf if approval else min(limits, default=math.inf),
+            min(figures.next_runs.values(), default=math.inf),
+            max(runs, key=lambda run: run["finished"], default=None),
+            failures,
+            error,
+            approval,
+            bool(config and config.is_placed),
+        )
+
+    def once_away(self, *, is_stranded: bool) -> "JobStatus":
+        """What was under way on a node that is away may have been given up. A run that is stranded there is stuck."""
+        states = tuple(state for state in self.lasting_states if state not in ("approval", "running"))
+        stuck_at = 0 if is_stranded else math.inf
+        return msgspec.structs.replace(self, lasting_states=states, stuck_at=stuck_at, approval=None, is_away=True)
+
+    def states(self, now: float) -> tuple[str, ...]:
+        is_stuck, is_overdue = now > self.stuck_at, now > self.next_run + _OVERDUE_AFTER
+        if not (is_stuck or is_overdue):
+            return self.lasting_states
+        passing = {"stuck": is_stuck, "overdue": is_overdue}
+        return tuple(state for state in STATES if passing.get(state) or state in self.lasting_states)

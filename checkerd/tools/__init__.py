@@ -1,0 +1,1 @@
+"""Holds the tools that need no daemon: lint warnings, tests, the doctor, the crontab import and the install."""

@@ -1,0 +1,77 @@
+"""Warns of values that a command line shows to other users, or hands to a shell as code."""
+
+from collections.abc import Iterator
+
+from checkerd.commands.apicall import built_in_words, program_words
+from checkerd.config.settings import Settings
+from checkerd.language.expressions import marks
+from checkerd.language.expressions.template import Template
+from checkerd.language.model import Command, Procedure
+from checkerd.language.script import Script
+from checkerd.language.words import Words
+from checkerd.tools.authoring.parts import commands_of, names_read_in
+from checkerd.tools.authoring.shell_text import code_in, remote_code_in, variables_in_arguments
+from checkerd.tools.authoring.survey import Finding, Place
+
+
+def exposed_secrets(procedure: Procedure, settings: Settings) -> Iterator[Finding]:
+    secrets = {name for name, variable in procedure.variables.items() if variable.is_secret}
+    for place, command, entry in _programs(procedure, settings) if secrets else ():
+        if isinstance(entry, Words):
+            for name in secrets & names_read_in(entry):
+                yield _exposed(place, f"the secret '{name}'", "pass it through 'env' or 'stdin'")
+        env = procedure.config.env | command.env
+        is_script = isinstance(entry, Script)
+        for name in {name for script in _scripts(entry, settings) for name in variables_in_arguments(script)}:
+            for secret in secrets & (names_read_in(env[name]) if name in env else {name} if is_script else set()):
+                what = f"the secret '{secret}'" + (f", as ${name}," if name != secret else "")
+                yield _exposed(place, what, "let the program read it from its environment or stdin")
+
+
+def _exposed(place: Place, what: str, fix: str) -> Finding:
+    return Finding(place, f"{what} is on a command line, where any user can see it with ps; {fix}")
+
+
+def _scripts(entry: Words | Script, settings: Settings) -> list[str]:
+    if isinstance(entry, Script):
+        return [entry.text]
+    return [code for _, code in code_in(program_words(_marked(entry), settings))]
+
+
+def templates_in_code(procedure: Procedure, settings: Settings) -> Iterator[Finding]:
+    for place, _, entry in _programs(procedure, settings):
+        if isinstance(entry, Words) and entry.expressions:
+            words = program_words(_marked(entry), settings)
+            if marks.has_marks(remote_code_in(words)):
+                yield Finding(
+                    place,
+                    "a template is in the command that ssh hands to the remote shell, so its value is run as shell "
+                    "code; name the host with the key 'ssh', which keeps each word whole",
+                )
+                continue
+            for program, code in code_in(words):
+                if marks.has_marks(code):
+                    yield Finding(
+                        place,
+                        f"a template is inside the script of '{program} -c', so its value is run as shell code; "
+                        """use 'shell' and "$name", or pass the value after the script: sh -c '… "$1"' sh {{ name }}""",
+                    )
+
+
+def _programs(procedure: Procedure, settings: Settings) -> Iterator[tuple[Place, Command, Words | Script]]:
+    """Without calls to the built-in `checker`, which start no process."""
+    for place, command in commands_of(procedure):
+        for number, entry in enumerate(command.entries.items if command.kind else ()):
+            if isinstance(entry, Words) and built_in_words(_marked(entry), settings) is not None:
+                continue
+            if isinstance(entry, Words | Script):
+                yield (*place, command.kind, number), command, entry
+
+
+def _marked(line: Words) -> list[str]:
+    return [word if isinstance(word, str) else _with_marks(word) for word in line.words]
+
+
+def _with_marks(word: Template) -> str:
+    """A mark stands for each value. A template that reads no variable, such as quoted braces, has none."""
+    return "".join(part if isinstance(part, str) else marks.text_mark(0) * bool(part.reads) for part in word.parts)

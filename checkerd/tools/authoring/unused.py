@@ -1,0 +1,44 @@
+"""Warns of variables and handlers that nothing uses."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from checkerd.config.settings import Settings
+from checkerd.language.expressions.expression import EVERY_VARIABLE, Expression
+from checkerd.language.model import Procedure
+from checkerd.tools.authoring.parts import expressions_in, own_handlers
+from checkerd.tools.authoring.survey import Finding, Survey
+
+_RUN_FIELDS = re.compile(r'@run"?(?:\s*[.|]\s*"?(?P<field>\w+)"?(?:\s*[.|]\s*"?(?P<name>[\w-]++)(?!\())?)?')
+
+
+def unused_variables(procedure: Procedure, survey: Survey, settings: Settings) -> Iterator[Finding]:
+    """One that is only stored into counts as used, since the task record shows it."""
+    config = procedure.config
+    unused = procedure.variables.keys() - procedure.shared.keys() - set(survey.used)
+    unused -= {name for entry in config.schedule for name in entry.vars}
+    if not unused:
+        return
+    notifiers = [settings.notifiers[each] for each in config.notify if isinstance(each, str)]
+    for expression in expressions_in([procedure.steps, procedure.handlers, config, notifiers]):
+        unused -= set(_variables_reached(expression, unused))
+    for name in unused:
+        yield Finding(("vars", name), f"the variable '{name}' is never used; use it, or remove it")
+
+
+def _variables_reached(expression: Expression, names: Collection[str]) -> Iterator[str]:
+    yield from names if EVERY_VARIABLE in expression.inputs else expression.reads
+    for path in _RUN_FIELDS.finditer(expression.source):
+        if path["field"] in (None, "vars"):
+            yield from [path["name"]] if path["name"] else names
+
+
+def unused_handlers(procedure: Procedure) -> Iterator[Finding]:
+    used = {"_terminate", *(rule.handler for step in procedure.steps for rule in step.error_rules)}
+    for name, handler in own_handlers(procedure).items():
+        if name not in used and not handler.error_type_default:
+            yield Finding(
+                ("error-handlers", name),
+                f"the handler '{name}' is never used; name it in an 'on-error', give it 'error-type-default', "
+                "or remove it",
+            )

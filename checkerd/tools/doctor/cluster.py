@@ -1,0 +1,74 @@
+"""This node's place in its cluster, and the other nodes."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from shlex import quote
+
+from checkerd.store.sqlite import database_path
+from checkerd.tools.doctor.findings import Finding
+from checkerd.tools.doctor.subject import Row, Subject
+
+
+def check_cluster(subject: Subject) -> Iterator[Finding]:
+    """Says nothing on a lone node."""
+    cluster, settings = subject.status and subject.status.get("cluster"), subject.settings
+    if cluster and cluster["database_up"]:
+        nodes = subject.ask("node.list")
+        yield from _check_nodes(nodes)
+        yield from _check_placement(subject, nodes)
+        yield Finding("ok", f"{len(nodes)} up, on {cluster['database']}")
+    elif cluster or subject.is_waiting_for_database:
+        yield Finding("unchecked", "the other nodes are known only through the database, which is away")
+    elif not (settings and settings.cluster.database):
+        return
+    elif os.path.exists(path := database_path(settings.places.state_dir)):
+        problem = f"cluster.database is set, and checkerd will not start while it has a history of its own in {path}"
+        yield Finding("fault", problem, f"{'stop checkerd, then ' * bool(subject.status)}run 'checker cluster join'")
+    else:
+        yield Finding("unchecked", "the database and the other nodes are known only to a daemon that answers")
+
+
+def _check_nodes(nodes: list[Row]) -> Iterator[Finding]:
+    own = next(node for node in nodes if node["is_this_node"])
+    for node in (node for node in nodes if node is not own):
+        name = node["name"]
+        if node["state"] != "up":
+            tasks = node["running"] + node["pending"]
+            problem = f"the node '{name}' has been {node['state']} since {node['last_seen_at']}"
+            yield Finding(
+                "fault" if node["state"] == "silent" else "warning",
+                problem + f"; tasks that wait for it: {tasks}" * bool(tasks),
+                f"run 'checker doctor' there; if it is gone for good: checker node forget {quote(name)}",
+            )
+            continue
+        for fault in node["faults"]:
+            yield Finding("warning", f"the node '{name}' has a fault: {fault}", "run 'checker doctor' there")
+        if node["version"] != own["version"]:
+            problem = f"the node '{name}' is version {node['version']}, and this one {own['version']}"
+            yield Finding("warning", problem, "install one version on all nodes")
+
+
+def _check_placement(subject: Subject, nodes: list[Row]) -> Iterator[Finding]:
+    known = {node["uuid"] for node in nodes} | {node["name"].lower() for node in nodes}
+    is_vip_held = any(node["holds_vip"] and node["state"] == "up" for node in nodes)
+    # A lease that nobody holds is taken within seconds.
+    vip = subject.settings and subject.settings.cluster.vip
+    for name, entry in (subject.entries or {}).items():
+        if not entry.procedure:
+            continue
+        if (wanted := entry.procedure.config.run_on_node) and known.isdisjoint(_spellings(wanted)):
+            problem = f"run-on-node asks for '{wanted}', which is not in the cluster, so every run is refused"
+            yield Finding("fault", problem, "name one from 'checker node list', or start checkerd there", (name,))
+        if entry.procedure.config.run_on_vip and vip and not is_vip_held:
+            problem = f"no node that is up holds the VIP {vip}, so run-on-vip tasks wait"
+            yield Finding("fault", problem, "check keepalived, or whatever assigns it, and cluster.vip", (name,))
+
+
+def _spellings(name_or_uuid: str) -> set[str]:
+    """The cluster knows a node whose uuid is free text by a UUID made from that."""
+    spellings = {name_or_uuid.lower(), str(uuid.uuid5(uuid.NAMESPACE_OID, name_or_uuid.lower()))}
+    with suppress(ValueError):
+        spellings.add(str(uuid.UUID(name_or_uuid)))
+    return spellings

@@ -1,0 +1,28 @@
+"""checkerd.yaml."""
+
+import os
+from collections.abc import Iterator
+
+from checkerd.base.errors import Refused
+from checkerd.folder.trusted_files import refuse_if_replaceable, refuse_if_world_writable
+from checkerd.tools.doctor.findings import AS_ROOT, Finding
+from checkerd.tools.doctor.subject import Subject
+
+
+def check_config(subject: Subject) -> Iterator[Finding]:
+    path = subject.config
+    for line in (subject.config_error or "").splitlines():
+        is_closed = "Permission denied" in line and not subject.account.is_testable
+        if is_closed or ("environment variable" in line and subject.environment is None):
+            yield Finding("unchecked", line, AS_ROOT)
+        else:
+            yield Finding("fault", line, "mend the file, then run 'checker reload' or start the daemon")
+    if not os.path.exists(path):
+        yield Finding("ok", f"there is no {path}, so the defaults apply")
+        return
+    try:
+        refuse_if_world_writable(path, os.stat(path))
+        refuse_if_replaceable(path)
+    except Refused as error:
+        yield Finding.of_refusal(error)
+    yield Finding("ok", f"{path} loads")

@@ -1,0 +1,97 @@
+"""Whether the metrics are current, and node_exporter can read them."""
+
+import glob
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from shlex import quote
+
+from checkerd.tools.doctor.exporters import FOLDER_FLAG, Exporter, running_exporters
+from checkerd.tools.doctor.findings import AS_ROOT, Finding, some_of
+from checkerd.tools.doctor.subject import Subject
+
+_STALE_AFTER = 60
+
+
+def check_metrics(subject: Subject) -> Iterator[Finding]:
+    if not subject.places:
+        yield Finding("unchecked", "their place is unknown, since the config did not load")
+        return
+    yield from _check_heartbeat(subject, f"{subject.places.textfile_dir}/checkerd.prom")
+    yield from check_exporters(subject.places.textfile_dir)
+
+
+def check_exporters(folder: str) -> Iterator[Finding]:
+    exporters = list(running_exporters())
+    flag = f"{FOLDER_FLAG}={quote(folder)}"
+    if ours := [each for each in exporters if each.its_path_to(folder) or each.names(folder)]:
+        for exporter in ours:
+            yield from _check_reading(exporter, folder)
+    elif not exporters and not os.path.exists("/proc/1/cmdline"):
+        yield Finding("unchecked", "other users' processes are hidden, so node_exporter cannot be found", AS_ROOT)
+    elif not exporters:
+        yield Finding("warning", "no node_exporter is running, so Prometheus sees no results", f"start one with {flag}")
+    else:
+        for exporter in exporters:
+            reads = some_of(exporter.patterns) or "no textfile folder"
+            problem = f"node_exporter (process {exporter.pid}) reads {reads}, and the metrics are in {folder}"
+            if exporter.is_visible or _shares_our_files(exporter):
+                yield Finding("fault", problem, f"start it with {flag}, or set 'textfile-dir' to its folder")
+            else:
+                yield Finding("unchecked", f"{problem}; with its own mounts, that may be the same folder", AS_ROOT)
+
+
+def _shares_our_files(exporter: Exporter) -> bool:
+    return Path(f"/proc/{exporter.pid}/mountinfo").read_bytes() == Path("/proc/self/mountinfo").read_bytes()
+
+
+def _check_heartbeat(subject: Subject, path: str) -> Iterator[Finding]:
+    try:
+        age = time.time() - os.stat(path).st_mtime
+    except PermissionError:
+        yield Finding("unchecked", f"the heartbeat in {path} is closed to you", AS_ROOT)
+    except OSError:
+        if subject.status:
+            fix = "mend what the daemon reports; restart it if 'textfile-dir' has changed"
+            yield Finding("fault", f"the daemon has not written {path}", fix)
+    else:
+        if age > _STALE_AFTER:
+            problem = f"the heartbeat in {path} is {age / 60:.0f} min old, so Prometheus sees old results"
+            yield Finding("fault", problem, "start or restart the daemon; if it is gone for good, remove its files")
+
+
+def _check_reading(exporter: Exporter, folder: str) -> Iterator[Finding]:
+    who = f"node_exporter (process {exporter.pid}, user {exporter.account.name})"
+    if not exporter.is_collecting:
+        fix = "start it with --collector.textfile, and without --no-collector.textfile"
+        yield Finding("fault", f"{who} has its textfile collector turned off", fix)
+    elif not exporter.account.is_testable:
+        yield Finding("unchecked", f"whether {who} may read {folder}", AS_ROOT)
+    elif not os.path.isdir(folder):
+        yield Finding("unchecked", f"whether {who} may read {folder}, which is missing")
+    elif not (path := exporter.its_path_to(folder)):
+        fix = "mount the folder into its container, or move 'textfile-dir' out of what its unit hides"
+        yield Finding("fault", f"{who} does not see this host's {folder}", fix)
+    elif closed := _first_closed(exporter, path):
+        yield Finding("fault", f"{who} cannot read the metrics: {closed[0]} is closed to it", closed[1])
+    else:
+        yield Finding("ok", f"{who} can read {folder}")
+
+
+def _first_closed(exporter: Exporter, folder: str) -> tuple[str, str] | None:
+    """The path, and the command that opens it."""
+    files = glob.glob("checkerd*.prom", root_dir=exporter.root + folder)
+    needs = [
+        *((str(parent), os.X_OK, "x") for parent in reversed(Path(folder).parents)),
+        (folder, os.R_OK | os.X_OK, "rx"),
+        *((f"{folder}/{name}", os.R_OK, "r") for name in sorted(files)),
+    ]
+    root = os.open(exporter.root or "/", os.O_PATH)
+    try:
+        for path, mode, letters in needs:
+            if not exporter.account.may(mode, f".{path}", root):
+                return path, f"chmod o+{letters} {quote(path)}, or move 'textfile-dir' to a folder that it can read"
+    finally:
+        os.close(root)
+    return None

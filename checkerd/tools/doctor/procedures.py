@@ -1,0 +1,39 @@
+"""Whether every procedure's file loads."""
+
+from collections.abc import Iterator
+
+from checkerd.tools.doctor.findings import AS_ROOT, Finding
+from checkerd.tools.doctor.subject import Subject
+
+_MEND = "mend the file; 'checker lint' checks it again"
+
+
+def check_procedures(subject: Subject) -> Iterator[Finding]:
+    entries, rows = subject.entries, {row["name"]: row for row in subject.rows or ()}
+    for name, row in rows.items():
+        if row["error"]:
+            is_mended = entries and name in entries and entries[name].procedure
+            meanwhile = "its last good version is in force" if row["in_force"] else "it cannot run"
+            fix = "run 'checker reload': it loads with the config as that is now" if is_mended else _MEND
+            yield Finding("fault", f"{row['error']}\nmeanwhile {meanwhile}", fix, (name,))
+    for name, entry in (entries or {}).items():
+        if entry.procedure or (name in rows and rows[name]["error"]):
+            continue
+        if not entry.error:
+            yield Finding("unchecked", "the file is being written", "try again when it is saved", (name,))
+        elif entry.error.endswith("Permission denied") and not subject.account.is_testable:
+            yield Finding("unchecked", "the file is closed to you", AS_ROOT, (name,))
+        else:
+            yield Finding("fault", entry.error, _MEND, (name,))
+    if entries is None and subject.rows is None:
+        yield from unread(subject)
+    yield Finding("ok", f"{len(entries or rows)} loaded")
+
+
+def unread(subject: Subject) -> Iterator[Finding]:
+    """For each check that looks inside the procedures."""
+    if subject.entries is None:
+        reason = "their folder is closed to you" if subject.settings else "the config did not load"
+        yield Finding("unchecked", f"the procedures were not read, since {reason}")
+    elif names := tuple(name for name, entry in subject.entries.items() if not entry.procedure):
+        yield Finding("unchecked", "what is in files that did not load", None, names)

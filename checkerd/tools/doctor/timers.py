@@ -1,0 +1,50 @@
+"""Whether schedules will fire."""
+
+import os
+from collections.abc import Iterator
+from shlex import quote
+
+import anyio
+
+from checkerd.tools.doctor.findings import Finding
+from checkerd.tools.doctor.subject import Subject
+from checkerd.tools.doctor.unit import SERVICE, systemctl_for
+
+_IF_MEANT = "; if that is meant, use 'checker procedure pause'"
+
+
+def check_timers(subject: Subject) -> Iterator[Finding]:
+    if not subject.status or subject.rows is None:
+        yield Finding("unchecked", "timers and pauses are known only to a daemon that answers")
+        return
+    for row in subject.rows:
+        if row["paused"]:
+            until = f"until {row['paused_until']}" if row["paused_until"] else "with no end"
+            problem = f"paused {until}" + (f": {row['pause_reason']}" if row["pause_reason"] else "")
+            yield Finding("warning", problem, f"checker procedure resume {quote(row['name'])}", (row["name"],))
+    scheduled = [row["name"] for row in subject.rows if row["schedule"] and not row["paused"]]
+    if subject.status["scheduler"] == "systemd" and scheduled:
+        yield from _check_units(subject, scheduled)
+    yield Finding("ok", f"{len(scheduled)} scheduled, by the {subject.status['scheduler']} scheduler")
+
+
+def _check_units(subject: Subject, scheduled: list[str]) -> Iterator[Finding]:
+    manager, systemctl = subject.manager, systemctl_for(subject.manager)
+    if manager.is_user and subject.account.uid != os.geteuid():
+        yield Finding("unchecked", "the timers are another user's", f"run 'checker doctor' as {subject.account.name}")
+        return
+    states, masked = anyio.run(manager.timer_states), anyio.run(manager.masked_timers)
+    for name in scheduled:
+        for timer in filter(None, (each["timer"] for each in subject.ask("procedure.show", name=name)["schedules"])):
+            start = f"{systemctl} start {quote(timer)}"
+            if timer in masked:
+                scope = "--runtime " * os.path.islink(f"{manager.unit_folder}/{timer}")
+                # A mask in /run has taken the place of the unit's file, which only a start of the daemon writes again.
+                rewrite = f"{systemctl} restart {subject.unit.name if subject.unit else SERVICE} && checker reload && "
+                fix = f"{systemctl} unmask {scope}{quote(timer)} && {rewrite * bool(scope)}{start}"
+                yield Finding("fault", f"{timer} is masked, so its schedule does not fire", fix + _IF_MEANT, (name,))
+            elif states.get(timer) == "failed":
+                problem = f"{timer} has failed; its schedule still runs, and the daemon will start it again"
+                yield Finding("warning", problem, f"{systemctl} status {quote(timer)}", (name,))
+            elif states.get(timer) != "active":
+                yield Finding("fault", f"{timer} is stopped, so its schedule does not fire", start + _IF_MEANT, (name,))

@@ -1,0 +1,78 @@
+"""The sub-procedures of a test. None is run: each ends when and how its answer says."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from checkerd.api.options import Request
+from checkerd.base.errors import suggestion
+from checkerd.language.model import Procedure
+from checkerd.language.values import Json, to_json
+from checkerd.process.masking import MASK
+from checkerd.store.task import Task
+from checkerd.tools.testing.cases import Child
+
+OWN_ID = "00000000-0000-4000-8000-000000000000"
+LOOKS = ("task.show", "task.wait")  # what needs no answer when it is about a staged child
+
+
+def tasks_named(request: Request) -> list[str]:
+    arguments = request.arguments
+    return arguments.get("tasks") or ([arguments["task"]] if "task" in arguments else [])
+
+
+def running_task(name: str, task_id: str = OWN_ID, now: float = 0) -> Task:
+    return Task(
+        seq=0,
+        uuid=task_id,
+        name=name,
+        status="RUNNING",
+        trigger="test",
+        node="test",
+        steps_total=0,
+        created=now,
+        started=now,
+        updated=now,
+    )
+
+
+def final_values(child: Procedure, given: Mapping[str, Json]) -> dict[str, Json]:
+    """As its task record would show them. Raises ValueError."""
+    values = {}
+    for name, value in given.items():
+        if not (variable := child.variables.get(name)):
+            raise ValueError(f"'{child.name}' has no variable '{name}'{suggestion(name, child.variables)}")
+        # Masking leaves text where a value of any type was.
+        values[name] = (
+            MASK if variable.is_secret else value if MASK in to_json(value) else variable.convert(value, name)
+        )
+    return values
+
+
+class SimulatedChild(msgspec.Struct):
+    task: Task
+    ending: Child
+    ends_at: float
+
+    def record(self, now: float) -> Json:
+        if now < self.ends_at:
+            return self.task.record()
+        return self.final_task().record()
+
+    def final_task(self) -> Task:
+        end = self.ending
+        return msgspec.structs.replace(self.task, status=end.status, error=end.error, variables=end.vars)
+
+    def cancel(self, now: float) -> None:
+        if now < self.ends_at:
+            self.ends_at, self.ending = now, Child(status="CANCELLED", error="Cancelled: by request")
+
+
+class Children:
+    def __init__(self) -> None:
+        self.by_id: dict[str, SimulatedChild] = {}
+
+    def named_by(self, request: Request) -> list[SimulatedChild | None]:
+        """For each task that a request names, by id or by its procedure. None for one that the test did not start."""
+        latest = {child.task.name: child for child in self.by_id.values() if child.task.name}
+        return [self.by_id.get(each) or latest.get(each) for each in tasks_named(request)]

@@ -1,0 +1,188 @@
+"""What a procedure would run, as far as that can be told without running anything."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from checkerd.config.settings import Settings
+from checkerd.engine.messages import Messages
+from checkerd.engine.plan import Plan, plan_command
+from checkerd.engine.results import Result, false_values, listed, misses
+from checkerd.engine.start import Start
+from checkerd.language.expressions.scope import Scope
+from checkerd.language.expressions.template import Template, unpackings_of, variables_read
+from checkerd.language.failures import ErrorType, Failure
+from checkerd.language.model import BUILT_IN_HANDLERS, Action, Command, Condition, Log, Procedure, Step
+from checkerd.language.values import BEFORE_SHORTENING, Json, to_json
+from checkerd.language.variables import public_values
+from checkerd.process.masking import MASK
+from checkerd.tools.testing.call_text import shown_call
+from checkerd.tools.testing.children import running_task
+from checkerd.tools.testing.known_values import KnownValues
+from checkerd.tools.testing.refusals import BuiltInCalls, program_of
+
+Part = dict[str, Any]
+_WITHHELD = "the reason is not shown, since it may quote a secret"
+
+
+class DryRun:
+    """Follows the way on which nothing fails. A value that a command would give stays the template that reads it."""
+
+    def __init__(self, procedure: Procedure, given: Mapping[str, Json], settings: Settings) -> None:
+        self._procedure = procedure
+        self._settings = settings
+        self._state = Start(public_values(procedure.variables, given)).state(procedure)
+        self._known = KnownValues(procedure, self._state)
+        self._built_ins = BuiltInCalls(procedure, settings, is_unfilled=lambda text: "{{" in text)
+
+    def parts(self) -> list[Part]:
+        BEFORE_SHORTENING.set(lambda text: self._state.secrets.mask(text))
+        parts = list(self._parts())
+        for command in (command for part in parts for command in part["commands"]):
+            command |= {key: self._state.secrets.mask_value(value) for key, value in command.items() if key != "role"}
+        return parts
+
+    def _parts(self) -> Iterator[Part]:
+        procedure = self._procedure
+        names = {"lock": procedure.config.lock, "instance": procedure.config.instance}
+        if commands := [self._text(key, each) for key, each in names.items() if isinstance(each, Template)]:
+            yield {"kind": "config", "name": procedure.name, "commands": commands}
+        handlers = {name: each for name, each in procedure.handlers.items() if each is not BUILT_IN_HANDLERS.get(name)}
+        # A handler may run at any point, and `finally` after any step.
+        self._known.forget(entry for handler in handlers.values() for entry in handler.parse)
+        steps = list(zip(procedure.step_names, procedure.steps, strict=True))
+        for kind, section in (("step", steps[: procedure.main_count]), ("finally", steps[procedure.main_count :])):
+            for name, step in section:
+                yield {"kind": kind, "name": name, "commands": list(self._step(step))}
+            self._known.forget(entry for _, step in section if step.action for entry in step.action.parse)
+        for name, handler in handlers.items():
+            then = {"role": "then", "calls": [{"command": handler.control_flow}]}
+            yield {"kind": "handler", "name": name, "commands": [*self._command("action", handler), then]}
+
+    def _step(self, step: Step) -> Iterator[Part]:
+        for condition in step.when:
+            yield from (parts := self._command("when", condition))
+            if any("skipped" in part for part in parts):
+                return
+        asserts = [part for condition in step.assert_ for part in self._command("assert", condition)]
+        yield from asserts
+        if any("error" in part for part in asserts):
+            self._known.forget(step.action.parse if step.action else ())
+            return
+        if step.approve:
+            yield self._text("approve", step.approve)
+        for condition in step.conditions:
+            yield from self._command("condition", condition)
+        if step.action:
+            is_sure = all(each.kind == "const" and self._known.knows(_inputs(each)) for each in step.when)
+            yield from self._command("action", step.action, is_sure=is_sure)
+
+    def _command(self, role: str, command: Command, *, is_sure: bool = False) -> list[Part]:
+        """With its log lines. `is_sure` says that no `when` might skip it."""
+        plans: dict[bool, Plan] = {}
+        described = self._attempt(role, partial(self._calls, command, plans)) if command.kind else {}
+        if "error" in described:
+            self._known.forget(getattr(command, "parse", ()))
+            return [described]
+        before = self._log(command, Log(before=command.log.before), plans)
+        is_const = command.kind == "const" and self._known.knows(variables_read(command.entries.items))
+        try:
+            if is_const and isinstance(command, Condition) and role != "condition":
+                described |= self._verdict(role, command, plans[False])
+            if is_const and is_sure and isinstance(command, Action) and self._known.knows(_inputs(command)):
+                self._known.store(command.parse, _result(plans[False]), is_secret=self._is_secret(command))
+            else:
+                self._known.forget(getattr(command, "parse", ()))
+        except Failure as failure:
+            self._known.forget(getattr(command, "parse", ()))
+            described["error"] = f"{failure.type}: {_WITHHELD if self._is_secret(command) else failure.message}"
+        return [*before, *filter(None, [described]), *self._log(command, Log(after=command.log.after), plans)]
+
+    def _attempt(self, role: str, work: Callable[[Scope, bool], Part]) -> Part:
+        """Does the work with the secrets unfilled, to show it, and then with their values, to see if it would fail."""
+        part: Part = {"role": role}
+        try:
+            part |= work(self._known.scope(to_show=True), True)
+        except Failure as failure:
+            return part | {"error": str(failure)}
+        try:
+            work(self._known.scope(to_show=False), False)
+        except Failure as failure:
+            part["error"] = f"{failure.type}: {_WITHHELD}"
+        return part
+
+    def _text(self, role: str, template: Template) -> Part:
+        return self._attempt(role, lambda scope, _: {"calls": [{"command": template.text(scope)}]})
+
+    def _calls(self, command: Command, plans: dict[bool, Plan], scope: Scope, to_show: bool) -> Part:
+        plan = plans[to_show] = plan_command(command, self._procedure.config, scope, needs_result=False)
+        described: Part = {"calls": []}
+        for call in plan.calls:
+            is_built_in = self._built_ins.words_of(call) is not None
+            if is_built_in:
+                self._built_ins.checked_request(call, running_task("").record)
+            elif call.kind in ("apicall", "shell"):
+                program_of(call, self._settings)
+            described["calls"].append(shown_call(call, self._settings, is_built_in=is_built_in))
+        if command.kind == "const" and self._known.is_secret(_targets(command)):
+            described["calls"] = [{"command": f"const {MASK}"}]
+        if isinstance(command, Condition):
+            described["expect"] = [
+                f"{each.filter.source} {each.op} {to_json(each.value.render(element))}"
+                for each in command.expect
+                for element in scope.unpack(unpackings_of([each.value]))
+            ]
+        return described
+
+    def _log(self, command: Command, log: Log, plans: dict[bool, Plan]) -> list[Part]:
+        def lines(scope: Scope, to_show: bool) -> Part:
+            written: list[str] = []
+            plan = plans.get(to_show)
+            if plan and log.after and any(each.reads & _targets(command) for each in plan.unpackings):
+                plan = None  # `parse` has replaced the array that its calls came from
+            messages = Messages(log, plan, _targets(command), scope, written.append)
+            messages.before()
+            for index in range(len(plan.calls) if plan else 0):
+                messages.before_call(index)
+                messages.after_call(index, None)
+            messages.after()
+            return {"calls": [{"command": line} for line in written]}
+
+        return [self._attempt("log", lines)] if log.before or log.after else []
+
+    def _verdict(self, role: str, condition: Condition, plan: Plan) -> Part:
+        """On a `const` whose value is known. Raises Failure."""
+        result = _result(plan)
+        known = [
+            each
+            for each in condition.expect
+            if self._known.knows(each.filter.inputs | variables_read([each.value, each.message]))
+        ]
+        scope = self._known.scope(to_show=False)
+        found = misses(known, result, scope) if condition.expect else false_values(condition, result)
+        if role == "when":
+            miss = next(found, None)
+            return {"skipped": _WITHHELD if self._is_secret(condition) else miss} if miss else {}
+        if problems := list(found):
+            raise Failure(ErrorType.CONDITION, listed(problems))
+        return {}
+
+    def _is_secret(self, command: Command) -> bool:
+        return self._known.is_secret(_inputs(command))
+
+
+def _result(plan: Plan) -> Result:
+    outputs = [call.arguments for call in plan.calls]
+    return Result(plan.shape(outputs), outputs)
+
+
+def _targets(command: Command) -> set[str]:
+    return {entry.var for entry in getattr(command, "parse", ())}
+
+
+def _inputs(command: Command) -> set[str]:
+    """The variables that its value, `expect` and `parse` involve."""
+    expectations, entries = getattr(command, "expect", ()), getattr(command, "parse", ())
+    templates = [*command.entries.items, *(part for each in expectations for part in (each.value, each.message))]
+    filters = [each.filter for each in (*expectations, *entries)]
+    return variables_read(templates).union(_targets(command), *(each.inputs for each in filters))

@@ -1,0 +1,36 @@
+"""How a test names a call, and matches text in which `*` stands for anything."""
+
+from checkerd.engine.runtime import Call
+from checkerd.language.words import join_words
+
+
+def line_of(call: Call) -> str:
+    if call.kind == "http":
+        return request_line(call)
+    line = one_line(call.arguments["text"] if call.kind == "shell" else join_words(call.arguments))
+    return f"ssh {ssh_target(call.ssh)} {line}" if call.ssh else line
+
+
+def request_line(call: Call) -> str:
+    return f"{call.arguments['method']} {call.arguments['url']}"
+
+
+def ssh_target(ssh: tuple[str, int | None]) -> str:
+    destination, port = ssh
+    return f"{destination}:{port}" if port else destination
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def matches(pattern: str, text: str) -> bool:
+    first, *others = pattern.split("*")
+    if not others or not text.startswith(first):
+        return text == pattern
+    position = len(first)
+    for piece in others[:-1]:
+        if (found := text.find(piece, position)) < 0:
+            return False
+        position = found + len(piece)
+    return text[position:].endswith(others[-1])

@@ -1,0 +1,89 @@
+"""What a real run refuses before anything starts, so that a test and a dry run refuse it too."""
+
+from collections.abc import Callable, Mapping
+from typing import cast
+
+from checkerd.api.grammar import parse_quietly
+from checkerd.api.options import Request
+from checkerd.base.errors import Refused
+from checkerd.commands.apicall import built_in_words
+from checkerd.commands.spec import describe_call
+from checkerd.config.settings import Settings
+from checkerd.engine.runtime import Call
+from checkerd.language.expressions.template import variables_read
+from checkerd.language.failures import ErrorType, Failure
+from checkerd.language.model import Procedure
+from checkerd.language.values import Json
+from checkerd.language.variables import Variable, public_values, refuse_secrets_in_schedule
+from checkerd.process.protocol import CommandSpec
+from checkerd.runner.file_catalog import FilesCatalog
+from checkerd.runner.lock_and_instance import instance_of, lock_key
+
+
+def program_of(call: Call, settings: Settings) -> str:
+    """Raises Failure for a call that no supervisor would be given."""
+    spec = cast(CommandSpec, {"argv": [], "env": call.environment})
+    describe_call(spec, call, settings)
+    return "".join(spec["argv"][:1])
+
+
+def check_lock_and_instance(procedure: Procedure, values: Mapping[str, Json], record: Callable[[], Json]) -> None:
+    """Raises Refused. They are passed over if they need a file or an environment variable."""
+    needed = variables_read(procedure.config.names) - values.keys()
+    if not any(variable.has_source for name, variable in procedure.variables.items() if name in needed):
+        lock_key(procedure, values, record)
+        instance_of(procedure, values, [], record)
+
+
+class BuiltInCalls:
+    """`is_unfilled` tells a dry run's text that still has a template in it, and so cannot be judged."""
+
+    def __init__(
+        self, procedure: Procedure, settings: Settings, is_unfilled: Callable[[str], bool] = lambda text: False
+    ) -> None:
+        self._settings = settings
+        self._is_unfilled = is_unfilled
+        self.catalog = FilesCatalog(procedure, settings)
+
+    def words_of(self, call: Call) -> list[str] | None:
+        return built_in_words(call.arguments, self._settings) if call.kind == "apicall" and not call.ssh else None
+
+    def checked_request(self, call: Call, record: Callable[[], Json]) -> Request | None:
+        """None for any other call. `record` stands for a sub-procedure's `@run`. Raises Failure."""
+        if (words := self.words_of(call)) is None:
+            return None
+        try:
+            request = self._parse(words)
+            if request and request.operation in ("procedure.execute", "procedure.schedule"):
+                self._check_procedure(request, record)
+        except Refused as error:
+            raise Failure(ErrorType.COMMAND, f"checker: {error}") from None
+        return request
+
+    def _parse(self, words: list[str]) -> Request | None:
+        try:
+            return parse_quietly(words)
+        except Refused as error:
+            # Not every complaint about a value quotes it.
+            blamed = words if str(error).startswith("Invalid value") else [str(error)]
+            if any(map(self._is_unfilled, blamed)):
+                return None
+            raise
+
+    def _check_procedure(self, request: Request, record: Callable[[], Json]) -> None:
+        name, given = request.arguments["name"], request.arguments["values"]
+        if self._is_unfilled(name):
+            return
+        child = self.catalog.find(name).runnable()
+        if any(map(self._is_unfilled, given)):
+            return
+        taking_anything = {
+            key: Variable(visibility=variable.visibility)
+            for key, variable in child.variables.items()
+            if self._is_unfilled(str(given.get(key)))
+        }
+        values = public_values(child.variables | taking_anything, given)
+        if request.operation == "procedure.schedule":
+            refuse_secrets_in_schedule(child.variables, given)
+        elif not taking_anything:
+            check_lock_and_instance(child, values, record)
