@@ -11,7 +11,7 @@ from typing import Any
 
 import structlog
 
-from checkerd.base.run_folder import iso_time
+from checkerd.base.times import iso_time
 
 _PRIORITIES = {"error": 3, "warning": 4, "info": 6}
 _NEEDS_QUOTES = re.compile(r'[\x00-\x20"=\x7f]|^$').search

@@ -11,18 +11,19 @@ from click.shell_completion import CompletionItem
 from checkerd.api.client import Client
 from checkerd.api.deadline import TimeIsUp, deadline
 from checkerd.base.errors import Refused
+from checkerd.base.status import UNFINISHED, Status
 from checkerd.config.places import config_path, config_source, control_sockets, read_places
 
 # Each value, with what to show beside it.
 Candidates = dict[str, str | None]
 
 _DAEMON_PATIENCE = 0.4
-_UNDER_WAY = ["PENDING", "RUNNING"]
+_UNDER_WAY = list(UNFINISHED)
 _STATUSES_BY_COMMAND = {
     "cancel": _UNDER_WAY,
     "approve": _UNDER_WAY,
     "wait": _UNDER_WAY,
-    "retry": ["ERROR", "TIMEOUT", "CANCELLED"],
+    "retry": [Status.ERROR, Status.TIMEOUT, Status.CANCELLED],
 }
 
 

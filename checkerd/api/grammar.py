@@ -21,8 +21,9 @@ from checkerd.api.options import (
     variable_options,
 )
 from checkerd.base.errors import Refused
+from checkerd.base.status import Status, Trigger
 
-STATUSES = ("PENDING", "RUNNING", "SUCCESS", "ERROR", "TIMEOUT", "CANCELLED", "SKIPPED", "MISSED")
+_STATUSES = list(map(str, Status))
 _wait = click.option("--wait", is_flag=True, help="Wait for the run to end, and exit as it did.")
 _follow = click.option("--follow", "-f", is_flag=True, help="Like --wait, and show its steps and output.")
 _node = click.option("--node", metavar="NAME", help="The node to run it on, by name or uuid.")
@@ -96,7 +97,7 @@ def execute(
         "values": values_of(each, many),
         "now": now,
         "node": node,
-        "trigger": "systemd" if as_unit else "manual",
+        "trigger": Trigger.SYSTEMD if as_unit else Trigger.MANUAL,
     }
     return Request("procedure.execute", arguments, makes_id=True, wait=wait or follow or as_unit, follow=follow)
 
@@ -162,10 +163,10 @@ def task() -> None:
 @click.option(
     "--status",
     "statuses",
-    type=click.Choice(STATUSES, case_sensitive=False),
+    type=click.Choice(_STATUSES, case_sensitive=False),
     multiple=True,
     metavar="STATUS",
-    help=f"Only those in one of: {', '.join(STATUSES).lower()}.",
+    help=f"Only those in one of: {', '.join(_STATUSES).lower()}.",
 )
 @click.option("--since", type=PAST_TIME, help="Only those made since a time, or within a duration.")
 @click.option("--limit", type=click.IntRange(1, 1_000_000), default=50, show_default=True, metavar="N")

@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 from checkerd.base.file_lock import safe_name
+from checkerd.base.status import Status
 from checkerd.metrics.exposition import ProcedureFigures, procedures_text
 from checkerd.metrics.files import replace_files
 from checkerd.metrics.series import Series
@@ -14,7 +15,7 @@ class Report(TypedDict):
     task: str
     name: str
     command: str
-    status: str  # RUNNING, or how it ended
+    status: Status  # RUNNING, or how it ended
     error: str | None
     started: float
     finished: float | None

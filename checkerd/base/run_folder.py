@@ -1,35 +1,21 @@
 """The folder that holds one run's `stdout`, `stderr` and `events.jsonl`."""
 
 import errno
+import json
 import os
 import re
 import time
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
+
+from checkerd.base.status import FAILED, Status
+from checkerd.base.times import iso_time
 
 EVENTS = "events.jsonl"
-FAILED = ("ERROR", "TIMEOUT")
 STREAMS = ("stdout", "stderr")
+_LAST_LINES_BYTES = 1 << 16
 _FOLDER_NAME = re.compile(r"[0-9]{8}T[0-9]{6}Z-[0-9a-f-]{36}")
 _MOST_EVENT_BYTES, _FIRST_EVENT_BYTES, _LAST_EVENT_BYTES = 32 << 20, 1 << 20, 4 << 20
-
-
-def new_task_id() -> str:
-    # The uuid module takes longer to import than a short job takes to run.
-    digits = os.urandom(16).hex()
-    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-8{digits[17:20]}-{digits[20:]}"
-
-
-def iso_time(moment: float | None) -> str | None:
-    if moment is None:
-        return None
-    second, millisecond = divmod(int(moment * 1000), 1000)
-    return f"{_iso_second(second)}.{millisecond:03}Z"
-
-
-@lru_cache(maxsize=256)
-def _iso_second(second: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
 
 
 def run_folder_path(parent: str, task_id: str, started: float) -> str:
@@ -106,16 +92,20 @@ def prune_run_folders(parent: str, runner: str, runs: int, oldest: float) -> Non
         for number, name in enumerate(names):
             if (number < runs and name >= too_old) or ending(name) is None:
                 continue
-            alike = FAILED if ending(name) in FAILED else ("SUCCESS",)
+            alike = FAILED if ending(name) in FAILED else (Status.SUCCESS,)
             is_latest = ending(name) in alike and not any(ending(newer) in alike for newer in names[:number])
             if not is_latest and (ending(name) or name < too_old):
                 remove_run_folder(f"{parent}/{name}")
 
 
 def _ending_of(path: str, runner: str) -> str | None:
-    """Its status, which is empty if it has not ended. None if it is another runner's."""
-    with suppress(OSError), open(f"{path}/{EVENTS}", "rb") as file:
-        if f'"runner":"{runner}"'.encode() in file.readline():
-            file.seek(max(file.seek(0, os.SEEK_END) - 65536, 0))
-            return file.read().partition(b'"event":"end","status":"')[2].partition(b'"')[0].decode()
+    """Returns the run's status, which is empty if it has not ended, or None if the run is another runner's."""
+    with suppress(OSError, ValueError), open(f"{path}/{EVENTS}", "rb") as file:
+        if json.loads(file.readline()).get("runner") == runner:
+            file.seek(max(file.seek(0, os.SEEK_END) - _LAST_LINES_BYTES, 0))
+            for line in reversed(file.read().splitlines()):
+                with suppress(ValueError):  # the first may be cut
+                    if isinstance(event := json.loads(line), dict) and event["event"] == "end":
+                        return str(event["status"])
+            return ""
     return None

@@ -7,6 +7,7 @@ import threading
 from contextlib import suppress
 from typing import NoReturn
 
+from checkerd.base.stop import Stop, StopReason, cancelled
 from checkerd.base.users import person_asking
 from checkerd.cli.terminal import harmless
 from checkerd.runner.runner import Runner
@@ -32,10 +33,12 @@ async def ask_for_approvals(questions: asyncio.Queue[tuple[str, str]], runner: R
         if (answer := reading.result()).strip().lower() in (b"y", b"yes"):
             run.approve(person_asking())
         elif answer:
-            run.cancel(f"Cancelled: step '{run.lifecycle.step_name}' was not approved")
+            run.cancel(cancelled(f"step '{run.lifecycle.step_name}' was not approved"))
         elif run.lifecycle.deadline is None:
             advice = "run it at a terminal, pipe in 'yes', or use 'checker procedure execute'"
-            run.cancel(f"Unapproved: there is nobody to ask about step '{run.lifecycle.step_name}'; {advice}")
+            run.cancel(
+                Stop(StopReason.UNAPPROVED, f"there is nobody to ask about step '{run.lifecycle.step_name}'; {advice}")
+            )
 
 
 def _next_line() -> asyncio.Future[bytes]:

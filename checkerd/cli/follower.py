@@ -117,7 +117,7 @@ class Follower:
                 self._write(f"  {event['message']}", fg="cyan")
             case "error" if event["handler"] != "_terminate":
                 self._write(f"  {event['type']}: {event['message']} (handled by {event['handler']})", fg="yellow")
-            case "waiting" if event["reason"].startswith("approval: "):
+            case "waiting" if event.get("for_approval"):
                 self._activity = ""  # a status line would wipe out the prompt
                 self._write(f"  waiting for {event['reason']}", fg="yellow")
             case "waiting":

@@ -2,6 +2,7 @@
 
 from checkerd.api.options import Request
 from checkerd.base.errors import Refused, suggestion
+from checkerd.base.status import Status, Trigger
 from checkerd.cli.terminal import complain, print_json
 from checkerd.config.settings import load_settings
 from checkerd.notify.events import TaskEvent, stand_in_task, write_notice
@@ -14,7 +15,7 @@ def send_test(request: Request) -> int:
     if not (notifier := settings.notifiers.get(name)):
         advice = suggestion(name, settings.notifiers) or f"; define it under 'notifiers' in {settings.path}"
         raise Refused(f"unknown notifier '{name}'{advice}")
-    task = stand_in_task(request.arguments["procedure"], "SUCCESS", "checker notify test", Node(settings).name)
+    task = stand_in_task(request.arguments["procedure"], Status.SUCCESS, Trigger.NOTIFY_TEST, Node(settings).name)
     task.started = task.finished = task.created
     notice = write_notice(
         "success", TaskEvent(task=task, description="A test of this notifier. Nothing ran."), notifier

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from checkerd.api.client import Client
 from checkerd.api.options import Request
 from checkerd.base.errors import Refused
-from checkerd.base.run_folder import new_task_id
+from checkerd.base.ids import new_task_id
+from checkerd.base.status import Trigger
 from checkerd.base.users import person_asking, user_name
 from checkerd.cli.terminal import complain, exit_status, print_json
 from checkerd.cli.views import VIEWS, Record, show_outcome
@@ -49,7 +50,7 @@ def ask_daemon(request: Request) -> int:
 def _start(request: Request, client: Client, paths: Sequence[str]) -> int:
     task_id = new_task_id()
     arguments = request.arguments | {"task_id": task_id}
-    is_unit = arguments.get("trigger") == "systemd"
+    is_unit = arguments.get("trigger") == Trigger.SYSTEMD
     if request.operation == "procedure.execute":
         arguments["secrets"] = inherited_secrets()
     if is_unit:

@@ -13,6 +13,8 @@ from checkerd.api.options import Request
 from checkerd.base.confirmed_clock import confirmed_time_in, days_before
 from checkerd.base.errors import Refused
 from checkerd.base.run_folder import prune_run_folders
+from checkerd.base.status import Trigger
+from checkerd.base.stop import cancelled
 from checkerd.cli.approval import ask_for_approvals
 from checkerd.cli.follower import Follower, follower_for
 from checkerd.cli.terminal import complain, exit_status, print_json
@@ -103,7 +105,7 @@ async def _run(
     run = runner.prepare(
         procedure,
         request.arguments["values"],
-        "run",
+        Trigger.RUN,
         delay=0 if request.arguments["now"] else None,
         secrets=inherited_secrets(),
     )
@@ -130,7 +132,7 @@ async def _cancel_on_signal(signals: AsyncIterator[signal.Signals], runner: Runn
         # A second Ctrl-C ends `finally` too. A closing terminal or session sends several signals by itself.
         force = is_repeated and number == signal.SIGINT
         for run in runner.live.values():
-            run.cancel(f"Cancelled: by {number.name}", force=force)
+            run.cancel(cancelled(f"by {number.name}"), force=force)
         is_repeated = True
 
 

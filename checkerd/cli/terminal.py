@@ -10,20 +10,22 @@ from typing import Any, TextIO
 
 import click
 
+from checkerd.base.status import Status
+
 _COLOURS = {
-    "SUCCESS": "green",
-    "RUNNING": "cyan",
-    "PENDING": "cyan",
-    "ERROR": "red",
-    "TIMEOUT": "red",
+    Status.SUCCESS: "green",
+    Status.RUNNING: "cyan",
+    Status.PENDING: "cyan",
+    Status.ERROR: "red",
+    Status.TIMEOUT: "red",
     "BROKEN": "red",
-    "CANCELLED": "yellow",
-    "SKIPPED": "yellow",
-    "MISSED": "yellow",
+    Status.CANCELLED: "yellow",
+    Status.SKIPPED: "yellow",
+    Status.MISSED: "yellow",
     "PAUSED": "yellow",
 }
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_EXIT_STATUSES = {"SUCCESS": 0, "TIMEOUT": 124, "SKIPPED": 75, "MISSED": 75}
+_EXIT_STATUSES = {Status.SUCCESS: 0, Status.TIMEOUT: 124, Status.SKIPPED: 75, Status.MISSED: 75}
 
 
 def exit_status(record: dict[str, Any]) -> int:

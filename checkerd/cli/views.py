@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from checkerd.base.status import Status
 from checkerd.cli.terminal import compact, complain, harmless, local_time, print_fields, print_table, status_text
 from checkerd.language.scalars import show_duration
 
@@ -81,7 +82,7 @@ def show_procedures(rows: list[Record]) -> None:
 
 
 def _state(row: Record) -> str:
-    return "BROKEN" if row["error"] else "RUNNING" if row["running"] else row["last_status"] or ""
+    return "BROKEN" if row["error"] else Status.RUNNING if row["running"] else row["last_status"] or ""
 
 
 def _next_run(row: Record) -> str:

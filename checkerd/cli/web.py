@@ -4,7 +4,7 @@ import msgspec
 
 from checkerd.api.options import Request
 from checkerd.base.errors import Refused
-from checkerd.base.run_folder import iso_time
+from checkerd.base.times import iso_time
 from checkerd.base.users import person_asking
 from checkerd.cli.terminal import complain, local_time, print_json, print_table
 from checkerd.config.web import load_web_settings, read_listen

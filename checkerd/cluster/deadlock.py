@@ -7,6 +7,7 @@ from typing import NoReturn
 import anyio
 import msgspec
 
+from checkerd.base.stop import Stop, StopReason
 from checkerd.cluster.runner import ClusterRunner
 from checkerd.runner.run import Run
 from checkerd.store.database import StoreError
@@ -45,7 +46,12 @@ async def break_deadlocks(runner: ClusterRunner) -> NoReturn:
             if waits := waits_of(run, runner):
                 what = "a lock held by a task" if waits.is_for_lock else "a task"
                 advice = "; give one of them another lock" * waits.is_for_lock
-                run.cancel(f"Deadlock: it waits for {what} that, through another node, is waiting for it{advice}")
+                run.cancel(
+                    Stop(
+                        StopReason.DEADLOCK,
+                        f"it waits for {what} that, through another node, is waiting for it{advice}",
+                    )
+                )
 
 
 def _victims(waits: dict[str, Waits]) -> set[str]:

@@ -7,6 +7,8 @@ from typing import NoReturn
 import anyio
 
 from checkerd.base.errors import Refused
+from checkerd.base.status import UNFINISHED, Status
+from checkerd.base.stop import Stop, StopReason, cancelled
 from checkerd.cluster.operations import ClusterOperations
 from checkerd.cluster.queue import Cancel, Request
 from checkerd.cluster.runner import ClusterRunner
@@ -14,8 +16,8 @@ from checkerd.runner.retry import prepare_one_retry
 from checkerd.runner.retry_children import retry_children
 from checkerd.runner.run import Run
 from checkerd.service.tasks import Origin
-from checkerd.store.database import Outage, StoreError
-from checkerd.store.task import UNFINISHED, VIP, QueueEntry, Task
+from checkerd.store.database import Outage, StoreError, status_list
+from checkerd.store.task import VIP, QueueEntry, Task
 
 _RECHECK_INTERVAL = 30.0  # in case a notice is lost
 _RETRY_DELAY = 0.5
@@ -53,7 +55,7 @@ class Inbox:
         for number, task_id, request in requests:
             if run := self._runner.live.get(task_id):
                 if isinstance(request, Cancel):
-                    run.cancel(request.reason, force=request.force)
+                    run.cancel(Stop.from_error(request.reason), force=request.force)
                 elif (run.lifecycle.step_name, len(run.task.approvals)) == (request.step, request.approvals):
                     if run.question is None:
                         continue  # it has only just been resumed
@@ -65,17 +67,17 @@ class Inbox:
         """Stops those whose stored task is no longer theirs, and forgets such claims."""
         live = self._runner.live
         task_ids = [*self._claimed, *(task_id for task_id, run in live.items() if run.task.finished is None)]
-        sql = f"SELECT uuid, seq, status IN {UNFINISHED} FROM tasks WHERE uuid = ANY(?)"
+        sql = f"SELECT uuid, seq, status IN {status_list(UNFINISHED)} FROM tasks WHERE uuid = ANY(?)"
         for task_id, seq, is_unfinished in await self._runner.database.look_up(sql, [task_ids]):
             if not is_unfinished:
                 self._claimed.discard(task_id)
             if not (run := live.get(task_id)) or run.task.finished is not None:
                 continue
             if seq != run.task.seq:
-                run.cancel("Cancelled: another node has a task with this id", force=True)
+                run.cancel(cancelled("another node has a task with this id"), force=True)
             elif not is_unfinished:
                 run.task.is_given_up = True
-                run.cancel("Interrupted: it was given up while its node was silent", force=True)
+                run.cancel(Stop(StopReason.INTERRUPTED, "it was given up while its node was silent"), force=True)
 
     async def _empty(self) -> None:
         """The only place that claims tasks or gives them back, so that the two never cross."""
@@ -114,7 +116,7 @@ class Inbox:
         except Outage:
             raise
         except Refused as error:
-            ending = "ERROR", f"Refused: the node '{posted.node}' cannot run it: {error}"
+            ending = Status.ERROR, f"Refused: the node '{posted.node}' cannot run it: {error}"
         procedure = catalog.find(posted.name).procedure if catalog.has(posted.name) else None
         sender = None if procedure or not (posted.run_on_node or posted.run_on_vip) else posting.sender
         if sender and sender != self._runner.database.node and await self._queue.is_being_read(sender):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import anyio
 
 from checkerd.base.file_lock import OVERDUE_AFTER
+from checkerd.base.stop import cancelled
 from checkerd.cluster.endings import Endings
 from checkerd.cluster.queue import Cancel, Queue, watching
 from checkerd.runner.run import Run, lock_name
@@ -51,7 +52,7 @@ class ClusterLocks:
         """Gives the reason to skip it, if there is one."""
         task, is_first_look = run.task, True
         # After a restart it must get the node's own lock back before those that queued behind it.
-        task.queued_at = task.queued_at or run.runner.context.clock.now()
+        task.steady_queued = task.steady_queued or run.runner.context.clock.now()
         run.journal.task_changed()
         await self._store.commit()
         try:
@@ -64,7 +65,7 @@ class ClusterLocks:
                     task.overdue_holder = f"task {holder.task}" if is_overdue else None
                     return f"{lock} is held by {holder}"
                 for other in ahead if run.overlap == "replace" and is_first_look else ():
-                    request = Cancel(f"Cancelled: replaced by task {task.uuid}")
+                    request = Cancel(cancelled(f"replaced by task {task.uuid}").error)
                     await self._store.retry_on_outage(self._queue.ask, other.task, request)
                 is_first_look, self.behind[task.uuid] = False, last.task
                 run.show_waiting(f"{lock}, held by {holder}")

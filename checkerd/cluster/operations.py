@@ -7,6 +7,8 @@ import anyio
 import msgspec
 
 from checkerd.base.errors import Refused
+from checkerd.base.status import UNFINISHED, Status, Trigger
+from checkerd.base.stop import Stop
 from checkerd.cluster import outputs
 from checkerd.cluster.posting import destination_of, pack, task_to_post
 from checkerd.cluster.progress import Whereabouts, whereabouts
@@ -21,8 +23,8 @@ from checkerd.language.values import Json
 from checkerd.runner.retry import check_retry, prepare_one_retry
 from checkerd.runner.runner import Operation
 from checkerd.service.tasks import Origin, StartRequest, TaskOperations
-from checkerd.store.database import Outage, StoreError
-from checkerd.store.task import UNFINISHED, QueueEntry, Task
+from checkerd.store.database import Outage, StoreError, status_list
+from checkerd.store.task import QueueEntry, Task
 
 _APPROVAL_PATIENCE = 10.0
 _APPROVAL_POLL = 0.05
@@ -55,12 +57,14 @@ class ClusterOperations(TaskOperations):
             time.time(),
             f"Interrupted: given up by {who or 'request'}, since the node '{where.node}' was silent",
         )
-        ended = msgspec.structs.replace(found, status="ERROR", error=error, finished=now, updated=now, posting=None)
+        ended = msgspec.structs.replace(
+            found, status=Status.ERROR, error=error, finished=now, updated=now, posting=None
+        )
         ended.step = where.progress.step if await self._is_stored_at(found, where.progress.step_number) else None
         end = f"""
             WITH ended AS (
                 UPDATE tasks SET status = 'ERROR', data = ?2, destination = NULL
-                WHERE seq = ?1 AND status IN {UNFINISHED} AND EXISTS ({_SILENT_OWNER}) RETURNING uuid
+                WHERE seq = ?1 AND status IN {status_list(UNFINISHED)} AND EXISTS ({_SILENT_OWNER}) RETURNING uuid
             ), unshown AS (DELETE FROM progress WHERE key IN (SELECT uuid FROM ended))
             DELETE FROM waits WHERE key IN (SELECT uuid FROM ended)
         """
@@ -83,7 +87,7 @@ class ClusterOperations(TaskOperations):
         )
         if peer.uuid == self._database.node:
             await prepare_one_retry(self._runner, failed, from_step, None, None)  # for its refusals
-        task = await task_to_post(self._runner, failed.name, procedure, "retry", peer, origin)
+        task = await task_to_post(self._runner, failed.name, procedure, Trigger.RETRY, peer, origin)
         task.retry_of, task.from_step, task.values, task.instance = (
             failed.uuid,
             from_step,
@@ -128,8 +132,8 @@ class ClusterOperations(TaskOperations):
             return await super()._is_in_finally(task)
         return (await self._whereabouts(task)).progress.is_in_finally
 
-    async def _cancel(self, task: Task, reason: str, force: bool) -> None:
-        await self._runner.cancel(task, Cancel(reason, force))
+    async def _cancel(self, task: Task, stop: Stop, force: bool) -> None:
+        await self._runner.cancel(task, Cancel(stop.error, force))
         await self._context.store.commit(patient=False)
 
     async def _approve(self, task: Task, step: str, who: str) -> Task:

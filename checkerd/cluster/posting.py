@@ -4,7 +4,8 @@ import time
 from typing import TYPE_CHECKING
 
 from checkerd.base.errors import Refused
-from checkerd.base.run_folder import new_task_id
+from checkerd.base.ids import new_task_id
+from checkerd.base.status import Status, Trigger
 from checkerd.cluster.roster import Peer, Roster
 from checkerd.engine.secrets import Secrets
 from checkerd.engine.start import Start
@@ -43,7 +44,7 @@ def address_of(peer: Peer, config: Config) -> Peer:
 
 
 async def task_to_post(
-    runner: "ClusterRunner", name: str, procedure: Procedure | None, trigger: str, peer: Peer, origin: Origin
+    runner: "ClusterRunner", name: str, procedure: Procedure | None, trigger: Trigger, peer: Peer, origin: Origin
 ) -> Task:
     """With no `procedure`, this node does not have the file."""
     ancestor, now = origin.parent, time.time()
@@ -59,7 +60,7 @@ async def task_to_post(
         seq=runner.context.history.next_seq(),
         uuid=origin.task_id or new_task_id(),
         name=name,
-        status="PENDING",
+        status=Status.PENDING,
         trigger=trigger,
         node=peer.name,
         steps_total=procedure.main_count if procedure else 0,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from checkerd.base.run_folder import iso_time
+from checkerd.base.times import iso_time
 from checkerd.language.values import Json, shorten
 from checkerd.runner.run import Run
 from checkerd.store.postgres.database import PostgresDatabase

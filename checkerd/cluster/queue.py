@@ -4,11 +4,12 @@ import time
 
 import msgspec
 
-from checkerd.store.database import Statement
+from checkerd.base.status import UNFINISHED, Status
+from checkerd.store.database import Statement, status_list
 from checkerd.store.history import tasks_in
 from checkerd.store.postgres.database import THIS_NODE, PostgresDatabase
 from checkerd.store.postgres.migrations import CHANNEL
-from checkerd.store.task import UNFINISHED, VIP, Task
+from checkerd.store.task import VIP, Task
 
 _MOST_CLAIMED = 500
 _CLAIM = f"""
@@ -95,7 +96,7 @@ class Queue:
     async def cancel(self, task: Task, request: Cancel) -> None:
         """One that no node has claimed ends at once."""
         now = time.time()
-        ended = msgspec.structs.replace(task, status="CANCELLED", error=request.reason, finished=now, updated=now)
+        ended = msgspec.structs.replace(task, status=Status.CANCELLED, error=request.reason, finished=now, updated=now)
         ended.posting = None
         sql = f"""
             UPDATE tasks SET status = 'CANCELLED', data = ?, owner = {THIS_NODE}, destination = NULL
@@ -118,7 +119,10 @@ class Queue:
 
 def watching(task_id: str) -> Statement:
     """Gives its owner unless it has ended. The end is then announced, and takes its lock and requests away."""
-    return f"UPDATE tasks SET is_watched = true WHERE uuid = ?1 AND status IN {UNFINISHED} RETURNING owner", [task_id]
+    return (
+        f"UPDATE tasks SET is_watched = true WHERE uuid = ?1 AND status IN {status_list(UNFINISHED)} RETURNING owner",
+        [task_id],
+    )
 
 
 def _asking(task_id: str, request: Request) -> Statement:

@@ -9,14 +9,15 @@ import anyio
 
 from checkerd import __version__
 from checkerd.base.errors import Refused, suggestion
-from checkerd.base.run_folder import iso_time
+from checkerd.base.status import UNFINISHED
 from checkerd.base.syscalls import boot_id
+from checkerd.base.times import iso_time
 from checkerd.language.values import Json
 from checkerd.language.zones import host_timezone_name
 from checkerd.runner.node import Node
+from checkerd.store.database import status_list
 from checkerd.store.postgres.database import NODE_TABLES, THIS_NODE, PostgresDatabase
 from checkerd.store.postgres.migrations import migrate
-from checkerd.store.task import UNFINISHED
 
 _POLL_INTERVAL = 0.2
 _LOCK = "SELECT pg_advisory_xact_lock(hashtext('checkerd'))", ()
@@ -146,7 +147,9 @@ class Roster:
     async def forget(self, node: str) -> Json:
         """Its tasks stay in the history, for this node to prune."""
         peer = await self.find(node)
-        unfinished = f"SELECT FROM tasks WHERE status IN {UNFINISHED} AND COALESCE(owner, destination) = ?1"
+        unfinished = (
+            f"SELECT FROM tasks WHERE status IN {status_list(UNFINISHED)} AND COALESCE(owner, destination) = ?1"
+        )
         if_gone = "NOT EXISTS (SELECT FROM nodes WHERE uuid = ?1)"
         statements = [
             f"DELETE FROM nodes WHERE uuid = ?1 AND (is_stopped OR silent_at < now()) AND NOT EXISTS ({unfinished})",

@@ -8,6 +8,8 @@ import msgspec
 from anyio.abc import TaskGroup
 
 from checkerd.base.errors import Refused
+from checkerd.base.status import Status
+from checkerd.base.stop import Stop
 from checkerd.cluster import outputs
 from checkerd.cluster.endings import Endings
 from checkerd.cluster.locks import ClusterLocks
@@ -40,7 +42,7 @@ class ClusterRunner(Runner):
 
     def launch(self, run: Run) -> None:
         super().launch(run)
-        if run.task.status == "RUNNING" and run.task.lock and run.procedure.config.has_cluster_lock:
+        if run.task.status == Status.RUNNING and run.task.lock and run.procedure.config.has_cluster_lock:
             self._group.start_soon(self.cluster_locks.keep, run)
         self.endings.announce(run.task.uuid)
 
@@ -66,12 +68,12 @@ class ClusterRunner(Runner):
             task = stored or _vanished(task)
         return task
 
-    async def cancel_and_await_children(self, parent: Run, task_ids: list[str], reason: str, *, force: bool) -> None:
+    async def cancel_and_await_children(self, parent: Run, task_ids: list[str], stop: Stop, *, force: bool) -> None:
         """It does not wait for a node that is away. That one finds the cancel when it is back."""
         known = await self._store.retry_on_outage(self.tasks, task_ids)
         children = [task for task in known.values() if task.parent == parent.task.uuid and task.finished is None]
         for child in children:
-            await self._store.retry_on_outage(self.cancel, child, Cancel(reason, force))
+            await self._store.retry_on_outage(self.cancel, child, Cancel(stop.error, force))
         for child in children:
             while child.finished is None and not await self._store.retry_on_outage(self._is_away, child):
                 with anyio.move_on_after(_AWAY_CHECK_INTERVAL):
@@ -79,7 +81,7 @@ class ClusterRunner(Runner):
 
     async def cancel(self, task: Task, request: Cancel) -> None:
         if run := self.live.get(task.uuid):
-            run.cancel(request.reason, force=request.force)
+            run.cancel(Stop.from_error(request.reason), force=request.force)
         else:
             await self.queue.cancel(task, request)
 
@@ -107,7 +109,7 @@ class ClusterRunner(Runner):
             pack(self, task, run.procedure, self.start_of(task), QueueEntry(VIP, starts_at=0))
         except Refused:
             return False
-        task.node, task.queued_at, task.start_at, task.variables, task.overdue_holder = "", None, 0, {}, None
+        task.node, task.steady_queued, task.steady_due, task.variables, task.overdue_holder = "", None, 0, {}, None
         run.journal.close(keep_checkpoint=False)
         if task.lock:
             self.context.locks.leave(task.lock, task.uuid)
@@ -131,4 +133,4 @@ class ClusterRunner(Runner):
 
 def _vanished(task: Task) -> Task:
     error = "Unknown: the task is no longer in the database, and neither is its outcome"
-    return msgspec.structs.replace(task, status="ERROR", error=error, finished=time.time())
+    return msgspec.structs.replace(task, status=Status.ERROR, error=error, finished=time.time())

@@ -8,6 +8,7 @@ import msgspec
 from anyio.abc import TaskGroup
 
 from checkerd.base.errors import Refused
+from checkerd.base.status import TICKS, Status, Trigger
 from checkerd.cluster.posting import address_of, destination_of
 from checkerd.cluster.roster import Roster
 from checkerd.cluster.runner import ClusterRunner
@@ -169,13 +170,13 @@ class ClusterScheduler(Scheduler):
     async def _tasks_for(self, due: Due, schedule: Schedule, procedure: Procedure) -> list[Task]:
         """What is only to be recorded comes to this node, which is known to be up."""
 
-        def task_for(trigger: str, ending: tuple[str, str] | None = None) -> Task:
+        def task_for(trigger: Trigger, ending: tuple[Status, str] | None = None) -> Task:
             task = self._task_for(schedule, procedure, trigger)
             task.posting = QueueEntry(self._runner.database.node, ending=ending)
             return task
 
         missed, trigger = verdict_on(due, catchup=procedure.config.catchup)
-        tasks = [task_for("schedule", ("MISSED", missed))] if missed else []
+        tasks = [task_for(Trigger.SCHEDULE, (Status.MISSED, missed))] if missed else []
         if not trigger:
             return tasks
         try:
@@ -183,11 +184,13 @@ class ClusterScheduler(Scheduler):
         except StoreError:
             raise
         except Refused as error:
-            return [*tasks, task_for(trigger, ("ERROR", f"Refused: {error}"))]
+            return [*tasks, task_for(trigger, (Status.ERROR, f"Refused: {error}"))]
         if peer.uuid != self._runner.database.node and (
             waiting := await self._long_waiting(procedure, schedule.values)
         ):
-            task = task_for(trigger, ("SKIPPED", f"Skipped: the earlier tick {waiting} is still waiting for its node"))
+            task = task_for(
+                trigger, (Status.SKIPPED, f"Skipped: the earlier tick {waiting} is still waiting for its node")
+            )
             task.overdue_holder = f"task {waiting}"
         else:
             task, peer = task_for(trigger), address_of(peer, procedure.config)
@@ -197,4 +200,4 @@ class ClusterScheduler(Scheduler):
     async def _long_waiting(self, procedure: Procedure, values: dict[str, Json]) -> str | None:
         """Or a node that was away for a day would come back to a day's ticks."""
         waiting = await self._runner.queue.unclaimed(procedure.name, self.clock.now() - GRACE)
-        return next((t.uuid for t in waiting if t.trigger in ("schedule", "catchup") and t.values == values), None)
+        return next((t.uuid for t in waiting if t.trigger in TICKS and t.values == values), None)

@@ -1,5 +1,6 @@
 """Finds the program that an `apicall` names."""
 
+from checkerd.base.status import Status
 from checkerd.config.settings import Settings
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.values import Json
@@ -22,6 +23,6 @@ def program_words(words: list[str], settings: Settings) -> list[str]:
 def refuse_unless_successful(tasks: list[Task]) -> list[Json]:
     """Returns the records of the tasks that a built-in has waited for. Raises a Failure if one did not succeed."""
     for task in tasks:
-        if task.status != "SUCCESS":
+        if task.status != Status.SUCCESS:
             raise Failure(ErrorType.COMMAND, task.ending)
     return [task.record() for task in tasks]

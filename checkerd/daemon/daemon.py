@@ -14,7 +14,8 @@ from anyio.abc import TaskGroup
 
 from checkerd import __version__
 from checkerd.base.errors import Refused
-from checkerd.base.run_folder import iso_time
+from checkerd.base.status import Status
+from checkerd.base.times import iso_time
 from checkerd.config.settings import Settings
 from checkerd.daemon.control_socket import ControlConnection
 from checkerd.daemon.directories import load_trusted_settings
@@ -147,7 +148,7 @@ class Daemon:
 
     async def status(self) -> Json:
         entries, places = self._folder.entries, self._context.settings.places
-        running = sum(run.task.status == "RUNNING" for run in self._runner.live.values())
+        running = sum(run.task.status == Status.RUNNING for run in self._runner.live.values())
         return {
             "version": __version__,
             "pid": os.getpid(),

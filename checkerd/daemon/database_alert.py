@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from checkerd.base.status import Status, Trigger
 from checkerd.config.settings import Settings
 from checkerd.language.notifiers import Notifier
 from checkerd.notify.events import stand_in_task
@@ -73,7 +74,7 @@ def tell_of_failed_start(settings: Settings, fault: str) -> None:
 
 
 def _notice(node: str, fault: str | None) -> Notice:
-    task = stand_in_task("checkerd", "ERROR" if fault else "SUCCESS", "database", node)
+    task = stand_in_task("checkerd", Status.ERROR if fault else Status.SUCCESS, Trigger.DATABASE, node)
     if fault:
         subject = f"checkerd cannot write its database on {node}"
         effect = "Until this is mended no command starts, and the outcomes of running ones wait, with their alerts."

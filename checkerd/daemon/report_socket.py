@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -13,7 +14,9 @@ import msgspec
 
 from checkerd.api.report import MAX_REPORT_BYTES, Report, write_metrics
 from checkerd.base.errors import Refused, suggestion
+from checkerd.base.ids import TASK_ID
 from checkerd.base.sockets import peer_uid
+from checkerd.base.status import Status
 from checkerd.base.users import user_name
 from checkerd.daemon.notifications import Notifications
 from checkerd.log import log
@@ -21,9 +24,8 @@ from checkerd.notify.wrapped import task_event_of
 from checkerd.runner.runner import Runner
 from checkerd.service.wrapped_jobs import WrappedJobs
 from checkerd.store.database import StoreError
-from checkerd.store.task import TASK_ID
 
-_STATUSES = ("RUNNING", "SUCCESS", "ERROR", "TIMEOUT", "SKIPPED")
+_STATUSES = (Status.RUNNING, Status.SUCCESS, Status.ERROR, Status.TIMEOUT, Status.SKIPPED)
 _CONNECTIONS_PER_USER = 32
 _READ_LIMIT = 5.0
 # Each user has an allowance that refills. A report costs 1, and 1 more for each 100 kB.
@@ -98,7 +100,7 @@ class Reports:
             if name not in settings.notifiers:
                 raise Refused(f"unknown notifier '{name}'{suggestion(name, settings.notifiers)}")
         task_event = task_event_of(report, user, self._context.node.name)
-        if report["status"] != "RUNNING":
+        if report["status"] != Status.RUNNING:
             task_event.task.seq = self._context.history.next_seq()
             self._context.history.put_ended(task_event.task)
             if uid == 0:  # other users' logs are theirs alone
@@ -136,12 +138,17 @@ class Reports:
         counts = (*series.get("totals", {}).values(), series.get("consecutive_failures", 0))
         counts += (series["last_run"]["max_rss_bytes"],) if "last_run" in series else ()
         if (
-            not (TASK_ID.fullmatch(report["task"]) and name.isprintable() and 0 < len(name) <= 200 and "/" not in name)
-            or (last and not (TASK_ID.fullmatch(last["task"]) and last["status"] in _STATUSES))
+            not (
+                re.fullmatch(TASK_ID, report["task"])
+                and name.isprintable()
+                and 0 < len(name) <= 200
+                and "/" not in name
+            )
+            or (last and not (re.fullmatch(TASK_ID, last["task"]) and last["status"] in _STATUSES))
             or "gauges" in series
             or len(report["running_since"]) > _JOBS_PER_USER
             or not {report["status"], *series.get("totals", ())} <= set(_STATUSES)
-            or (report["finished"] is None) != (report["status"] == "RUNNING")
+            or (report["finished"] is None) != (report["status"] == Status.RUNNING)
             or not report["output"].keys() <= {"stdout", "stderr"}
             or any(len(text or "") > _LONGEST_TEXT for text in texts)
             or not all(0 <= number < 1e11 for number in (*times, report["duration"] or 0))

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from checkerd.base.run_folder import FAILED, has_output
+from checkerd.base.run_folder import has_output
+from checkerd.base.status import FAILED, TICKS, Status, Trigger
 from checkerd.daemon.notifications import Notifications, job_of
 from checkerd.language.config import Config
 from checkerd.language.model import Procedure
@@ -35,7 +36,7 @@ class DaemonObserver:
                 return
             next_runs = self._next_runs_to_push(name, procedure.config)
             for instance in self._totals.series_of(name):
-                task = stand_in_task(name, "SKIPPED", "schedule", node.name, instance)
+                task = stand_in_task(name, Status.SKIPPED, Trigger.SCHEDULE, node.name, instance)
                 state = self._notifications.state_of(job_of(task))
                 if (state and state.next_run) != next_runs.get(instance):
                     self._notifications.tell(self._task_event(task, procedure.config), procedure.config.notify)
@@ -67,18 +68,24 @@ class DaemonObserver:
         failures_before = self._totals.failures(task)
         self._totals.task_ended(task, gauges)
         if config.notify:
-            is_tick = task.trigger in ("schedule", "catchup", "systemd")
+            is_tick = task.trigger in (*TICKS, Trigger.SYSTEMD)
             task_event = replace(
                 self._task_event(task, config),
                 failures_before=failures_before,
                 failures=self._totals.failures(task),
                 has_output=task.log_dir is not None and has_output(task.log_dir),
-                missed_because=task.uuid if task.status == "MISSED" else task.overdue_holder if is_tick else None,
+                missed_because=task.uuid if task.status == Status.MISSED else task.overdue_holder if is_tick else None,
             )
             self._notifications.tell(task_event, config.notify)
         for listener in self._end_listeners:
             listener(task)
-        say = log.error if task.status in FAILED else log.info if task.status in ("SUCCESS", "SKIPPED") else log.warning
+        say = (
+            log.error
+            if task.status in FAILED
+            else log.info
+            if task.status in (Status.SUCCESS, Status.SKIPPED)
+            else log.warning
+        )
         step = task.step if task.error else None
         say(
             "task ended",

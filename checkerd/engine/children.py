@@ -1,5 +1,6 @@
 """Waits for the tasks in `@deps`, and sees to it that none of their failures goes unnoticed."""
 
+from checkerd.base.status import Status
 from checkerd.engine.results import listed
 from checkerd.engine.runtime import Runtime
 from checkerd.engine.state import FailedChild, Position, RunState
@@ -36,7 +37,7 @@ class Children:
             state.assign("@deps_status", [known[task] for task in task_ids])
             state.assign("@deps", [])
             if at.flow != "terminate":
-                failed = {task.uuid: FailedChild(step, task.ending) for task in tasks if task.status != "SUCCESS"}
+                failed = {task.uuid: FailedChild(step, task.ending) for task in tasks if task.status != Status.SUCCESS}
                 state.note_failures(state.failed_children | failed)
         own = {task: child for task, child in state.failed_children.items() if child.step == step}
         if own and at.flow != "terminate" and not self._may_be_read(self._next_step()):
@@ -56,7 +57,7 @@ class Children:
             {
                 task: FailedChild(child.step, tasks[task].ending)
                 for task, child in state.failed_children.items()
-                if tasks[task].status != "SUCCESS"
+                if tasks[task].status != Status.SUCCESS
             }
         )
         state.position.is_retrying_children = False
@@ -102,9 +103,9 @@ class Children:
 
 
 def _is_success(record: dict[str, Json]) -> bool:
-    return bool(record["task_status"] == "SUCCESS")
+    return bool(record["task_status"] == Status.SUCCESS)
 
 
 def _status_of(task: Task) -> dict[str, Json]:
-    status = task.status if task.status in ("SUCCESS", "TIMEOUT") else "ERROR"
+    status = task.status if task.status in (Status.SUCCESS, Status.TIMEOUT) else Status.ERROR
     return task.record() | {"task_status": status, "task_name": task.name or None}

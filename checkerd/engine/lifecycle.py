@@ -4,6 +4,8 @@ import traceback
 
 import anyio
 
+from checkerd.base.status import Status
+from checkerd.base.stop import Stop, StopReason
 from checkerd.engine.engine import Engine
 from checkerd.engine.runtime import Runtime
 from checkerd.engine.state import RunState
@@ -12,19 +14,18 @@ from checkerd.language.scalars import show_duration
 from checkerd.language.values import BEFORE_SHORTENING
 
 # The status and the `run_error`.
-Ending = tuple[str, str | None]
-_CANCELLED = "Cancelled:"
+Ending = tuple[Status, str | None]
 
 
 class Lifecycle:
-    __slots__ = ("_is_forced", "_procedure", "_reason", "_runtime", "_scope", "_state", "deadline")
+    __slots__ = ("_is_forced", "_procedure", "_runtime", "_scope", "_state", "_stop", "deadline")
 
     def __init__(self, procedure: Procedure, state: RunState, runtime: Runtime) -> None:
         self._procedure = procedure
         self._state = state
         self._runtime = runtime
         self._scope = anyio.CancelScope()
-        self._reason: str | None = None
+        self._stop: Stop | None = None
         self._is_forced = False
         self.deadline: float | None = None  # on the event loop's clock
 
@@ -39,28 +40,28 @@ class Lifecycle:
         index = verdict.position.step if verdict and verdict.is_final_word else self._state.position.step
         return names[index] if names else None
 
-    def cancel(self, reason: str | None, *, force: bool = False) -> bool:
-        """`reason` is the `run_error`, or None for the timeout. Whether this is what ends it.
+    def cancel(self, stop: Stop, *, force: bool = False) -> bool:
+        """Stops the steps that are under way, and returns whether this is what ends them.
 
         Only `force` lets a cancel touch `finally`, so that asking twice does not spoil the tidying up.
         """
         self._is_forced |= force
-        is_spared = self._state.verdict and not self._is_forced and (reason or "").startswith(_CANCELLED)
+        is_spared = self._state.verdict and not self._is_forced and stop.reason == StopReason.CANCELLED
         if is_spared or self._scope.cancel_called:
             return False
-        self._reason = reason
+        self._stop = stop
         self._scope.cancel()
         return True
 
-    async def run(self, began_at: float) -> Ending:
+    async def run(self, steady_started: float) -> Ending:
         state, procedure = self._state, self._procedure
         BEFORE_SHORTENING.set(lambda text: state.secrets.mask(text))
         if not state.verdict:
-            status, error = await self._run_steps(procedure.main_count, began_at, procedure.config.timeout)
+            status, error = await self._run_steps(procedure.main_count, steady_started, procedure.config.timeout)
             if procedure.main_count == len(procedure.steps) or self._is_forced:
                 return status, error
             state.begin_finally(status, error, procedure.main_count)
-            self._scope, self._reason = anyio.CancelScope(), None
+            self._scope, self._stop = anyio.CancelScope(), None
         return await self._run_finally()
 
     async def _run_finally(self) -> Ending:
@@ -70,7 +71,7 @@ class Lifecycle:
         # Counted afresh on a resume, or a slow reboot would leave no time for the tidying up.
         status, error = await self._run_steps(len(self._procedure.steps), self._runtime.now(), limit)
         if error and not verdict.error:
-            return ("ERROR" if status == "TIMEOUT" else status), error
+            return (Status.ERROR if status == Status.TIMEOUT else status), error
         step, verdict.is_final_word = self.step_name, True
         return (
             verdict.status,
@@ -86,30 +87,28 @@ class Lifecycle:
         try:
             with self._scope:
                 # Not for a deadline that has passed: the last command may have ended in time while no daemon was up.
-                if self._reason:
+                if self._stop and self._stop.reason != StopReason.TIMEOUT:
                     await anyio.sleep_forever()
                 await runtime.regain_lock()
                 error = await Engine(self._procedure, self._state, runtime).run(end)
-                ending = ("ERROR" if error else "SUCCESS"), error
+                ending = (Status.ERROR if error else Status.SUCCESS), error
         except Exception as fault:
             ending = ending_for_fault(fault, runtime)
         if ending is None or self._state.tickets:
             runtime.show_waiting("its commands to end")
             await runtime.stop_commands(force=self._is_forced)
             runtime.show_waiting(None)
-        if ending or self._reason:
-            return ending or ending_for_reason(self._reason or "")
+        if ending:
+            return ending
+        if self._stop and self._stop.reason != StopReason.TIMEOUT:
+            return self._stop.status, self._stop.error
         what = "the finally steps" if self._state.verdict else "the run"
-        return "TIMEOUT", f"Timeout: {what} did not end within {show_duration(limit or 0)}"
-
-
-def ending_for_reason(reason: str) -> Ending:
-    return ("CANCELLED" if reason.startswith(_CANCELLED) else "ERROR"), reason
+        return Status.TIMEOUT, f"Timeout: {what} did not end within {show_duration(limit or 0)}"
 
 
 def ending_for_fault(fault: Exception, runtime: Runtime) -> Ending:
     """A fault of ours must end this run, and no other."""
     if isinstance(fault, OSError):
-        return "ERROR", f"SystemError: {fault}"
+        return Status.ERROR, f"SystemError: {fault}"
     runtime.trouble(traceback.format_exc())
-    return "ERROR", f"InternalError: {fault!r}"
+    return Status.ERROR, f"InternalError: {fault!r}"

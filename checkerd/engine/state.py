@@ -3,17 +3,19 @@
 It is read for storing only while the engine awaits something, so the engine can go on from any `await`.
 """
 
+import re
 from collections import deque
 from collections.abc import Iterable, Mapping, Set
 from typing import Literal
 
 import msgspec
 
+from checkerd.base.ids import TASK_ID
+from checkerd.base.status import Status
 from checkerd.engine.runtime import Ticket
 from checkerd.engine.secrets import NO_SECRETS, Secrets
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.values import Json, shorten, to_json
-from checkerd.store.task import TASK_ID
 
 MAX_MESSAGE_TEXT = 1 << 20
 MAX_GAUGES = 10_000
@@ -44,7 +46,11 @@ class Position(msgspec.Struct, omit_defaults=True):
     is_retrying_children: bool = False  # it waits for `failed_children` before anything else
     handler: str | None = None
     flow: str = "continue"
-    error: str | None = None
+    error: str | None = None  # as `run_error` has it: "Type: message"
+
+    @property
+    def error_type(self) -> str | None:
+        return self.error and self.error.partition(":")[0]
 
 
 class CallState(msgspec.Struct, omit_defaults=True):
@@ -77,7 +83,7 @@ class ChildCalls(msgspec.Struct):
 
     def renamed(self, new_ids: Mapping[str, str]) -> "ChildCalls":
         """Returns the calls with these ids replaced, wherever a program's output may have had them."""
-        text = TASK_ID.sub(lambda found: new_ids.get(found[0], found[0]), to_json(self.results))
+        text = re.sub(TASK_ID, lambda found: new_ids.get(found[0], found[0]), to_json(self.results))
         return ChildCalls(self.step, msgspec.json.decode(text))
 
     def without(self, task_ids: Set[str]) -> dict[str, list[Json]]:
@@ -85,14 +91,14 @@ class ChildCalls(msgspec.Struct):
         return {
             key: [result]
             for key, result in self.results.items()
-            if task_ids.isdisjoint(found[0] for found in TASK_ID.finditer(to_json(result)))
+            if task_ids.isdisjoint(found[0] for found in re.finditer(TASK_ID, to_json(result)))
         }
 
 
 class Verdict(msgspec.Struct, omit_defaults=True):
     """How the steps before `finally` ended, and what a retry needs of them."""
 
-    status: str
+    status: Status
     error: str | None = None
     position: Position = msgspec.field(default_factory=Position)
     finished_calls: dict[str, list[Json]] = {}
@@ -215,7 +221,7 @@ class RunState:
             self.finished_calls = {}
             self._remove("finished")
 
-    def begin_finally(self, status: str, error: str | None, first_step: int) -> None:
+    def begin_finally(self, status: Status, error: str | None, first_step: int) -> None:
         self.set_finished_calls_aside()
         self.end_command()
         self.forget_read_failures()

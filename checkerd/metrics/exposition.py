@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from checkerd.base.status import Status
 from checkerd.metrics.series import Series, stuck_after
 
 _PROCEDURE_FAMILIES = {
@@ -22,7 +23,7 @@ _PROCEDURE_FAMILIES = {
     "next_run_timestamp_seconds": "When the next run is due. It stays in the past if that run never starts.",
 }
 # Present from the start, so that increase() sees the first of each.
-_USUAL_STATUSES = {"SUCCESS": 0, "ERROR": 0, "TIMEOUT": 0}
+_USUAL_STATUSES = {Status.SUCCESS: 0, Status.ERROR: 0, Status.TIMEOUT: 0}
 _LABEL_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
@@ -80,7 +81,7 @@ def _series_samples(series: Series, labels: str) -> Iterator[tuple[str, str, flo
     if "last_success" in series:
         yield "last_success_timestamp_seconds", labels, series["last_success"]
     if run := series.get("last_run"):
-        yield "last_run_success", labels, int(run["status"] == "SUCCESS")
+        yield "last_run_success", labels, int(run["status"] == Status.SUCCESS)
         yield "last_run_timestamp_seconds", labels, run["finished"]
         yield "last_run_duration_seconds", labels, run["duration"]
         yield "last_run_cpu_seconds", labels, round(run["cpu_seconds"], 6)

@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from checkerd.base.run_folder import FAILED
+from checkerd.base.status import FAILED, Status
 
 _RECENT = 35 * 86400  # so that a monthly long run is remembered
 _STUCK_WITH_NO_HISTORY = 8 * 3600.0
@@ -10,7 +10,7 @@ _STUCK_WITH_NO_HISTORY = 8 * 3600.0
 
 class LastRun(TypedDict):
     task: str
-    status: str
+    status: Status
     finished: float
     duration: float
     cpu_seconds: float
@@ -37,14 +37,14 @@ class Series(TypedDict, total=False):
     exported_by: str  # the other node of a cluster that has the last run in its metrics
 
 
-def count(series: Series, status: str) -> None:
+def count(series: Series, status: Status) -> None:
     totals = series.setdefault("totals", {})
     totals[status] = totals.get(status, 0) + 1
 
 
 def note_run(series: Series, run: LastRun) -> None:
     series["last_run"] = run
-    if run["status"] == "SUCCESS":
+    if run["status"] == Status.SUCCESS:
         series["last_success"], series["consecutive_failures"] = run["finished"], 0
         seconds, ended = series.get("longest", (0, 0))
         if run["duration"] >= seconds or abs(run["finished"] - ended) > _RECENT:

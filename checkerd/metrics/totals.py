@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from checkerd.base.run_folder import FAILED
+from checkerd.base.status import FAILED, Status
 from checkerd.metrics.series import Gauge, LastRun, Series, count, note_run
 from checkerd.store.store import Store
 from checkerd.store.task import Task
@@ -52,7 +52,7 @@ class Totals:
     def task_ended(self, task: Task, gauges: dict[str, Gauge]) -> None:
         self.task_left(task)
         series = self._series_for(task)
-        if task.status == "SUCCESS" and not task.is_off_schedule and "gauges" in series:
+        if task.status == Status.SUCCESS and not task.is_off_schedule and "gauges" in series:
             series["gauges"] = dict(gauges)
         count(series, task.status)
         # A run with other values says nothing about what made the scheduled one fail, so it does not clear that.
@@ -61,7 +61,7 @@ class Totals:
         ):
             note_run(series, _last_run(task))
             series.pop("exported_by", None)
-            if task.status != "CANCELLED":
+            if task.status != Status.CANCELLED:
                 series["schedule_fails"] = task.status in FAILED and not task.is_off_schedule
         self._changed(task.name, task.instance)
 

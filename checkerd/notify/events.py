@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-from checkerd.base.run_folder import FAILED, new_task_id
+from checkerd.base.ids import new_task_id
+from checkerd.base.status import FAILED, Status, Trigger
 from checkerd.base.syscalls import boot_id
 from checkerd.language.expressions.scope import Scope
 from checkerd.language.expressions.template import Template
@@ -70,7 +71,7 @@ class AlertState(msgspec.Struct, omit_defaults=True):
         return time.monotonic() + self.clock[1]
 
 
-def stand_in_task(name: str, status: str, trigger: str, node: str, instance: str = "") -> Task:
+def stand_in_task(name: str, status: Status, trigger: Trigger, node: str, instance: str = "") -> Task:
     """Returns a task for a notice that is about no run."""
     now = time.time()
     return Task(
@@ -97,13 +98,13 @@ def notices_for(task_event: TaskEvent, notifiers: Mapping[str, Notifier], state:
         events = ["missed"] if is_new_miss else _events(task_event, notifier, is_too_soon=is_too_soon)
         event = next((event for event in events if event in notifier.events), None)
         is_outdated = _pushes_starts(notifier) or (_pushes_outcomes(notifier) and (next_run or state.next_run))
-        if not event and is_outdated and task_event.task.status != "RUNNING":
+        if not event and is_outdated and task_event.task.status != Status.RUNNING:
             event = "end"  # or the gateway would go on saying that it runs, or is due
         if event:
             notices[name] = write_notice(event, task_event, notifier)
         if event == "failure":
             state.alerted_at[name] = state.now()
-    if task_event.task.status == "SUCCESS" and not task_event.failures:
+    if task_event.task.status == Status.SUCCESS and not task_event.failures:
         state.alerted_at, state.clock = {}, None
     if any(notice.figures for notice in notices.values()):
         state.next_run = next_run
@@ -113,9 +114,9 @@ def notices_for(task_event: TaskEvent, notifiers: Mapping[str, Notifier], state:
 def _events(task_event: TaskEvent, notifier: Notifier, *, is_too_soon: bool) -> list[str]:
     """Those that apply, the most telling first."""
     task, output = task_event.task, ["output"] if task_event.has_output else []
-    if task.status == "RUNNING":
+    if task.status == Status.RUNNING:
         return ["start" if task_event.question is None else "approval"]
-    if task.status == "SUCCESS":
+    if task.status == Status.SUCCESS:
         has_recovered = task_event.failures_before >= notifier.after_failures and not task_event.failures
         return ["recovery"] * has_recovered + output + ["success"]
     if task.status not in FAILED:
@@ -137,7 +138,7 @@ def write_notice(event: str, task_event: TaskEvent, notifier: Notifier) -> Notic
             problems.append(f"\n\nThe notifier's own text failed: {failure}")
             return None
 
-    verb = "timed out" if event == "failure" and task.status == "TIMEOUT" else _VERBS[event]
+    verb = "timed out" if event == "failure" and task.status == Status.TIMEOUT else _VERBS[event]
     headline = f"{task.name}{f' ({task.instance})' if task.instance else ''} {verb} on {task.node}"
     subject, message = render(notifier.subject), render(notifier.message)
     item = render(notifier.zabbix.item) if notifier.zabbix else None

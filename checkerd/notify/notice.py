@@ -6,6 +6,7 @@ from typing import Self
 import msgspec
 from msgspec.structs import replace
 
+from checkerd.base.status import Status
 from checkerd.language.values import Json
 from checkerd.metrics.series import Series
 
@@ -70,7 +71,7 @@ class Notice(msgspec.Struct, kw_only=True):
 
     @property
     def is_good_news(self) -> bool:
-        return self.event != "missed" and self.run["task_status"] in ("SUCCESS", "RUNNING")
+        return self.event != "missed" and self.run["task_status"] in (Status.SUCCESS, Status.RUNNING)
 
     def without_output(self) -> Self:
         """Returns a copy with nothing that the job printed, which the error and a notifier's own text may quote."""

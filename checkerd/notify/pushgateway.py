@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from checkerd.base.status import Status
 from checkerd.metrics.exposition import ProcedureFigures, procedures_text
 from checkerd.metrics.series import LastRun, Series, note_run
 from checkerd.notify.http import post
@@ -16,7 +17,7 @@ from checkerd.store.task import VIP
 def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
     figures = notice.figures or _figures_of_run(notice)
     # From 0, since no rule can tell that a pushed counter is new.
-    series: Series = {**figures.series, "totals": {"MISSED": 0} | figures.series.get("totals", {})}
+    series: Series = {**figures.series, "totals": {Status.MISSED: 0} | figures.series.get("totals", {})}
     # The gateway keeps a series that a push leaves out. That suits the last success, and NaN clears these two.
     next_runs = {"": figures.next_run or math.nan}
     job = ProcedureFigures(notice.job, None, None, {"": series}, {"": figures.running_since}, next_runs)
@@ -34,7 +35,7 @@ def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
 def _figures_of_run(notice: Notice) -> Figures:
     """For a notice with no job behind it, such as a test."""
     run, series = notice.run, Series()
-    if run["task_status"] != "RUNNING":
+    if run["task_status"] != Status.RUNNING:
         last = LastRun(
             task=run["task_uuid"],
             status=run["task_status"],

@@ -7,6 +7,7 @@ from typing import Any, cast
 from sentry_sdk.envelope import Envelope
 from sentry_sdk.utils import Dsn
 
+from checkerd.base.status import Status
 from checkerd.notify.http import post
 from checkerd.notify.notice import Notice
 
@@ -39,6 +40,6 @@ def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
 def _event_id(notice: Notice) -> str:
     """Sentry drops an event whose id it has seen. The task's own id is kept for the run's end."""
     task: str = notice.run["task_uuid"]
-    if notice.run["task_status"] != "RUNNING":
+    if notice.run["task_status"] != Status.RUNNING:
         return task.replace("-", "")
     return uuid.uuid5(uuid.NAMESPACE_OID, f"{task} {notice.event} {notice.run['step']} {notice.run['updated_at']}").hex

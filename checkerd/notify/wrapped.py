@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from checkerd.api.report import Report
+from checkerd.base.status import Status, Trigger
 from checkerd.language.notifiers import Notifier
 from checkerd.notify.events import TaskEvent, write_notice
 from checkerd.notify.notice import Figures, Notice
@@ -10,14 +11,14 @@ from checkerd.store.task import Task
 
 
 def task_event_of(report: Report, user: str, node: str) -> TaskEvent:
-    has_run = report["status"] != "SKIPPED"
+    has_run = report["status"] != Status.SKIPPED
     task = Task(
         seq=0,
         uuid=report["task"],
         name=report["name"],
         user=user,
         status=report["status"],
-        trigger="wrap",
+        trigger=Trigger.WRAP,
         node=node,
         steps_total=1,
         created=report["started"],

@@ -7,6 +7,7 @@ from typing import Any
 
 from zabbix_utils import ProcessingError, Sender
 
+from checkerd.base.status import Status
 from checkerd.notify.notice import DeliveryError, Notice
 from checkerd.notify.zabbix_agent import read_config, wants_tls
 
@@ -16,7 +17,7 @@ _SILENCE_LIMIT = 5
 
 
 def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
-    if notice.run["task_status"] == "RUNNING":  # neither 1 nor 0 is true yet
+    if notice.run["task_status"] == Status.RUNNING:  # neither 1 nor 0 is true yet
         return
     agent = {} if destination["server"] else read_config(destination["agent_config"])
     if wants_tls(agent):

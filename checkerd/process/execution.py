@@ -14,7 +14,7 @@ from checkerd.process.log_file import LogFile
 from checkerd.process.marker_search import MarkerSearch
 from checkerd.process.output_stream import Stream
 from checkerd.process.poller import Poller
-from checkerd.process.protocol import QUOTED_STDOUT, CommandSpec, Outcome, StopReason, has_succeeded
+from checkerd.process.protocol import QUOTED_STDOUT, CommandSpec, CommandStop, Outcome, has_succeeded
 from checkerd.process.receipt import Traces
 from checkerd.process.spawn import spawn
 from checkerd.process.stream_rewriter import Rewriter
@@ -67,7 +67,7 @@ class Execution:
         """Returns whether a process that could not be ended is still running."""
         return bool(self.survivors and self.survivors.living())
 
-    def stop(self, reason: StopReason) -> None:
+    def stop(self, reason: CommandStop) -> None:
         """Has the whole tree ended, unless the command has already exited."""
         self._is_told_to_stop = True
         # At shutdown the command gets SIGTERM when we do, and may have exited 0 from its trap by now.

@@ -7,7 +7,7 @@ A spec's text may hold the surrogates U+DC80 to U+DCFF, which stand for raw byte
 from typing import Literal, NotRequired, TypedDict
 
 # `timeout` is the command's own limit and `deadline` the run's.
-StopReason = Literal["timeout", "deadline", "cancelled", "interrupted"]
+CommandStop = Literal["timeout", "deadline", "cancelled", "interrupted"]
 SILENCE_LIMIT = 300.0  # of a web server, for a request with no timeout
 NAMED_SURVIVORS = 10
 QUOTED_STDOUT = 500  # how much of its end an outcome holds
@@ -53,7 +53,7 @@ class CommandSpec(TypedDict):
 
 class Outcome(TypedDict, total=False):
     status: int  # the exit status, or minus the signal
-    stopped: StopReason
+    stopped: CommandStop
     not_started: str
     stdout_tail: str
     stderr_tail: str

@@ -13,7 +13,7 @@ from zlib import crc32
 from checkerd.process import ssh_script, tree
 from checkerd.process.execution import Execution
 from checkerd.process.poller import Poller
-from checkerd.process.protocol import CommandSpec, StopReason
+from checkerd.process.protocol import CommandSpec, CommandStop
 from checkerd.process.spawn import NUL_PROBLEM, NotStarted, account_of, spawn
 from checkerd.process.ssh_framing import Framing
 from checkerd.process.stream_rewriter import Rewriter
@@ -49,7 +49,7 @@ class SshExecution(Execution):
         """The far end gives the command's ending only when they have gone."""
         return "survivors" in self._outcome and not self._has_exited and len(self._endings) < 2
 
-    def stop(self, reason: StopReason) -> None:
+    def stop(self, reason: CommandStop) -> None:
         super().stop(reason)
         if self._unsent:  # this ssh may have exited, with another to come
             self._outcome.setdefault("stopped", reason)

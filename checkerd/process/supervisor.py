@@ -18,7 +18,7 @@ from checkerd.base.syscalls import become_subreaper, set_process_name
 from checkerd.process.execution import Execution
 from checkerd.process.lock_hold import Hold, hold_for
 from checkerd.process.poller import Poller
-from checkerd.process.protocol import CommandSpec, Outcome, StopReason
+from checkerd.process.protocol import CommandSpec, CommandStop, Outcome
 from checkerd.process.receipt import Receipt
 from checkerd.process.spawn import NotStarted
 from checkerd.process.ssh_execution import SshExecution
@@ -41,7 +41,7 @@ class Supervisor:
         self._lock: int | None = None
         self._hold: Hold | None = None
         self._execution: Execution | None = None
-        self._stop_reason: StopReason | None = None
+        self._stop_reason: CommandStop | None = None
         self._is_last_call = False
         self._is_orphan = False
         self._poller = Poller()
@@ -179,13 +179,13 @@ class Supervisor:
             with suppress(ConnectionError):
                 self._owner.send(message, descriptors or ())
 
-    def _retire(self, reason: StopReason) -> None:
+    def _retire(self, reason: CommandStop) -> None:
         self._is_last_call = True
         if reason == "interrupted":  # a shutdown must not wait for another host's processes
             self._hold = None
         self._stop(reason)
 
-    def _stop(self, reason: StopReason) -> None:
+    def _stop(self, reason: CommandStop) -> None:
         self._stop_reason = self._stop_reason or reason
         if self._execution:
             self._execution.stop(reason)

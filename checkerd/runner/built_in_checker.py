@@ -4,6 +4,8 @@ import anyio
 
 from checkerd.api.grammar import parse_quietly
 from checkerd.base.errors import Refused
+from checkerd.base.status import Status, Trigger
+from checkerd.base.stop import cancelled
 from checkerd.commands.apicall import refuse_unless_successful
 from checkerd.engine.runtime import Call, Ticket
 from checkerd.language.failures import ErrorType, Failure
@@ -54,10 +56,10 @@ class BuiltIn:
         except Refused as error:
             raise Failure(ErrorType.COMMAND, f"checker: {error}") from None
         self._run.show_waiting(None)
-        reason = f"Cancelled: its parent {self._run.task.uuid} stopped waiting"
-        await self._runner.cancel_and_await_children(self._run, [ticket.id], reason, force=False)
+        stop = cancelled(f"its parent {self._run.task.uuid} stopped waiting")
+        await self._runner.cancel_and_await_children(self._run, [ticket.id], stop, force=False)
         child = await self._runner.context.store.retry_on_outage(self._runner.task, ticket.id)
-        if child and child.status == "SUCCESS":  # all but its `finally` was done, and must not be done again
+        if child and child.status == Status.SUCCESS:  # all but its `finally` was done, and must not be done again
             return child.record()
         raise Failure(ErrorType.TIMEOUT, f"checker did not end within {show_duration(call.timeout or 0)}")
 
@@ -80,7 +82,7 @@ class BuiltIn:
             return await self._wait(arguments["tasks"])
         if resumed and request.operation == "task.cancel":
             record = await operations["task.show"](arguments["task"])
-            if record["task_status"] == "CANCELLED":  # by this call, before the restart
+            if record["task_status"] == Status.CANCELLED:  # by this call, before the restart
                 return record
         if request.makes_id:
             # The ticket is the new task's id, so a resumed run finds its child and starts no second one.
@@ -94,7 +96,7 @@ class BuiltIn:
         if request.operation in ("task.approve", "task.cancel", "task.give-up"):
             arguments["who"] = f"task {self._run.task.uuid}"
         if "trigger" in arguments:
-            arguments["trigger"] = "procedure"
+            arguments["trigger"] = Trigger.PROCEDURE
         answer = await operations[request.operation](**arguments)
         if request.makes_id:
             self._run.journal.report("child", {"task": answer["task_uuid"]})

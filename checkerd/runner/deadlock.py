@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from checkerd.base.stop import Stop, StopReason
+
 if TYPE_CHECKING:
     from checkerd.runner.run import Run
 
@@ -14,12 +16,12 @@ def break_deadlocks(run: "Run") -> None:
             continue
         queued = [pair for pair in zip(circle, [*circle[1:], run], strict=True) if pair[0].is_queued]
         if not queued:
-            run.cancel("Deadlock: it waits for itself, or for a task that is waiting for it")
+            run.cancel(Stop(StopReason.DEADLOCK, "it waits for itself, or for a task that is waiting for it"))
             continue
         victim, holder = queued[-1]
         kin = "its ancestor " if holder in victim.runner.lineage(victim.task.parent) else ""
         problem = f"it needs the lock held by {kin}'{holder.task.name}' ({holder.task.uuid}), which is waiting for it"
-        victim.cancel(f"Deadlock: {problem}; give one of them another lock")
+        victim.cancel(Stop(StopReason.DEADLOCK, f"{problem}; give one of them another lock"))
 
 
 def _circles(start: "Run") -> Iterator[list["Run"]]:

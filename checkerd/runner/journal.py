@@ -8,7 +8,9 @@ from functools import partial
 
 import msgspec
 
-from checkerd.base.run_folder import append_events, iso_time
+from checkerd.base.run_folder import append_events
+from checkerd.base.stop import Stop, StopReason
+from checkerd.base.times import iso_time
 from checkerd.engine.state import RunState
 from checkerd.language.loader import stored_version
 from checkerd.language.model import Procedure
@@ -35,7 +37,7 @@ class Journal:
         "_task_changed",
     )
 
-    def __init__(self, task: Task, state: RunState, context: Context, stop_run: Callable[[str], None]) -> None:
+    def __init__(self, task: Task, state: RunState, context: Context, stop_run: Callable[[Stop], None]) -> None:
         self._stop_run = stop_run
         self._task = task
         self._state = state
@@ -116,7 +118,7 @@ class Journal:
             # The commit goes on for every other run, so this one must not act on a ticket that is not in it.
             if not self._is_stale:
                 self._is_closed = self._is_stale = True
-                self._stop_run(f"InternalError: the run's state cannot be stored: {error}")
+                self._stop_run(Stop(StopReason.INTERNAL_ERROR, f"the run's state cannot be stored: {error}"))
 
     def _put_changes(self) -> None:
         history = self._context.history

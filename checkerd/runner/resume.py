@@ -4,6 +4,8 @@ import os
 
 from checkerd.base.errors import Refused
 from checkerd.base.file_lock import FileLock
+from checkerd.base.status import Status
+from checkerd.base.stop import Stop, StopReason
 from checkerd.engine.state import RunState
 from checkerd.language.loader import load_version
 from checkerd.language.model import Procedure
@@ -29,9 +31,9 @@ async def resume_runs(runner: Runner, tasks: list[Task]) -> None:
     for descriptor in held.values():
         os.close(descriptor)
     # Those that held a lock get it back first, and the queues keep their order.
-    queued = sorted((run for run in runs if run.task.queued_at), key=lambda run: run.task.queued_at or 0)
-    for run in [run for run in runs if run.task.status == "RUNNING"] + [
-        run for run in queued if run.task.status == "PENDING"
+    queued = sorted((run for run in runs if run.task.steady_queued), key=lambda run: run.task.steady_queued or 0)
+    for run in [run for run in runs if run.task.status == Status.RUNNING] + [
+        run for run in queued if run.task.status == Status.PENDING
     ]:
         run.queue_for_lock()
     for run in runs:
@@ -51,11 +53,10 @@ async def _restore(task: Task, runner: Runner, versions: dict[tuple[str, bytes],
         start = runner.start_of(task)
         state = start.state(procedure, unread.append if task.started else None)
     except Refused as error:
-        is_broken = isinstance(error, LoadError)
-        cause = (
-            "LoadError: the version that it started with no longer loads" if is_broken else "Refused: it cannot go on"
-        )
-        task.cancelled, task.is_forced = f"{cause}: {error}", True
+        stop = Stop(StopReason.REFUSED, f"it cannot go on: {error}")
+        if isinstance(error, LoadError):
+            stop = Stop(StopReason.LOAD_ERROR, f"the version that it started with no longer loads: {error}")
+        task.cancelled, task.is_forced = stop.error, True
         procedure = Procedure(name=task.name, path="", source=b"", variables={}, steps=(), step_names=(), handlers={})
         state, task.step, unread = RunState({}), None, []
     state.restore(entries)

@@ -1,6 +1,7 @@
 """A task that goes on where another failed. It runs the file as it is now, since mending that is often the point."""
 
 from checkerd.base.errors import Refused, suggestion
+from checkerd.base.status import Status, Trigger
 from checkerd.engine.state import Position, RunState, Verdict
 from checkerd.language.failures import ErrorType
 from checkerd.language.model import Procedure
@@ -61,7 +62,7 @@ async def prepare_one_retry(
     number = _number_of(step, run.procedure, from_step, may_be_final=bool(verdict and not verdict.error))
     run.state.position = Position(number)
     if number >= run.procedure.main_count:
-        run.state.note_verdict(Verdict("SUCCESS", position=Position(run.procedure.main_count - 1)))
+        run.state.note_verdict(Verdict(Status.SUCCESS, position=Position(run.procedure.main_count - 1)))
     if step == failed.step:
         _carry_step_over(earlier, run.state, is_forced=from_step is not None)
     carry_failures_over(earlier, run.state, run.procedure, failed.step)
@@ -87,7 +88,9 @@ def _prepare_afresh(runner: Runner, earlier: Task, task_id: str | None, parent: 
     public = {name for name, variable in procedure.variables.items() if variable.is_public}
     start = runner.start_of(earlier)
     values = {name: value for name, value in start.values.items() if name in public}
-    run = runner.prepare(procedure, values, "retry", task_id=task_id, parent=parent, delay=0, secrets=start.secrets)
+    run = runner.prepare(
+        procedure, values, Trigger.RETRY, task_id=task_id, parent=parent, delay=0, secrets=start.secrets
+    )
     run.task.retry_of = earlier.uuid
     return run
 
@@ -95,7 +98,7 @@ def _prepare_afresh(runner: Runner, earlier: Task, task_id: str | None, parent: 
 async def check_retry(runner: Runner, failed: Task, from_step: str | None) -> None:
     if failed.uuid in runner.live or failed.finished is None:
         raise Refused(f"task {failed.uuid} has not ended; wait for it, or cancel it first")
-    if failed.status == "SUCCESS" or failed.started is None:
+    if failed.status == Status.SUCCESS or failed.started is None:
         again = f"checker task retry {failed.retry_of}" if failed.retry_of and failed.started is None else None
         again = again or f"checker scheduler request reschedule --task {failed.uuid}"
         raise Refused(f"task {failed.uuid} is {failed.status}, and has no failed step to go on from; use: {again}")
@@ -127,7 +130,7 @@ def _carry_step_over(earlier: RunState, state: RunState, *, is_forced: bool) -> 
         state.position.stage, state.position.flow = "leave", was.flow if was_leaving else "continue"
         state.position.has_acted = was.has_acted
     # When it was the output that was no good, naming the step is the way to get new output.
-    elif not was.has_acted and not (is_forced and (was.error or "").startswith(ErrorType.PARSE)):
+    elif not was.has_acted and not (is_forced and was.error_type == ErrorType.PARSE):
         earlier.set_finished_calls_aside()
         state.keep_finished_calls(earlier.finished_calls)
         state.position.failed_tickets = was.failed_tickets

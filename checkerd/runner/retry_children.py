@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from checkerd.base.errors import Refused
+from checkerd.base.status import Status
 from checkerd.engine.state import FailedChild, RunState
 from checkerd.language.model import Procedure
 from checkerd.runner.run import Run
@@ -53,7 +54,7 @@ async def take_in_awaited_children(runner: Runner, state: RunState) -> None:
         if (child := children.get(ticket)) and child.retried_as and (last := await _latest_try(runner, child)):
             if last.finished is None:
                 raise Refused(f"its child {child.uuid} is being retried as {last.uuid}; wait for that to end")
-            if last.status == "SUCCESS":
+            if last.status == Status.SUCCESS:
                 state.keep_finished_calls({key: [last.record()]})
 
 
@@ -98,8 +99,10 @@ async def _latest_try(runner: Runner, first: Task) -> Task | None:
 
 
 def _has_failed(task: Task) -> bool:
-    return task.finished is not None and task.status != "SUCCESS"
+    return task.finished is not None and task.status != Status.SUCCESS
 
 
 def _failed_in_statuses(state: RunState) -> list[str]:
-    return [record["task_uuid"] for record in state.variables["@deps_status"] if record["task_status"] != "SUCCESS"]
+    return [
+        record["task_uuid"] for record in state.variables["@deps_status"] if record["task_status"] != Status.SUCCESS
+    ]

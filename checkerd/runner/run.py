@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from checkerd.base.run_folder import iso_time, make_run_folder, run_folder_path
-from checkerd.engine.lifecycle import Ending, Lifecycle, ending_for_fault, ending_for_reason
+from checkerd.base.run_folder import make_run_folder, run_folder_path
+from checkerd.base.status import Status
+from checkerd.base.stop import Stop, StopReason, cancelled
+from checkerd.base.times import iso_time
+from checkerd.engine.lifecycle import Ending, Lifecycle, ending_for_fault
 from checkerd.engine.state import RunState
 from checkerd.language.model import Procedure
 from checkerd.language.values import ENCODING_ERRORS, Json, shorten, to_json
@@ -45,7 +48,7 @@ class Run:
         self.procedure = procedure
         self.state = state
         self.runner = runner
-        self.journal = Journal(task, state, runner.context, lambda error: self.cancel(error, force=True))
+        self.journal = Journal(task, state, runner.context, lambda stop: self.cancel(stop, force=True))
         self._runtime = runner.make_runtime(self)
         self.lifecycle = Lifecycle(procedure, state, self._runtime)
         self.approval: asyncio.Future[None] | None = None  # while it is waiting for one
@@ -55,7 +58,7 @@ class Run:
         self._admission: anyio.CancelScope | None = None
         self.turn: asyncio.Future[None] | None = None  # for its lock
         if task.cancelled and (task.is_forced or not state.verdict):
-            self.lifecycle.cancel(task.cancelled, force=task.is_forced)
+            self.lifecycle.cancel(Stop.from_error(task.cancelled), force=task.is_forced)
 
     @property
     def is_queued(self) -> bool:
@@ -71,9 +74,9 @@ class Run:
         return "queue" if self.task.parent else self.procedure.config.overlap
 
     @property
-    def parting_reason(self) -> str:
-        """What its children end with when it is stopped."""
-        return f"Cancelled: its parent {self.task.uuid} was stopped"
+    def stop_for_children(self) -> Stop:
+        """Returns what its children end with when it is stopped."""
+        return cancelled(f"its parent {self.task.uuid} was stopped")
 
     def current_task(self) -> Task:
         """With the step, messages and variables brought up to date."""
@@ -102,13 +105,16 @@ class Run:
         if reason != self.state.position.waiting_for:
             self.state.position.waiting_for = reason
             if reason:
-                self.journal.report("waiting", {"reason": reason})
+                at = self.state.position
+                self.journal.report(
+                    "waiting", {"reason": reason} | ({"for_approval": True} if at.stage == "approve" else {})
+                )
                 self.journal.state_changed()
 
-    def cancel(self, error: str | None, *, force: bool = False) -> None:
-        """With the `run_error` to end with, or None for the timeout. `force` takes in `finally`."""
-        if self.lifecycle.cancel(error, force=force) and error:
-            self.task.cancelled = error
+    def cancel(self, stop: Stop, *, force: bool = False) -> None:
+        """Ends the run early. With `force` that takes in `finally`."""
+        if self.lifecycle.cancel(stop, force=force) and stop.reason != StopReason.TIMEOUT:
+            self.task.cancelled = stop.error
         self.task.is_forced |= force
         self.journal.task_changed()
         if self._admission:
@@ -137,7 +143,7 @@ class Run:
 
     async def live(self) -> None:
         task, ending = self.task, None
-        if task.status == "RUNNING":
+        if task.status == Status.RUNNING:
             self.runner.context.observer.task_started(task, self.procedure.config, is_resumed=True)
         elif not task.cancelled:
             try:
@@ -146,17 +152,17 @@ class Run:
             except Exception as fault:
                 ending = ending_for_fault(fault, self._runtime)
             self._admission = None
-            if ending and ending[0] == "SKIPPED" and await self.runner.pass_on(self):
+            if ending and ending[0] == Status.SKIPPED and await self.runner.pass_on(self):
                 return
-        if not ending and task.began_at:
-            ending = await self.lifecycle.run(task.began_at)
-        await self._end(*ending or ending_for_reason(task.cancelled or ""))
+        if not ending and task.steady_started:
+            ending = await self.lifecycle.run(task.steady_started)
+        await self._end(*ending or (Stop.from_error(task.cancelled or "").status, task.cancelled))
 
     async def _admit(self) -> Ending | None:
         """How the run ends, if it may not start."""
         task, context = self.task, self.runner.context
-        if (delay := task.start_at - context.clock.now()) > 0:
-            self.show_waiting(f"the start delay, until {iso_time(context.clock.as_wall(task.start_at))}")
+        if (delay := task.steady_due - context.clock.now()) > 0:
+            self.show_waiting(f"the start delay, until {iso_time(context.clock.as_wall(task.steady_due))}")
             await anyio.sleep(delay)
             self.show_waiting(None)
         await anyio.lowlevel.checkpoint_if_cancelled()
@@ -164,7 +170,7 @@ class Run:
         if not objection and task.lock:
             objection = await self._take_lock(task.lock)
         if objection:
-            return "SKIPPED", f"Skipped: {objection}"
+            return Status.SKIPPED, f"Skipped: {objection}"
         self._start()
         context.observer.task_started(task, self.procedure.config, is_resumed=False)
         return None
@@ -185,8 +191,8 @@ class Run:
             return f"the lock '{lock_name(lock)}' is held by {self._holder()}"
         if self.overlap == "replace":
             for other in self.runner.context.locks.contenders(lock):
-                self.runner.live[other].cancel(f"Cancelled: replaced by task {self.task.uuid}")
-        self.task.queued_at = self.runner.context.clock.now()
+                self.runner.live[other].cancel(cancelled(f"replaced by task {self.task.uuid}"))
+        self.task.steady_queued = self.runner.context.clock.now()
         self.journal.task_changed()
         self.queue_for_lock()
         break_deadlocks(self)
@@ -194,7 +200,7 @@ class Run:
 
     def _start(self) -> None:
         task, context = self.task, self.runner.context
-        task.status, task.started, task.began_at = "RUNNING", time.time(), context.clock.now()
+        task.status, task.started, task.steady_started = Status.RUNNING, time.time(), context.clock.now()
         task.log_dir = run_folder_path(f"{context.settings.places.log_dir}/{task.name}", task.uuid, task.started)
         self.journal.task_changed()
         try:
@@ -210,7 +216,7 @@ class Run:
         }
         self.journal.report("start", details)
 
-    async def _end(self, status: str, error: str | None) -> None:
+    async def _end(self, status: Status, error: str | None) -> None:
         task, context = self.task, self.runner.context
         self.current_task()
         survivors = context.processes.survivors_of(task.log_dir)
@@ -220,10 +226,10 @@ class Run:
             self._world.trouble("; ".join(survivors))
         task.status, task.error = status, error and self.state.secrets.mask(error).encode(errors="replace").decode()
         task.finished = task.updated = time.time()
-        if task.began_at:
-            task.duration = round(max(context.clock.now() - task.began_at - (self.collection_lag or 0), 0), 6)
+        if task.steady_started:
+            task.duration = round(max(context.clock.now() - task.steady_started - (self.collection_lag or 0), 0), 6)
         self.journal.report("end", {"status": status, "error": task.error, "seconds": task.duration})
-        self.journal.close(keep_checkpoint=status != "SUCCESS" and task.started is not None)
+        self.journal.close(keep_checkpoint=status != Status.SUCCESS and task.started is not None)
         context.observer.task_ended(task, self.procedure.config, self.state.gauges)
         if task.lock:
             context.locks.leave(task.lock, task.uuid, has_survivors=bool(survivors))

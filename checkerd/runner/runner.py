@@ -9,7 +9,9 @@ import msgspec
 from anyio.abc import TaskGroup
 
 from checkerd.base.errors import Refused
-from checkerd.base.run_folder import new_task_id
+from checkerd.base.ids import new_task_id
+from checkerd.base.status import Status, Trigger
+from checkerd.base.stop import Stop
 from checkerd.engine.secrets import Secrets
 from checkerd.engine.start import Start
 from checkerd.language.config import Config
@@ -44,7 +46,7 @@ class Runner:
         self,
         procedure: Procedure,
         given: Mapping[str, Json],
-        trigger: str,
+        trigger: Trigger,
         *,
         task_id: str | None = None,
         parent: str | None = None,
@@ -72,7 +74,7 @@ class Runner:
         task.instance = instance_of(procedure, task.values, scheduled, task.record)
         task.is_off_schedule = not task.instance and {} in scheduled and has_own_values(procedure, start.values)
         if wait := (random.uniform(*procedure.config.start_delay) if delay is None else delay):
-            task.start_at = self.context.clock.now() + wait
+            task.steady_due = self.context.clock.now() + wait
         return Run(task, procedure, state, self)
 
     def seal(self, start: Start) -> bytes:
@@ -93,13 +95,13 @@ class Runner:
         self.live[run.task.uuid] = run
         self._group.start_soon(run.live, name="run")
 
-    def new_task(self, procedure: Procedure, trigger: str, task_id: str | None = None) -> Task:
+    def new_task(self, procedure: Procedure, trigger: Trigger, task_id: str | None = None) -> Task:
         now = time.time()
         return Task(
             seq=self.context.history.next_seq(),
             uuid=task_id or new_task_id(),
             name=procedure.name,
-            status="PENDING",
+            status=Status.PENDING,
             trigger=trigger,
             node=self.context.node.name,
             steps_total=procedure.main_count,
@@ -109,7 +111,7 @@ class Runner:
             run_on_vip=procedure.config.run_on_vip,
         )
 
-    def end_unrun(self, task: Task, config: Config, status: str, error: str) -> None:
+    def end_unrun(self, task: Task, config: Config, status: Status, error: str) -> None:
         """Records a task that has no run."""
         task.status, task.error = status, error
         task.finished = task.updated = time.time()
@@ -154,14 +156,14 @@ class Runner:
         awaited = [dep["task_uuid"] for dep in parent.state.variables["@deps"]]
         awaited += [*parent.state.failed_children, *(ticket.id for ticket in parent.state.tickets)]
         for child in self._children_among(awaited, parent):
-            child.cancel(parent.parting_reason, force=force)
+            child.cancel(parent.stop_for_children, force=force)
         return awaited
 
-    async def cancel_and_await_children(self, parent: Run, task_ids: list[str], reason: str, *, force: bool) -> None:
+    async def cancel_and_await_children(self, parent: Run, task_ids: list[str], stop: Stop, *, force: bool) -> None:
         """Cancels those of these that are its children, and waits for their end."""
         children = self._children_among(task_ids, parent)
         for child in children:
-            child.cancel(reason, force=force)
+            child.cancel(stop, force=force)
         for child in children:
             await child.ended.wait()
 
@@ -199,6 +201,16 @@ class Runner:
 
 
 def _unknown_task(task_id: str) -> Task:
-    task = Task(seq=0, uuid=task_id, name="", status="ERROR", trigger="", node="", steps_total=0, created=0, updated=0)
+    task = Task(
+        seq=0,
+        uuid=task_id,
+        name="",
+        status=Status.ERROR,
+        trigger=Trigger.UNKNOWN,
+        node="",
+        steps_total=0,
+        created=0,
+        updated=0,
+    )
     task.error = "Unknown: there is no such task"
     return task

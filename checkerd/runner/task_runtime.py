@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 import anyio
 import msgspec
 
+from checkerd.base.status import Status
+from checkerd.base.stop import Stop, StopReason, cancelled
 from checkerd.base.syscalls import boot_id
 from checkerd.commands.apicall import built_in_words
 from checkerd.commands.outcome import failure_of, label_of
@@ -120,14 +122,14 @@ class TaskRuntime:
         children = run.runner.cancel_children(run, force=force)
         open_calls = [(index, call, call.ticket) for index, call in run.state.calls.items() if call.ticket]
         outcomes = await processes.stop(run.state.tickets)
-        await run.runner.cancel_and_await_children(run, children, run.parting_reason, force=force)
+        await run.runner.cancel_and_await_children(run, children, run.stop_for_children, force=force)
         ended = await self._context.store.retry_on_outage(run.runner.tasks, [ticket.id for _, _, ticket in open_calls])
         for (index, call, ticket), outcome in zip(open_calls, outcomes, strict=True):
             self._account_for(ticket, outcome or {})
             # One that finished just in time must not be repeated by a retry.
             if outcome and has_succeeded(outcome):
                 call.done, call.has_result = True, False
-            elif (task := ended.get(ticket.id)) and task.status == "SUCCESS":
+            elif (task := ended.get(ticket.id)) and task.status == Status.SUCCESS:
                 call.done, call.has_result, call.result = True, True, task.record()
             run.state.note_call(index, call)
 
@@ -175,7 +177,7 @@ class TaskRuntime:
             run.collection_lag = min(time.monotonic() - outcome["ended_at"], run.collection_lag or math.inf)
         if outcome.get("stopped") in ("deadline", "cancelled"):
             # The ticket stays open, and is settled with the others when the run ends.
-            run.cancel(None if outcome["stopped"] == "deadline" else "Cancelled: by request")
+            run.cancel(Stop(StopReason.TIMEOUT) if outcome["stopped"] == "deadline" else cancelled("by request"))
             await anyio.sleep_forever()
         self._account_for(ticket, outcome)
         return self.result_of(call, ticket, outcome, "".join(spec["argv"][:1]))
@@ -187,7 +189,7 @@ class TaskRuntime:
         if is_acting and (objection := await run.runner.objection_to(run.task)):
             while any(map(self._context.processes.is_running, run.state.tickets)):
                 await anyio.sleep(_SIBLING_POLL)  # calls under way beside it finish
-            run.cancel(f"VipLost: {objection} any more")
+            run.cancel(Stop(StopReason.VIP_LOST, f"{objection} any more"))
             await anyio.sleep_forever()
 
     def result_of(self, call: Call, ticket: Ticket, outcome: Outcome, program: str) -> Json:

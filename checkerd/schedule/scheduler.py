@@ -9,8 +9,9 @@ import anyio
 
 from checkerd.base.confirmed_clock import ConfirmedClock
 from checkerd.base.errors import Refused
-from checkerd.base.run_folder import iso_time
+from checkerd.base.status import Status, Trigger
 from checkerd.base.syscalls import boot_id
+from checkerd.base.times import iso_time
 from checkerd.language.model import Procedure
 from checkerd.language.variables import public_values
 from checkerd.language.zones import host_timezone, host_timezone_stamp
@@ -112,7 +113,7 @@ class Scheduler:
                 and (procedure := self._in_force(schedule.procedure))
                 and self._starts_at_boot(procedure)
             ):
-                self._start(schedule, procedure, "schedule")
+                self._start(schedule, procedure, Trigger.SCHEDULE)
 
     def pause(self, name: str, pause: Pause) -> None:
         self.pauses.put(name, pause)
@@ -153,7 +154,7 @@ class Scheduler:
         self.registry.save(schedule_id)
         missed, trigger = verdict_on(due, catchup=procedure.config.catchup)
         if missed:
-            self._record_unrun(schedule, procedure, "MISSED", missed)
+            self._record_unrun(schedule, procedure, Status.MISSED, missed)
         if trigger:
             self._start(schedule, procedure, trigger)
         if schedule.calendar is None:
@@ -178,25 +179,25 @@ class Scheduler:
                 schedule.skip_to(time.time() - 2 * _CLOCK_CHECK_INTERVAL)
                 self.registry.save(schedule_id)
 
-    def _start(self, schedule: Schedule, procedure: Procedure, trigger: str) -> None:
+    def _start(self, schedule: Schedule, procedure: Procedure, trigger: Trigger) -> None:
         try:
             self._runner.submit(self._runner.prepare(procedure, schedule.values, trigger))
         except Refused as error:
-            self._record_unrun(schedule, procedure, "ERROR", f"Refused: {error}")
+            self._record_unrun(schedule, procedure, Status.ERROR, f"Refused: {error}")
 
-    def _record_unrun(self, schedule: Schedule, procedure: Procedure, status: str, error: str) -> None:
-        self._runner.end_unrun(self._task_for(schedule, procedure, "schedule"), procedure.config, status, error)
+    def _record_unrun(self, schedule: Schedule, procedure: Procedure, status: Status, error: str) -> None:
+        self._runner.end_unrun(self._task_for(schedule, procedure, Trigger.SCHEDULE), procedure.config, status, error)
 
-    def _task_for(self, schedule: Schedule, procedure: Procedure, trigger: str) -> Task:
+    def _task_for(self, schedule: Schedule, procedure: Procedure, trigger: Trigger) -> Task:
         task = self._runner.new_task(procedure, trigger)
         task.values, task.instance = schedule.values, self.instance_of(schedule, procedure)
         return task
 
 
-def verdict_on(due: Due, *, catchup: bool) -> tuple[str | None, str | None]:
+def verdict_on(due: Due, *, catchup: bool) -> tuple[str | None, Trigger | None]:
     """The error of the task that records the missed ticks, and the trigger of the one to start. Either may be None."""
     missed = _missed(due.missed) if due.missed and not catchup else None
-    return missed, "schedule" if due.on_time else "catchup" if catchup else None
+    return missed, Trigger.SCHEDULE if due.on_time else Trigger.CATCHUP if catchup else None
 
 
 def _missed(ticks: list[float]) -> str:

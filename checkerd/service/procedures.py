@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from msgspec import UNSET
 
-from checkerd.base.run_folder import FAILED, iso_time
+from checkerd.base.status import FAILED
+from checkerd.base.times import iso_time
 from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.language.values import Json
 from checkerd.language.variables import Variable

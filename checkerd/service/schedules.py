@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from checkerd.base.errors import Refused
-from checkerd.base.run_folder import iso_time
+from checkerd.base.times import iso_time
 from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.language.calendar import Calendar, read_calendar_text
 from checkerd.language.values import Json

@@ -1,17 +1,21 @@
 """What can be asked about tasks, over the control socket or through the built-in `checker`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import anyio
 
 from checkerd.base.errors import NotFound, Refused
+from checkerd.base.ids import TASK_ID
+from checkerd.base.status import Trigger
+from checkerd.base.stop import Stop, cancelled
 from checkerd.language.values import Json
 from checkerd.runner.retry import prepare_retry
 from checkerd.runner.run import Run
 from checkerd.runner.runner import Operation, Runner
 from checkerd.store.database import StoreError
-from checkerd.store.task import TASK_ID, Task
+from checkerd.store.task import Task
 
 _CANCEL_PATIENCE = 2.0
 
@@ -29,7 +33,7 @@ class StartRequest(NamedTuple):
 
     name: str
     values: Mapping[str, Json]
-    trigger: str
+    trigger: Trigger
     delay: float | None = None
     secrets: Sequence[str] = ()
 
@@ -60,7 +64,7 @@ class TaskOperations:
         name: str,
         values: dict[str, Json] | None = None,
         now: bool = False,
-        trigger: str = "manual",
+        trigger: Trigger = Trigger.MANUAL,
         task_id: str | None = None,
         parent: str | None = None,
         secrets: Sequence[str] = (),
@@ -87,7 +91,7 @@ class TaskOperations:
         earlier = await self._find_to_repeat(task)
         start = self._runner.start_of(earlier)
         return await self._start(
-            StartRequest(earlier.name, start.values, "reschedule", delay, start.secrets), node, origin
+            StartRequest(earlier.name, start.values, Trigger.RESCHEDULE, delay, start.secrets), node, origin
         )
 
     async def retry(
@@ -139,7 +143,7 @@ class TaskOperations:
             raise Refused(f"task {found.uuid} has already ended ({found.status}), so there is nothing to cancel")
         if not force and not found.cancelled and await self._is_in_finally(found):
             raise Refused(f"task {found.uuid} is in its 'finally' steps, which a cancel spares; end them with --force")
-        await self._cancel(found, f"Cancelled: by {by or (f'request of {who}' if who else 'request')}", force)
+        await self._cancel(found, cancelled(f"by {by or (f'request of {who}' if who else 'request')}"), force)
         with anyio.move_on_after(_CANCEL_PATIENCE):
             found = await self._runner.ending_of(found)
         return await self._record(found)
@@ -195,8 +199,8 @@ class TaskOperations:
     async def _is_in_finally(self, task: Task) -> bool:
         return self._runner.live[task.uuid].state.verdict is not None
 
-    async def _cancel(self, task: Task, reason: str, force: bool) -> None:
-        self._runner.live[task.uuid].cancel(reason, force=force)
+    async def _cancel(self, task: Task, stop: Stop, force: bool) -> None:
+        self._runner.live[task.uuid].cancel(stop, force=force)
         await self._context.store.commit(patient=False)
 
     async def _approve(self, task: Task, step: str, who: str) -> Task:
@@ -206,7 +210,7 @@ class TaskOperations:
     async def _answer_as_before(self, origin: Origin) -> Json:
         """None for a request that is new, and can be stored."""
         store, task_id = self._context.store, origin.task_id
-        if task_id is not None and not TASK_ID.fullmatch(task_id):
+        if task_id is not None and not re.fullmatch(TASK_ID, task_id):
             raise Refused(f"'{task_id}' cannot be a task id; use a UUID in lower case")
         if store.fault and not origin.parent and (store.outage or not (task_id and await self._runner.task(task_id))):
             raise StoreError(f"nothing was started: {store.fault}")
@@ -249,6 +253,6 @@ class TaskOperations:
             await self._context.store.commit(patient=bool(origin.parent))
         except StoreError as error:
             for run in runs:
-                run.cancel(f"Cancelled: it could not be stored: {error}")
+                run.cancel(cancelled(f"it could not be stored: {error}"))
             raise StoreError(f"nothing was started: {error}") from None
         return {"task_uuid": task.uuid} | ({"warning": warning} if warning else {})

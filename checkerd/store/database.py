@@ -1,9 +1,10 @@
 """What the store needs of a database, and the statements that write its changes to either kind."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 from checkerd.base.errors import Refused
+from checkerd.base.status import Status
 
 Row = tuple[Any, ...]
 # Parameters are written as for SQLite: ? or ?1.
@@ -68,6 +69,11 @@ def upsert_sql(table: str, columns: Sequence[str], count: int) -> str:
     return (
         f"INSERT INTO {table} ({','.join(columns)}) VALUES {values} ON CONFLICT ({columns[0]}) DO UPDATE SET {updates}"
     )
+
+
+def status_list(statuses: Iterable[Status]) -> str:
+    """Returns the statuses as the right side of SQL's IN."""
+    return f"({', '.join(repr(str(status)) for status in statuses)})"
 
 
 def marks(count: int) -> str:

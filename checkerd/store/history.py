@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
-from checkerd.base.run_folder import FAILED
-from checkerd.store.database import Row, StoreError, keys_starting_with, marks
+from checkerd.base.status import FAILED, UNFINISHED, Status
+from checkerd.store.database import Row, StoreError, keys_starting_with, marks, status_list
 from checkerd.store.store import Store
-from checkerd.store.task import UNFINISHED, Task, TaskSummary
+from checkerd.store.task import Task, TaskSummary
 
 _BY_NAME = "tasks INDEXED BY tasks_by_name"
 # One step in the index for each name, however many tasks it has.
@@ -77,7 +77,8 @@ class History:
 
     async def unfinished(self) -> list[Task]:
         """This node's."""
-        sql = f"SELECT data FROM tasks WHERE status IN {UNFINISHED} AND {self._database.own_tasks} ORDER BY seq"
+        wanted = f"status IN {status_list(UNFINISHED)} AND {self._database.own_tasks}"
+        sql = f"SELECT data FROM tasks WHERE {wanted} ORDER BY seq"
         return tasks_in(await self._database.look_up(sql))
 
     async def newest(
@@ -146,14 +147,14 @@ class History:
         sql = f"""
             SELECT data FROM {own} AND seq > ?4 AND (created < ?3 OR seq <= ({latest.format("")} OFFSET ?2))
                 AND seq <> COALESCE(({latest.format("AND status = 'SUCCESS'")}), 0)
-                AND seq <> COALESCE(({latest.format(f"AND status IN {FAILED}")}), 0)
-                AND status NOT IN {UNFINISHED}
+                AND seq <> COALESCE(({latest.format(f"AND status IN {status_list(FAILED)}")}), 0)
+                AND status NOT IN {status_list(UNFINISHED)}
             ORDER BY seq LIMIT ?5
         """
         return tasks_in(await self._database.read(sql, [name, runs, before, after_seq, limit]))
 
     async def remove(self, task: Task) -> None:
-        if task.status != "SUCCESS":
+        if task.status != Status.SUCCESS:
             self.change_checkpoint(task.seq, dict.fromkeys(await self._stored_checkpoint(task.seq)))
         self._store.delete("tasks", task.seq)
 

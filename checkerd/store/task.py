@@ -1,22 +1,19 @@
 """A task: the stored record of one run."""
 
-import re
-
 import msgspec
 
-from checkerd.base.run_folder import iso_time
+from checkerd.base.status import Status, Trigger
+from checkerd.base.times import iso_time
 from checkerd.language.values import Json, shorten, to_text
 
-TASK_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 VIP = "vip"
-UNFINISHED = ("PENDING", "RUNNING")
 
 
 class TaskSummary(msgspec.Struct):
     """The little of a task that a chart needs."""
 
     uuid: str
-    status: str
+    status: Status
     created: float
     started: float | None = None
     duration: float | None = None
@@ -32,7 +29,7 @@ class TaskSummary(msgspec.Struct):
             "task_status": self.status,
             "created_at": iso_time(self.created),
             "duration_seconds": round(max(now - self.started, 0), 3)
-            if self.status == "RUNNING" and self.started
+            if self.status == Status.RUNNING and self.started
             else self.duration,
             "instance": self.instance or None,
             "step": self.step,
@@ -46,7 +43,7 @@ class QueueEntry(msgspec.Struct, omit_defaults=True):
 
     destination: str  # a node's uuid, or VIP
     starts_at: float | None = None  # in place of the start delay
-    ending: tuple[str, str] | None = None  # the status and error of a task that is only to be recorded
+    ending: tuple[Status, str] | None = None  # the status and error of a task that is only to be recorded
     sender: str | None = None
 
 
@@ -54,8 +51,8 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     seq: int  # orders tasks whatever the clock does: microseconds at creation, raised above the last one's
     uuid: str
     name: str
-    status: str
-    trigger: str
+    status: Status
+    trigger: Trigger
     node: str
     steps_total: int
     created: float
@@ -88,10 +85,10 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     retried_as: str | None = None
     from_step: str | None = None
     posting: QueueEntry | None = None  # until a node has taken it up
-    # These are on the steady clock.
-    start_at: float = 0
-    queued_at: float | None = None
-    began_at: float | None = None
+    # These are on the steady clock, and the other times on the wall clock.
+    steady_due: float = msgspec.field(default=0, name="start_at")  # the end of the start delay
+    steady_queued: float | None = msgspec.field(default=None, name="queued_at")
+    steady_started: float | None = msgspec.field(default=None, name="began_at")
     duration: float | None = None
 
     @property

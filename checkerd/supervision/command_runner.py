@@ -8,7 +8,7 @@ from itertools import count
 
 import anyio
 
-from checkerd.base.run_folder import new_task_id
+from checkerd.base.ids import new_task_id
 from checkerd.base.syscalls import boot_id
 from checkerd.engine.runtime import Ticket
 from checkerd.process import receipt

@@ -9,7 +9,7 @@ from msgspec import Meta
 from checkerd.api.client import Client
 from checkerd.api.options import read_moment
 from checkerd.base.errors import NotFound, Refused
-from checkerd.base.run_folder import new_task_id
+from checkerd.base.ids import new_task_id
 from checkerd.config.web import WebSettings
 from checkerd.web import records
 from checkerd.web.guard import Denied

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
+from checkerd.base.status import Status
 from checkerd.web import wording
 from checkerd.web.records import Glimpse
 
@@ -31,7 +32,7 @@ def strip(runs: Sequence[Glimpse]) -> Markup:
     runs = runs[:_SLOTS]
     longest = max((run["duration_seconds"] or 0 for run in runs), default=0) or 1
     # A run that hangs would flatten all the others.
-    if ended := max((run["duration_seconds"] or 0 for run in runs if run["task_status"] != "RUNNING"), default=0):
+    if ended := max((run["duration_seconds"] or 0 for run in runs if run["task_status"] != Status.RUNNING), default=0):
         longest = min(longest, 1.5 * ended)
     bars = []
     for number, run in enumerate(runs, start=1):
@@ -72,7 +73,7 @@ def duration_chart(runs: Sequence[Glimpse]) -> DurationChart | None:
     timed = [
         (wording.moment(run["created_at"]), run["duration_seconds"], run)
         for run in reversed(runs)
-        if run["duration_seconds"] is not None and run["task_status"] != "RUNNING"
+        if run["duration_seconds"] is not None and run["task_status"] != Status.RUNNING
     ]
     if not timed:
         return None
@@ -91,7 +92,7 @@ def duration_chart(runs: Sequence[Glimpse]) -> DurationChart | None:
         return round(2 + 96 * (at - first) / (last - first), 2) if last > first else 50
 
     pattern = "%H:%M:%S" if last - first < 600 else "%b %d %H:%M" if last - first < 5 * 86400 else "%b %d"
-    successes = [seconds for _, seconds, run in timed if run["task_status"] == "SUCCESS"]
+    successes = [seconds for _, seconds, run in timed if run["task_status"] == Status.SUCCESS]
     median = statistics.median(successes) if successes else None
     return DurationChart(
         [Point(x_of(at), y_of(seconds), run) for at, seconds, run in timed],

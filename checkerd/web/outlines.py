@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from checkerd.base.errors import Refused
+from checkerd.base.status import UNFINISHED
 from checkerd.web.logs import folder_of
 from checkerd.web.records import Glimpse, StepRun, Task
 from checkerd.web.timeline import read_timeline
@@ -13,7 +14,7 @@ _kept: dict[str, list[StepRun]] = {}
 
 def outline_from_afar(run: Glimpse, show_task: Callable[[str], Task]) -> list[StepRun]:
     """Empty until the run has ended."""
-    if not run["log_dir"] or run["task_status"] in ("PENDING", "RUNNING"):
+    if not run["log_dir"] or run["task_status"] in UNFINISHED:
         return []
     if (steps := _kept.get(run["task_uuid"])) is None:
         try:

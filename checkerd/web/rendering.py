@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from checkerd import __version__
-from checkerd.base.run_folder import new_task_id
+from checkerd.base.ids import new_task_id
 from checkerd.web import charts, wording
 
 _HERE = Path(__file__).parent

@@ -12,6 +12,7 @@ import msgspec
 
 from checkerd.base.errors import NotFound
 from checkerd.base.run_folder import EVENTS
+from checkerd.base.status import Status
 from checkerd.web.logs import open_log
 from checkerd.web.records import Entry, StepRun, Timeline
 
@@ -89,7 +90,7 @@ class _Gatherer:
             step = StepRun(
                 name=event["step"],
                 is_final="finally" in event,
-                status="SUCCESS",
+                status=Status.SUCCESS,
                 start=at,
                 end=None,
                 entries=[],
@@ -107,12 +108,14 @@ class _Gatherer:
 
     def finish(self, status: str, last_step: str | None) -> list[StepRun]:
         steps = self._steps
-        if status == "RUNNING" and steps:
-            steps[-1]["status"] = "RUNNING"
-        elif status != "SUCCESS":
+        if status == Status.RUNNING and steps:
+            steps[-1]["status"] = Status.RUNNING
+        elif status != Status.SUCCESS:
             # The main steps first, since one in `finally` may have the same name.
             named = [step for step in steps if step["name"] == last_step]
-            for step in ([each for each in named if each["status"] == "ERROR" or not each["is_final"]] or named)[-1:]:
+            for step in ([each for each in named if each["status"] == Status.ERROR or not each["is_final"]] or named)[
+                -1:
+            ]:
                 step["status"] = status
         for step in steps:
             step["left_out"] = max(len(step["entries"]) - _MOST_ENTRIES, 0)
@@ -128,7 +131,7 @@ class _Gatherer:
                 if failures := self._attempts.get(entry["text"]):
                     entry["note"] = f"attempt {failures + 1}"
                 if "call" in event:
-                    entry["end"], entry["status"] = None, "RUNNING"
+                    entry["end"], entry["status"] = None, Status.RUNNING
                     self._open_calls[event["call"]] = entry
             case "log":
                 entry["text"] = event["message"]
@@ -139,12 +142,12 @@ class _Gatherer:
             case "metric":
                 entry["text"] = f"{' '.join([event['name'], *event['labels'].values()])} = {event['value']:.15g}"
             case "skip":
-                entry["text"], step["status"] = f"skipped: {event['reason']}", "SKIPPED"
+                entry["text"], step["status"] = f"skipped: {event['reason']}", Status.SKIPPED
             case "error":
                 is_handled = event["handler"] != "_terminate"
-                entry["text"], entry["status"] = f"{event['type']}: {event['message']}", "ERROR"
+                entry["text"], entry["status"] = f"{event['type']}: {event['message']}", Status.ERROR
                 entry["note"] = f"handler {event['handler']}" if is_handled else None
-                step["status"] = "HANDLED" if is_handled else "ERROR"
+                step["status"] = "HANDLED" if is_handled else Status.ERROR
             case _:
                 return None
         return entry
@@ -153,11 +156,11 @@ class _Gatherer:
         entry, stopped = self._open_calls.pop(event["call"]), event.get("stopped")
         entry["end"] = min(at, entry["start"] + event["seconds"]) if event["seconds"] > 1 else at
         if event.get("ok", event["exit_status"] == 0 and not stopped):
-            entry["status"] = "SUCCESS"
+            entry["status"] = Status.SUCCESS
             self._attempts.pop(entry["text"], None)
             return
-        entry["status"] = {"timeout": "TIMEOUT", "deadline": "TIMEOUT", "cancelled": "CANCELLED"}.get(
-            stopped or "", "ERROR"
+        entry["status"] = {"timeout": Status.TIMEOUT, "deadline": Status.TIMEOUT, "cancelled": Status.CANCELLED}.get(
+            stopped or "", Status.ERROR
         )
         ending = "not started" if "not_started" in event else None if stopped else f"exit status {event['exit_status']}"
         entry["note"] = ", ".join(filter(None, (entry["note"], ending))) or None
@@ -169,7 +172,7 @@ def _most_telling(entries: list[Entry]) -> list[Entry]:
     """Failures, then the first and the last."""
     if len(entries) <= _MOST_ENTRIES:
         return entries
-    failed = [number for number, entry in enumerate(entries) if entry["status"] not in (None, "SUCCESS")]
+    failed = [number for number, entry in enumerate(entries) if entry["status"] not in (None, Status.SUCCESS)]
     kept = set(_ends_of(failed, _MOST_ENTRIES // 2))
     others = [number for number in range(len(entries)) if number not in kept]
     return [entries[number] for number in sorted([*kept, *_ends_of(others, _MOST_ENTRIES - len(kept))])]

@@ -7,11 +7,12 @@ from typing import Any
 
 from cronsim import CronSim
 
+from checkerd.base.status import Status
 from checkerd.language.calendar import Calendar
 from checkerd.language.scalars import show_duration
 
 _UNITS = ((86400, "day"), (3600, "hour"), (60, "min"))
-LABELS = {"ERROR": "Failed", "TIMEOUT": "Timed out", "HANDLED": "Error handled", "approval": "Needs approval"}
+LABELS = {Status.ERROR: "Failed", Status.TIMEOUT: "Timed out", "HANDLED": "Error handled", "approval": "Needs approval"}
 
 
 def label(status: str) -> str:

@@ -9,6 +9,7 @@ from typing import TypedDict
 
 from checkerd.base.file_lock import FileLock
 from checkerd.base.run_folder import STREAMS
+from checkerd.base.status import Status
 from checkerd.base.syscalls import become_subreaper, boot_id
 from checkerd.process import tree
 from checkerd.process.execution import Execution
@@ -27,7 +28,7 @@ _COMMAND = "the command"
 
 
 class Result(TypedDict):
-    status: str
+    status: Status
     exit_status: int
     error: str | None
     outcome: Outcome  # the command's
@@ -43,7 +44,7 @@ class WrappedCommand:
         self._poller = Poller()
         self._executions: list[Execution] = []
         self.result: Result = journal.facts.get("result") or Result(
-            status="SUCCESS", exit_status=0, error=None, outcome={}, survivors=[]
+            status=Status.SUCCESS, exit_status=0, error=None, outcome={}, survivors=[]
         )
 
     def take_charge(self) -> None:
@@ -86,7 +87,7 @@ class WrappedCommand:
             problem = f"the wrapper was killed, so {what} was stopped"
         else:
             problem = f"the wrapper was killed while {what} ran, so its outcome is lost"
-        self._fail("ERROR", 128 + signal.SIGKILL, f"Interrupted: {problem}")
+        self._fail(Status.ERROR, 128 + signal.SIGKILL, f"Interrupted: {problem}")
         self._note_end(what, outcome)
 
     def give_up_lock(self, lock: FileLock | None) -> None:
@@ -115,7 +116,7 @@ class WrappedCommand:
         outcome = self._execute(argv, timeout, marker)
         self._judge(outcome, what, timeout)
         if "lacks_marker" in outcome and not self.result["error"]:
-            self._fail("ERROR", 1, f"CommandError: the command exited with status 0, but never printed '{marker}'")
+            self._fail(Status.ERROR, 1, f"CommandError: the command exited with status 0, but never printed '{marker}'")
         if "survivors" in outcome and (survivors := self._executions[-1].survivors):
             self.result["survivors"] += survivors.living()
         self._note_end(what, outcome)
@@ -158,19 +159,19 @@ class WrappedCommand:
 
     def _judge(self, outcome: Outcome, what: str, timeout: float | None) -> None:
         if "not_started" in outcome:
-            self._fail("ERROR", outcome["status"], f"CommandError: cannot start {outcome['not_started']}")
+            self._fail(Status.ERROR, outcome["status"], f"CommandError: cannot start {outcome['not_started']}")
         elif "stopped" in outcome:
-            self._fail("TIMEOUT", 124, f"Timeout: {what} did not end within {timeout:g} s")
+            self._fail(Status.TIMEOUT, 124, f"Timeout: {what} did not end within {timeout:g} s")
         elif (status := outcome["status"]) < 0:
             self._fail(
-                "ERROR",
+                Status.ERROR,
                 128 - status,
                 f"CommandError: {what} was killed by signal {-status} ({signal.strsignal(-status)})",
             )
         elif status:
-            self._fail("ERROR", status, f"CommandError: {what} exited with status {status}")
+            self._fail(Status.ERROR, status, f"CommandError: {what} exited with status {status}")
 
-    def _fail(self, status: str, exit_status: int, error: str) -> None:
+    def _fail(self, status: Status, exit_status: int, error: str) -> None:
         if earlier := self.result["error"]:
             self.result["error"] = f"{earlier}; then {error}"
         else:

@@ -9,6 +9,7 @@ from typing import NoReturn
 from checkerd.base.confirmed_clock import confirmed_time_in
 from checkerd.base.errors import Refused
 from checkerd.base.file_lock import FileLock, holder_of, lock_path, overdue_holder, task_as_holder
+from checkerd.base.status import Status
 from checkerd.base.utf8_mode import restart_in_utf8_mode
 from checkerd.config.places import Places, default_places, read_places
 from checkerd.wrap.journal import Journal, abandoned_journals
@@ -61,11 +62,13 @@ def _wrap(options: Options) -> int:
         lock = _take_lock(options, places, journal)
     except _LockHeld as held:
         overdue = overdue_holder(held.path, confirmed_time_in(log_parent(options, places)))
-        Reporter(options, places, journal).report("SKIPPED", f"Skipped: the lock is held by {held.holder}", {}, overdue)
+        Reporter(options, places, journal).report(
+            Status.SKIPPED, f"Skipped: the lock is held by {held.holder}", {}, overdue
+        )
         return 0
     except OSError as error:
         problem = f"SystemError: cannot take the lock, so the job did not run: {error}"
-        Reporter(options, places, journal).report("ERROR", problem)
+        Reporter(options, places, journal).report(Status.ERROR, problem)
         return 1
     journal.copy_to_disk(places.wrap_dir)
     return supervise(Run(options, places, journal, lock))

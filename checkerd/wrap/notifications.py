@@ -9,7 +9,7 @@ import msgspec
 
 from checkerd.api.report import Report
 from checkerd.base.errors import Refused
-from checkerd.base.run_folder import FAILED
+from checkerd.base.status import FAILED
 from checkerd.config.settings import load_settings
 from checkerd.language.expressions.template import Template
 from checkerd.language.notifiers import Mail, Notifier, Zabbix, read_addresses

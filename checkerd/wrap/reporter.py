@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from checkerd.api.report import Report, write_metrics
-from checkerd.base.run_folder import FAILED
+from checkerd.base.status import FAILED, Status
 from checkerd.base.syscalls import close_from
 from checkerd.base.users import user_name
 from checkerd.config.places import Places, config_mentions, runtime_dirs
@@ -39,7 +39,7 @@ class Reporter:
 
     def report(
         self,
-        status: str,
+        status: Status,
         error: str | None = None,
         outcome: Outcome | None = None,
         missed_because: str | None = None,
@@ -53,7 +53,7 @@ class Reporter:
         with Memory(self._places.wrap_dir, self._options.name) as memory:
             answer = self._count_and_hand_over(report, outcome, memory)
             for name in answer.get("withheld", ()):
-                if status == "SUCCESS" and name in self._options.notify:
+                if status == Status.SUCCESS and name in self._options.notify:
                     say(f"'{name}' takes a success only from root; put a notifier of your own in your checkerd.yaml")
             if not answer.get("has_metrics"):
                 with tolerating("write the job's metrics"):
@@ -61,12 +61,12 @@ class Reporter:
                     write_metrics(self._places.textfile_dir, self._user, report)
             with_config = bool(self._has_notifiers or self._options.notify) and not answer.get("has_our_notifiers")
             is_bad_news = status in FAILED or report["missed_because"]
-            if with_config or is_bad_news or (status == "SUCCESS" and self._options.zabbix_item):
+            if with_config or is_bad_news or (status == Status.SUCCESS and self._options.zabbix_item):
                 from checkerd.wrap.notifications import Teller
 
                 teller = Teller(self._options, self._user, with_config=with_config)
                 notices = teller.choose(report, memory)
-        if teller and status != "RUNNING":
+        if teller and status != Status.RUNNING:
             if self._start_told is not None:
                 os.read(self._start_told, 1)
             teller.tell(report, notices, answer.get("events", []))
@@ -74,7 +74,7 @@ class Reporter:
         elif teller and notices:
             self._start_told = _in_background(partial(teller.tell, report, notices, []))
 
-    def _draft(self, status: str, error: str | None, outcome: Outcome, missed_because: str | None) -> Report:
+    def _draft(self, status: Status, error: str | None, outcome: Outcome, missed_because: str | None) -> Report:
         log_dir = self._journal.facts.get("log_dir")
         has_output = "log_sizes" in outcome or "log_error" in outcome
         is_output_wanted = status in FAILED or (has_output and bool(self._sockets or self._has_notifiers))
@@ -88,7 +88,7 @@ class Reporter:
             status=status,
             error=error and _clean(error),
             started=self._started,
-            finished=None if status == "RUNNING" else time.time(),
+            finished=None if status == Status.RUNNING else time.time(),
             duration=outcome.get("seconds"),
             log_dir=log_dir and _clean(log_dir),
             has_output=has_output,
@@ -128,7 +128,7 @@ class Reporter:
 
     def _count(self, report: Report, outcome: Outcome, series: Series) -> None:
         count(series, report["status"])
-        if report["status"] != "SKIPPED":
+        if report["status"] != Status.SKIPPED:
             run = LastRun(
                 task=self._task_id,
                 status=report["status"],

@@ -7,17 +7,18 @@ from contextlib import suppress
 
 from checkerd.base.confirmed_clock import confirmed_time_in, days_before
 from checkerd.base.file_lock import FileLock, task_as_holder
+from checkerd.base.ids import new_task_id
 from checkerd.base.run_folder import (
     STREAMS,
     append_events,
-    iso_time,
     make_run_folder,
-    new_task_id,
     prune_run_folders,
     remove_run_folder,
     run_folder_path,
 )
+from checkerd.base.status import Status, Trigger
 from checkerd.base.syscalls import boot_id
+from checkerd.base.times import iso_time
 from checkerd.config.places import Places, config_mentions, default_places
 from checkerd.language import KEPT_DAYS, KEPT_RUNS
 from checkerd.wrap.job import WrappedCommand
@@ -57,7 +58,7 @@ class Run:
         if self.lock:
             self.lock.name_holder(task_as_holder(self.journal.facts["task"]))  # this process, not its parent
             confirmed_time_in(self._log_parent)  # a run that is skipped judges the lock's age by this clock
-        self._reporter.report("RUNNING")
+        self._reporter.report(Status.RUNNING)
         job = WrappedCommand(self.options, self.journal)
         job.take_charge()
         job.run_command()
@@ -83,7 +84,7 @@ class Run:
     def _begin_log(self) -> None:
         facts = self.journal.facts
         log_dir = _make_log_folder(self._log_parent, facts["task"], facts["started"])
-        _note(log_dir, "start", procedure=self.options.name, runner="wrap", trigger="wrap", steps=1)
+        _note(log_dir, "start", procedure=self.options.name, runner="wrap", trigger=Trigger.WRAP, steps=1)
         self.journal.note(log_dir=log_dir)
 
     def _conclude(self, job: WrappedCommand) -> int:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import anyio
 
 from checkerd.base.errors import NotFound, Refused
-from checkerd.base.run_folder import FAILED, iso_time
+from checkerd.base.status import FAILED
+from checkerd.base.times import iso_time
 from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.language.values import Json
 from checkerd.metrics.exposition import ProcedureFigures

@@ -4,7 +4,7 @@ import math
 
 import msgspec
 
-from checkerd.base.run_folder import FAILED
+from checkerd.base.status import FAILED
 from checkerd.language.config import Config
 from checkerd.metrics.exposition import ProcedureFigures
 from checkerd.metrics.series import LastRun, Series, stuck_after

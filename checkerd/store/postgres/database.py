@@ -7,6 +7,7 @@ from typing import Any
 
 import anyio
 
+from checkerd.base.status import UNFINISHED
 from checkerd.store.database import (
     TASK_COLUMNS,
     Changes,
@@ -15,10 +16,10 @@ from checkerd.store.database import (
     Statement,
     keys_starting_with,
     statements_for,
+    status_list,
     upsert_sql,
 )
 from checkerd.store.postgres.connection import Connection, Server
-from checkerd.store.task import UNFINISHED
 
 # Each node has keys of its own in these.
 NODE_TABLES = ("procedures", "series", "schedules", "pauses", "facts", "outbox", "alerts", "standings")
@@ -108,7 +109,7 @@ def as_entries(rows: list[Row]) -> dict[str, bytes]:
 def _upsert(table: str, count: int) -> str:
     if table == "tasks":
         # One that has ended may have been given up, and then the node's word comes too late.
-        own = f"tasks.owner = {THIS_NODE} AND tasks.status IN {UNFINISHED}"
+        own = f"tasks.owner = {THIS_NODE} AND tasks.status IN {status_list(UNFINISHED)}"
         return f"{upsert_sql(table, TASK_COLUMNS, count)}, destination = NULL WHERE {own}"
     # A shared entry starts with its time, so the latest wins.
     condition = " WHERE excluded.data > shared.data" if table == "shared" else ""

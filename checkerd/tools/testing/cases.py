@@ -10,6 +10,7 @@ from msgspec import UNSET
 from yaml import MappingNode, Node, ScalarNode
 
 from checkerd.base.errors import suggestion
+from checkerd.base.status import Status
 from checkerd.language.loader import SUFFIXES, Defaults, load_procedure
 from checkerd.language.model import Procedure
 from checkerd.language.scalars import read_duration, read_number
@@ -20,7 +21,7 @@ from checkerd.language.yaml_file.document import Document, Rejected, is_null, ke
 from checkerd.language.yaml_file.forms import DATA, DURATION, TEXT, Choice, Either, ListOf, MapOf, Number
 from checkerd.language.yaml_file.shapes import Section, list_of, map_of
 
-_STATUSES = ("SUCCESS", "ERROR", "TIMEOUT", "CANCELLED")
+_STATUSES = (Status.SUCCESS, Status.ERROR, Status.TIMEOUT, Status.CANCELLED)
 _status = shapes.one_of("status", _STATUSES)
 _texts = list_of(shapes.text)
 _WHOLE_LISTS = ("steps", "calls", "log", "questions", "metrics")
@@ -85,7 +86,7 @@ _delay_or_never = shapes.parsed(_delay, Either((DURATION, Choice(("never",)))))
 class Child(Section, frozen=True, kw_only=True):
     """How a sub-procedure ends."""
 
-    status: Annotated[str, _status] = "SUCCESS"
+    status: Annotated[Status, _status] = Status.SUCCESS
     """Its outcome. The default is SUCCESS."""
     error: Annotated[str | None, shapes.text] = None
     """Its run_error."""
@@ -160,7 +161,7 @@ class ExpectedGauge(Section, frozen=True, kw_only=True):
 
 
 class Expectation(Section, frozen=True, kw_only=True):
-    status: Annotated[str, _status] = "SUCCESS"
+    status: Annotated[Status, _status] = Status.SUCCESS
     """The run's outcome. The default is SUCCESS."""
     error: Annotated[tuple[str, ...], _texts] = ()
     """Text that run_error must hold."""

@@ -6,6 +6,7 @@ import msgspec
 
 from checkerd.api.options import Request
 from checkerd.base.errors import suggestion
+from checkerd.base.status import Status, Trigger
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json, to_json
 from checkerd.process.masking import MASK
@@ -26,8 +27,8 @@ def running_task(name: str, task_id: str = OWN_ID, now: float = 0) -> Task:
         seq=0,
         uuid=task_id,
         name=name,
-        status="RUNNING",
-        trigger="test",
+        status=Status.RUNNING,
+        trigger=Trigger.TEST,
         node="test",
         steps_total=0,
         created=now,
@@ -65,7 +66,7 @@ class SimulatedChild(msgspec.Struct):
 
     def cancel(self, now: float) -> None:
         if now < self.ends_at:
-            self.ends_at, self.ending = now, Child(status="CANCELLED", error="Cancelled: by request")
+            self.ends_at, self.ending = now, Child(status=Status.CANCELLED, error="Cancelled: by request")
 
 
 class Children:

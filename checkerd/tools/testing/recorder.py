@@ -53,7 +53,7 @@ class Recorder(TaskRuntime):
         self.approval_wait = time.monotonic() - began
 
     async def stop_commands(self, *, force: bool) -> None:
-        self.cancelled_after = self.cancelled_after or self.now() - (self._run.task.began_at or 0)
+        self.cancelled_after = self.cancelled_after or self.now() - (self._run.task.steady_started or 0)
         await super().stop_commands(force=force)
 
     def report(self, event: str, **details: Json) -> None:

@@ -5,7 +5,8 @@ from itertools import groupby
 
 import yaml
 
-from checkerd.base.run_folder import iso_time
+from checkerd.base.status import Status
+from checkerd.base.times import iso_time
 from checkerd.config.settings import Settings
 from checkerd.language.scalars import show_duration
 from checkerd.language.values import Json, from_json, to_json
@@ -28,6 +29,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(Status, lambda dumper, status: dumper.represent_str(str(status)))
 
 
 def recorded_test(run: Run, recorder: Recorder, settings: Settings) -> tuple[bytes, list[str]]:
@@ -103,7 +105,7 @@ def _answer(answer: Answer, times: int) -> Json:
             "stderr": answer.stderr,
             "exit": answer.exit,
             "task": _given(
-                {"status": child.status != "SUCCESS" and child.status, "error": child.error, "vars": child.vars}
+                {"status": child.status != Status.SUCCESS and child.status, "error": child.error, "vars": child.vars}
             ),
             "cannot-start": answer.cannot_start,
             "lost": answer.lost,

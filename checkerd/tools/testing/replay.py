@@ -5,7 +5,8 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from checkerd.store.task import TASK_ID, Task
+from checkerd.base.ids import TASK_ID
+from checkerd.store.task import Task
 from checkerd.tools.testing.cases import Answer
 from checkerd.tools.testing.patterns import matches
 from checkerd.tools.testing.placeholders import NUMBER
@@ -13,7 +14,7 @@ from checkerd.tools.testing.simulated_runtime import SimulatedRuntime
 from checkerd.tools.testing.trace import Trace
 
 _TIME = r"\d{4}-\d\d-\d\dT[\d:.]+Z|\b\d{10}(?:\.\d+)?\b"
-_DIFFERS_ANYWAY = re.compile(rf"{TASK_ID.pattern}|{_TIME}|(?:%2A){{3}}|{NUMBER}(?:\.0)?")
+_DIFFERS_ANYWAY = re.compile(rf"{TASK_ID}|{_TIME}|(?:%2A){{3}}|{NUMBER}(?:\.0)?")
 
 
 class Replay:

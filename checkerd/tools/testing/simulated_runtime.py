@@ -10,6 +10,8 @@ import msgspec
 
 from checkerd.api.options import Request
 from checkerd.base.errors import Refused
+from checkerd.base.status import Status
+from checkerd.base.stop import cancelled
 from checkerd.commands.apicall import refuse_unless_successful
 from checkerd.commands.outcome import failure_of
 from checkerd.commands.output import read_output
@@ -48,7 +50,7 @@ class SimulatedRuntime:
         self._children = Children()
         self._sleeps = 0
         self.state = Start(case.values_for(procedure.variables)).state(procedure)
-        self.status = "RUNNING"
+        self.status = Status.RUNNING
         self.error: str | None = None
         self.step: str | None = None
         self.seconds = 0.0
@@ -76,7 +78,7 @@ class SimulatedRuntime:
             self.abort = f"the run would be refused: {refusal}"
             return
         if self._case.cancel_after < math.inf:
-            loop.call_later(self._case.cancel_after, lifecycle.cancel, "Cancelled: by the test")
+            loop.call_later(self._case.cancel_after, lifecycle.cancel, cancelled("by the test"))
         self.status, error = await lifecycle.run(_START)
         self.error, self.step, self.seconds = self.state.secrets.mask_value(error), lifecycle.step_name, loop.time()
 
@@ -210,7 +212,7 @@ class SimulatedRuntime:
 
     def _stop(self, problem: str) -> None:
         self.abort = self.abort or problem
-        self._lifecycle.cancel("Cancelled: by the test", force=True)
+        self._lifecycle.cancel(cancelled("by the test"), force=True)
 
     async def _give_up(self, problem: str) -> NoReturn:
         self._stop(problem)

@@ -1,0 +1,38 @@
+"""Defines what a task's status can be, and what can ask for a run."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    PENDING = "PENDING"
+    RUNNING = "RUNNING"
+    SUCCESS = "SUCCESS"
+    ERROR = "ERROR"
+    TIMEOUT = "TIMEOUT"
+    CANCELLED = "CANCELLED"
+    SKIPPED = "SKIPPED"
+    MISSED = "MISSED"
+
+
+UNFINISHED = (Status.PENDING, Status.RUNNING)
+FAILED = (Status.ERROR, Status.TIMEOUT)
+
+
+class Trigger(StrEnum):
+    MANUAL = "manual"
+    RUN = "run"
+    SCHEDULE = "schedule"
+    CATCHUP = "catchup"
+    SYSTEMD = "systemd"
+    PROCEDURE = "procedure"
+    RESCHEDULE = "reschedule"
+    RETRY = "retry"
+    WRAP = "wrap"
+    # These are for records of tasks that never ran, and are not stored.
+    TEST = "test"
+    NOTIFY_TEST = "checker notify test"
+    DATABASE = "database"
+    UNKNOWN = ""
+
+
+TICKS = (Trigger.SCHEDULE, Trigger.CATCHUP)
