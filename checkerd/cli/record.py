@@ -6,6 +6,7 @@ from checkerd.base.errors import Refused
 from checkerd.cli.terminal import complain
 from checkerd.config.settings import Settings
 from checkerd.runner.run import Run
+from checkerd.runner.runner import Handlers, Runner
 from checkerd.runner.task_runtime import TaskRuntime
 from checkerd.tools.testing.cases import test_path_of
 from checkerd.tools.testing.recorder import Recorder
@@ -23,10 +24,10 @@ class Recording:
         if not os.access(folder := os.path.dirname(self._path) or ".", os.W_OK):
             raise Refused(f"cannot write the test in {folder}; record a copy of the procedure somewhere else")
 
-    def make_runtime(self, run: Run) -> TaskRuntime:
+    def make_runtime(self, handlers: Handlers, runner: Runner, run: Run) -> TaskRuntime:
         if self._recorder:
-            return TaskRuntime(run)  # a sub-procedure
-        self._recorder = Recorder(run)
+            return TaskRuntime(handlers, runner, run)  # a sub-procedure
+        self._recorder = Recorder(handlers, runner, run)
         return self._recorder
 
     def write(self, run: Run, settings: Settings) -> None:

@@ -20,49 +20,26 @@ from checkerd.cli.follower import Follower, follower_for
 from checkerd.cli.terminal import complain, exit_status, print_json
 from checkerd.cli.views import show_outcome
 from checkerd.config.settings import Settings, load_settings
-from checkerd.language.config import Config
 from checkerd.language.loader import load_procedure
 from checkerd.language.model import Procedure
-from checkerd.language.values import Json
 from checkerd.language.yaml_file.document import read_source
 from checkerd.process.inherited_secrets import inherited_secrets
 from checkerd.runner.context import Context
+from checkerd.runner.driver import drive_with
+from checkerd.runner.events import Events
 from checkerd.runner.file_catalog import FilesCatalog
 from checkerd.runner.run import Run
-from checkerd.runner.runner import Runner
+from checkerd.runner.runner import Handlers, Runner
 from checkerd.runner.task_runtime import TaskRuntime
 from checkerd.service.tasks import TaskOperations
 from checkerd.store.sqlite import SqliteDatabase
 from checkerd.store.store import Store
-from checkerd.store.task import Task
 from checkerd.store.vault import Vault
 from checkerd.supervision.fork_server_client import ForkServerClient, prepare_process
 
 _RUNNER = "run"
 _SHOW_INTERVAL = 0.05
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-
-class _Observer:
-    """There is nobody to tell but the person at the terminal."""
-
-    def __init__(self) -> None:
-        self.questions: asyncio.Queue[tuple[str, str]] = asyncio.Queue()
-
-    def task_started(self, task: Task, config: Config, *, is_resumed: bool) -> None:
-        pass
-
-    def approval_wanted(self, task: Task, config: Config, question: str) -> None:
-        self.questions.put_nowait((task.uuid, question))
-
-    def gauge_set(self, task: Task, gauge: Json) -> None:
-        pass
-
-    def task_ended(self, task: Task, config: Config, gauges: dict[str, Json]) -> None:
-        pass
-
-    def trouble(self, task: Task, problem: str) -> None:
-        complain(problem, "warning")
 
 
 def run_file(request: Request) -> int:
@@ -90,18 +67,21 @@ async def _run(
     request: Request,
     settings: Settings,
     state_dir: str,
-    make_runtime: Callable[[Run], TaskRuntime],
+    make_runtime: Callable[[Handlers, Runner, Run], TaskRuntime],
 ) -> Run:
     database = SqliteDatabase(state_dir, durable=False)
     store = Store(database, Vault(state_dir), lambda fault: complain(fault or "", "warning"))
     make_fork_server = partial(ForkServerClient, outlives_owner=False, config=request.config)
-    catalog, observer = FilesCatalog(procedure, settings), _Observer()
-    context = Context(_RUNNER, settings, state_dir, store, catalog, observer, make_fork_server)
+    catalog, events = FilesCatalog(procedure, settings), Events()
+    questions: asyncio.Queue[tuple[str, str]] = asyncio.Queue()
+    events.approval_wanted.subscribe(lambda task, _, question: questions.put_nowait((task.uuid, question)))
+    events.trouble.subscribe(lambda _, problem: complain(problem, "warning"))
+    context = Context(_RUNNER, settings, state_dir, store, catalog, events, make_fork_server)
     group = anyio.create_task_group()
-    runner = Runner(context, group)
-    runner.make_runtime = make_runtime
-    runner.operations |= TaskOperations(runner).by_name()
-    del runner.operations["task.list"]
+    handlers: Handlers = {}
+    runner = Runner(context, group, drive_with(partial(make_runtime, handlers)), scheduled_values=lambda _: [])
+    handlers |= TaskOperations(runner).by_name()
+    del handlers["task.list"]
     run = runner.prepare(
         procedure,
         request.arguments["values"],
@@ -113,7 +93,7 @@ async def _run(
     with anyio.open_signal_receiver(*_STOP_SIGNALS) as signals:
         async with group:
             group.start_soon(_cancel_on_signal, signals, runner)
-            group.start_soon(ask_for_approvals, observer.questions, runner)
+            group.start_soon(ask_for_approvals, questions, runner)
             runner.submit(run)
             await _show(run, follower_for(as_json=request.as_json, with_output=True))
             # Nothing else would finish what it started and did not wait for.

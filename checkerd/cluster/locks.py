@@ -11,10 +11,10 @@ from checkerd.base.file_lock import OVERDUE_AFTER
 from checkerd.base.stop import cancelled
 from checkerd.cluster.endings import Endings
 from checkerd.cluster.queue import Cancel, Queue, watching
+from checkerd.runner.context import Context
 from checkerd.runner.run import Run, lock_name
 from checkerd.store.database import Row, StoreError
 from checkerd.store.postgres.database import PostgresDatabase
-from checkerd.store.store import Store
 from checkerd.store.task import Task
 
 _RECHECK_INTERVAL = 2.0
@@ -41,8 +41,9 @@ class _Contender(NamedTuple):
 class ClusterLocks:
     """The first in a lock's line holds it. A row goes in the transaction that ends its task."""
 
-    def __init__(self, store: Store, database: PostgresDatabase, queue: Queue, endings: Endings) -> None:
-        self._store = store
+    def __init__(self, context: Context, database: PostgresDatabase, queue: Queue, endings: Endings) -> None:
+        self._store = context.store
+        self._clock = context.confirmed_clock
         self._database = database
         self._queue = queue
         self._endings = endings
@@ -52,7 +53,7 @@ class ClusterLocks:
         """Gives the reason to skip it, if there is one."""
         task, is_first_look = run.task, True
         # After a restart it must get the node's own lock back before those that queued behind it.
-        task.steady_queued = task.steady_queued or run.runner.context.clock.now()
+        task.steady_queued = task.steady_queued or run.context.clock.now()
         run.journal.task_changed()
         await self._store.commit()
         try:
@@ -60,7 +61,7 @@ class ClusterLocks:
                 holder, last = ahead[0], ahead[-1]
                 lock = f"the lock '{lock_name(task.lock or '')}'"
                 if run.overlap == "skip":
-                    age = run.runner.context.confirmed_clock.now() - holder.created
+                    age = self._clock.now() - holder.created
                     is_overdue = holder.is_silent or age > OVERDUE_AFTER
                     task.overdue_holder = f"task {holder.task}" if is_overdue else None
                     return f"{lock} is held by {holder}"

@@ -1,6 +1,6 @@
 """This node as a member of its cluster: puts the cluster's parts together."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import anyio
@@ -21,6 +21,8 @@ from checkerd.language.model import Procedure
 from checkerd.language.values import Json
 from checkerd.runner.context import Context
 from checkerd.runner.resume import resume_runs
+from checkerd.runner.runner import Drive
+from checkerd.schedule.registry import ScheduleRegistry
 from checkerd.store.database import StoreError
 
 _RETRY_DELAY = 0.5
@@ -34,8 +36,10 @@ class Member:
         entrance: Entrance,
         context: Context,
         group: TaskGroup,
+        drive: Drive,
+        registry: ScheduleRegistry,
         in_force: Callable[[str], Procedure | None],
-        on_tick: Callable[[str], None],
+        faults: Mapping[str, str],
         reporter: Callable[[str], Callable[[str | None], None]],
     ) -> None:
         database, store = entrance.database, context.store
@@ -49,14 +53,13 @@ class Member:
         self._roster = Roster(database, context.node)
         self.pulse = Pulse(store, database, context.node, entrance.seat, context.settings.cluster.silent_after)
         self.shared = Shared(store, database)
-        self.runner = ClusterRunner(context, group, database, self.pulse)
-        self.scheduler = ClusterScheduler(
-            self.runner, in_force, on_tick, entrance.zone, self._roster, self.shared, group
-        )
+        self.runner = ClusterRunner(context, group, drive, registry.values_of, database, self.pulse)
+        self.scheduler = ClusterScheduler(self.runner, registry, in_force, self._roster, self.shared, group)
         self.operations = ClusterOperations(self.runner, self._roster)
         self._inbox = Inbox(self.runner, self.operations)
         self._publisher = Publisher(self.runner)
-        context.on_run_change = self._publisher.note_change
+        context.events.run_stored.subscribe(self._publisher.note_change)
+        self.pulse.faults = lambda: [fault for part, fault in faults.items() if part != "database"]
         database.recover = self._recover
         self.pulse.on_skew, self.scheduler.on_fault = reporter("clock"), reporter("ticks")
         self.pulse.listeners |= {

@@ -74,7 +74,7 @@ class ClusterOperations(TaskOperations):
         if (found := await self.find(found.uuid)).error != error:
             raise Refused(f"the node '{where.node}' has just come back; see 'checker task show {found.uuid}'")
         if (procedure := self._procedure(found.name)) and (found.run_on_node or found.run_on_vip):
-            self._context.observer.task_ended(found, procedure.config, {})  # its own node may never get to
+            self._context.events.task_ended.publish(found, procedure.config, {})  # its own node may never get to
             await self._context.store.commit(patient=False)
         return await self._record(found)
 

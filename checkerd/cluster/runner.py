@@ -20,7 +20,7 @@ from checkerd.cluster.queue import Cancel, Queue, watching
 from checkerd.language.values import Json
 from checkerd.runner.context import Context
 from checkerd.runner.run import Run
-from checkerd.runner.runner import Runner
+from checkerd.runner.runner import Drive, Runner, ScheduledValues
 from checkerd.store.postgres.database import PostgresDatabase
 from checkerd.store.task import VIP, QueueEntry, Task
 
@@ -30,14 +30,22 @@ _FAULT_POLL = 0.25
 
 
 class ClusterRunner(Runner):
-    def __init__(self, context: Context, group: TaskGroup, database: PostgresDatabase, pulse: Pulse) -> None:
-        super().__init__(context, group)
+    def __init__(
+        self,
+        context: Context,
+        group: TaskGroup,
+        drive: Drive,
+        scheduled_values: ScheduledValues,
+        database: PostgresDatabase,
+        pulse: Pulse,
+    ) -> None:
+        super().__init__(context, group, drive, scheduled_values)
         self.database = database
         self._pulse = pulse
         self._store = context.store
         self.queue = Queue(database)
         self.endings = Endings()
-        self.cluster_locks = ClusterLocks(context.store, database, self.queue, self.endings)
+        self.cluster_locks = ClusterLocks(context, database, self.queue, self.endings)
         self.to_give_back: list[Task] = []
 
     def launch(self, run: Run) -> None:

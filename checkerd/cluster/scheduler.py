@@ -17,6 +17,7 @@ from checkerd.language.calendar import Calendar
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json
 from checkerd.schedule.pauses import Pause
+from checkerd.schedule.registry import ScheduleRegistry
 from checkerd.schedule.schedule import GRACE, Due, Schedule
 from checkerd.schedule.scheduler import Scheduler, verdict_on
 from checkerd.store.database import Outage, StoreError
@@ -34,20 +35,18 @@ class ClusterScheduler(Scheduler):
     def __init__(
         self,
         runner: ClusterRunner,
+        registry: ScheduleRegistry,
         in_force: Callable[[str], Procedure | None],
-        on_tick: Callable[[str], None],
-        zone: str,
         roster: Roster,
         shared: Shared,
         group: TaskGroup,
     ) -> None:
-        super().__init__(runner, in_force, on_tick, zone)
+        super().__init__(runner, registry, in_force)
         self._roster = roster
         self._shared = shared
         self._group = group
         self._ticking: set[str] = set()
         self._put_off: set[str] = set()
-        self.after_tick: Callable[[str], None] = lambda name: None  # which comes later than the wake-up here
         self.on_fault: Callable[[str | None], None] = lambda problem: None
         shared.listeners |= {"pause": self._take_in_pause, "schedule": self._take_in_schedule}
 
@@ -66,7 +65,7 @@ class ClusterScheduler(Scheduler):
 
     def share_own(self, name: str) -> None:
         """What was stored before this node joined, or before the procedure came to tick once for all."""
-        if not ((procedure := self._in_force(name)) and procedure.config.is_placed):
+        if not ((procedure := self.in_force(name)) and procedure.config.is_placed):
             return
         for schedule_id, schedule in list(self.registry.of(name).items()):
             if schedule.is_stored and not schedule.is_shared:
@@ -113,7 +112,7 @@ class ClusterScheduler(Scheduler):
             super().remove_stored(schedule_id)
 
     def _is_placed(self, name: str) -> bool:
-        return bool((procedure := self._in_force(name)) and procedure.config.is_placed)
+        return bool((procedure := self.in_force(name)) and procedure.config.is_placed)
 
     def _starts_at_boot(self, procedure: Procedure) -> bool:
         return not self._runner.context.node.objection(procedure.config.run_on_node, procedure.config.run_on_vip)
@@ -125,7 +124,7 @@ class ClusterScheduler(Scheduler):
         for schedule_id in put_off:
             if schedule := self.registry.by_id.get(schedule_id):
                 self.wake(schedule_id)
-                self.after_tick(schedule.procedure)
+                self.events.cluster_tick_done.publish(schedule.procedure)
 
     def _tick(self, schedule_id: str, procedure: Procedure, now: float) -> None:
         schedule = self.registry.by_id[schedule_id]
@@ -146,11 +145,11 @@ class ClusterScheduler(Scheduler):
             self.on_fault(None)
             if schedule_id in self.registry.by_id:
                 (self.registry.save if schedule.calendar else self.remove_stored)(schedule_id)
-            self._on_tick(procedure.name)
+            self.events.figures_changed.publish(procedure.name)
         self._ticking.remove(schedule_id)
         self.wake(schedule_id)  # if it failed, or the next is due already
         if schedule_id not in self._ticking:
-            self.after_tick(procedure.name)
+            self.events.cluster_tick_done.publish(procedure.name)
 
     async def _try_tick(self, schedule_id: str, schedule: Schedule, procedure: Procedure) -> bool:
         """False if another node got in between. The ticks are spent by the statement that posts their task."""

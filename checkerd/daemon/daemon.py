@@ -4,7 +4,6 @@ import gc
 import os
 import signal
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
@@ -25,7 +24,7 @@ from checkerd.daemon.pruner import Pruner
 from checkerd.daemon.report_socket import Reports
 from checkerd.daemon.sd_notify import ServiceNotifier
 from checkerd.daemon.socket_listener import Listener
-from checkerd.daemon.task_observer import DaemonObserver
+from checkerd.daemon.task_observer import TaskObserver
 from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.folder.watcher import Watcher
 from checkerd.language.values import Json
@@ -34,10 +33,14 @@ from checkerd.metrics.health import Health
 from checkerd.metrics.textfiles import Textfiles
 from checkerd.metrics.totals import Totals
 from checkerd.runner.context import Context
+from checkerd.runner.driver import drive_with
+from checkerd.runner.events import Events
 from checkerd.runner.node import Node
 from checkerd.runner.resume import resume_runs
-from checkerd.runner.runner import Runner
+from checkerd.runner.runner import Handlers, Runner
+from checkerd.runner.task_runtime import TaskRuntime
 from checkerd.schedule.internal import InternalScheduler
+from checkerd.schedule.registry import ScheduleRegistry
 from checkerd.schedule.scheduler import Scheduler
 from checkerd.schedule.systemd import Manager
 from checkerd.schedule.timers import Timers
@@ -50,15 +53,11 @@ from checkerd.service.wrapped_jobs import WrappedJobs
 from checkerd.store.database import StoreError
 from checkerd.store.sqlite import SqliteDatabase
 from checkerd.store.store import Store
-from checkerd.store.task import Task
 from checkerd.store.vault import Vault
 from checkerd.supervision.fork_server_client import ForkServerClient
 
 if TYPE_CHECKING:
     from checkerd.cluster.entrance import Entrance
-    from checkerd.cluster.member import Member
-    from checkerd.service.jobs.peer_statuses import PeerStatuses
-    from checkerd.service.jobs.publisher import StatusPublisher
 
 _STOP_LIMIT = 10.0
 # With the default of 700, a burst of runs would keep stopping to look for garbage.
@@ -69,73 +68,61 @@ class Daemon:
     def __init__(
         self, settings: Settings, config_option: str | None, group: TaskGroup, entrance: "Entrance | None"
     ) -> None:
-        places = settings.places
-        self._config_option = config_option
-        self._group = group
-        self._started_at = time.time()
-        self._manager = Manager.find()
-        self._notifier = ServiceNotifier()
-        self._faults = faults = Faults()
-        self._reload_turn = anyio.Lock()
+        """Makes each part from parts made before it. News that goes the other way goes through `events`."""
+        places, events, faults, manager = settings.places, Events(), Faults(), Manager.find()
+        handlers: Handlers = {}
         database = entrance.database if entrance else SqliteDatabase(places.state_dir)
         store = Store(database, Vault(places.state_dir, settings.cluster.key), faults.reporter("database"))
-        self._folder = ProcedureFolder(places.procedures_dir, settings.defaults, store, faults.reporter("procedures"))
-        self._watcher = Watcher(self._folder)
-        self._textfiles = Textfiles(
-            places.textfile_dir,
-            lambda name: self._procedure_views.figures(name),
-            self._health,
-            faults.reporter("metrics"),
-        )
-        totals = Totals(store, self._touch)
-        self._notifications: Notifications = Notifications(store, group, lambda: self._context.settings, faults)
-        self._end_listeners: list[Callable[[Task], None]] = [lambda task: self._pruner.consider(task.name)]
-        observer = DaemonObserver(totals, self._notifications, self._end_listeners)
+        folder = ProcedureFolder(places.procedures_dir, settings.defaults, store, events, faults.reporter("procedures"))
+        fork_server = partial(_make_fork_server, config_option, manager)
         seat = entrance.seat if entrance else None
-        self._context: Context = Context(
-            "daemon", settings, places.state_dir, store, self._folder, observer, self._make_fork_server, seat
-        )
-        self._member = member = self._join(entrance, totals) if entrance else None
-        self._runner = member.runner if member else Runner(self._context, group)
-        self._scheduler = member.scheduler if member else Scheduler(self._runner, self._folder.in_force, self._touch)
-        clock = self._scheduler.clock
-        self._pruner: Pruner = Pruner(self._runner, self._folder, totals, clock, faults.reporter("pruning"))
-        self._timers = None
-        if settings.scheduler == "systemd" or (settings.scheduler == "auto" and self._manager.service):
-            self._timers = Timers(self._scheduler, self._manager, places, faults.reporter)
-        self._waker = InternalScheduler(self._scheduler, self._timers.stopped_among if self._timers else None)
-        if member:
-            member.scheduler.after_tick = self._waker.follow
-        timer_name = self._timers.name_of if self._timers else lambda _: None
-        self._procedure_views: ProcedureViews = ProcedureViews(self._folder, totals, self._scheduler, timer_name)
-        observer.push_next_runs(self._scheduler, self._folder.in_force, self._context.node)
-        self._folder.listeners.append(self._scheduler.follow_file)
-        self._scheduler.listeners += [self._touch, self._waker.follow]
-        if self._timers:
-            self._scheduler.listeners.append(self._timers.follow)
-        control = partial(ControlConnection, self._runner.operations.get)
+        context = Context("daemon", settings, places.state_dir, store, folder, events, fork_server, seat)
+        totals = Totals(store, events.figures_changed.publish)
+        notifications = Notifications(context, group, faults)
+        registry = ScheduleRegistry(store, entrance.zone if entrance else None)
+        drive = drive_with(partial(TaskRuntime, handlers))
+        member = None
+        if entrance:
+            from checkerd.cluster.member import Member
+            from checkerd.daemon.shared_last_runs import SharedLastRuns
+
+            member = Member(entrance, context, group, drive, registry, folder.in_force, faults.current, faults.reporter)
+            SharedLastRuns(member.shared, context, totals, notifications)
+        runner = member.runner if member else Runner(context, group, drive, registry.values_of)
+        scheduler = member.scheduler if member else Scheduler(runner, registry, folder.in_force)
+        TaskObserver(context, totals, notifications, scheduler)
+        has_timers = settings.scheduler == "systemd" or (settings.scheduler == "auto" and manager.service)
+        timers = Timers(scheduler, manager, places, faults.reporter) if has_timers else None
+        procedures = ProcedureViews(folder, totals, scheduler, timers.name_of if timers else lambda _: None)
         wrapped = WrappedJobs(store)
-        self._job_statuses: OwnStatuses = OwnStatuses(self._runner, self._folder, self._procedure_views, wrapped)
-        self._status_publisher: StatusPublisher | None
-        self._status_publisher, peers = self._share_statuses(entrance) if entrance else (None, None)
-        self._jobs = JobOperations(self._runner, self._folder, self._procedure_views, self._job_statuses, peers)
-        reports = Reports(self._runner, self._notifications, wrapped, self._note_report).protocol
+        statuses = OwnStatuses(runner, folder, procedures, wrapped)
+        publisher = peers = None
+        if entrance:
+            from checkerd.service.jobs.peer_statuses import PeerStatuses
+            from checkerd.service.jobs.publisher import StatusPublisher
+
+            publisher, peers = StatusPublisher(statuses, store, entrance.database), PeerStatuses(entrance.database)
+        textfiles = Textfiles(places.textfile_dir, procedures.figures, self._health, faults.reporter("metrics"))
+        events.figures_changed.subscribe(textfiles.touch)
+        handlers |= {"status": self.status, "reload": self.reload}
+        handlers |= {"node.list": self._list_lone_node, "node.forget": self._forget_no_node}
+        handlers |= {"procedure.list": procedures.list_procedures, "procedure.show": procedures.show}
+        handlers |= (member.operations if member else TaskOperations(runner)).by_name()
+        handlers |= ScheduleOperations(scheduler, folder, procedures, store).by_name()
+        handlers |= JobOperations(runner, folder, procedures, statuses, peers).by_name()
+        reports, control = Reports(runner, notifications, wrapped).protocol, partial(ControlConnection, handlers.get)
+
+        self._config_option, self._group, self._started_at = config_option, group, time.time()
+        self._context, self._faults, self._folder, self._notifications = context, faults, folder, notifications
+        self._runner, self._scheduler, self._timers, self._textfiles = runner, scheduler, timers, textfiles
+        self._member, self._status_publisher = member, publisher
+        self._notifier, self._reload_turn, self._watcher = ServiceNotifier(), anyio.Lock(), Watcher(folder)
+        self._waker = InternalScheduler(scheduler, timers.stopped_among if timers else None)
+        self._pruner = Pruner(runner, folder, totals, scheduler.clock, faults.reporter("pruning"))
         self._listeners = (
             Listener(f"{places.runtime_dir}/report.sock", 0o666, None, reports, faults.reporter("report.sock")),
-            Listener(places.control_socket, 0o660, self._context.operators, control, faults.reporter("control.sock")),
+            Listener(places.control_socket, 0o660, context.operators, control, faults.reporter("control.sock")),
         )
-        self._runner.operations |= {"node.list": self._list_lone_node, "node.forget": self._forget_no_node}
-        self._runner.operations |= (member.operations if member else TaskOperations(self._runner)).by_name()
-        self._runner.operations |= ScheduleOperations(
-            self._scheduler, self._folder, self._procedure_views, store
-        ).by_name()
-        self._runner.operations |= self._jobs.by_name()
-        self._runner.operations |= {
-            "status": self.status,
-            "reload": self.reload,
-            "procedure.list": self._procedure_views.list_procedures,
-            "procedure.show": self._procedure_views.show,
-        }
 
     async def run(self) -> NoReturn:
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
@@ -198,7 +185,8 @@ class Daemon:
         for listener in self._listeners:
             await listener.open()
             self._group.start_soon(listener.keep_open)
-        self._folder.listeners += [self._log_file_change, self._pruner.consider]
+        for subscriber in (self._log_file_change, self._pruner.consider):  # not for the files found at the start
+            self._context.events.file_changed.subscribe(subscriber)
         gc.freeze()
         gc.set_threshold(_YOUNG_OBJECTS)
         gc.enable()
@@ -265,28 +253,6 @@ class Daemon:
         if not self._member:
             self._context.node = Node(settings)
 
-    def _join(self, entrance: "Entrance", totals: Totals) -> "Member":
-        from checkerd.cluster.member import Member
-        from checkerd.daemon.shared_last_runs import SharedLastRuns
-
-        faults = self._faults
-        member = Member(entrance, self._context, self._group, self._folder.in_force, self._touch, faults.reporter)
-        member.pulse.faults = lambda: [fault for part, fault in faults.current.items() if part != "database"]
-        self._end_listeners.append(
-            SharedLastRuns(
-                member.shared, totals, self._notifications, self._folder.has, self._context.node.name
-            ).note_end
-        )
-        return member
-
-    def _share_statuses(self, entrance: "Entrance") -> "tuple[StatusPublisher, PeerStatuses]":
-        from checkerd.service.jobs.peer_statuses import PeerStatuses
-        from checkerd.service.jobs.publisher import StatusPublisher
-
-        return StatusPublisher(self._job_statuses, self._context.store, entrance.database), PeerStatuses(
-            entrance.database
-        )
-
     def _health(self) -> Health:
         cluster = self._member.pulse.health if self._member else None
         return Health(len(self._faults.current), self._notifications.outbox.pending, cluster)
@@ -314,26 +280,19 @@ class Daemon:
             self._notifier.status("; ".join([summary, *self._faults.current.values()]))
             await anyio.sleep(interval)
 
-    def _touch(self, name: str) -> None:
-        self._textfiles.touch(name)
-        self._job_statuses.touch(name)
-
-    def _note_report(self, job: str) -> None:
-        self._pruner.consider(job)
-        self._job_statuses.touch(job)
-
     def _log_file_change(self, name: str) -> None:
         if not (entry := self._folder.entries.get(name)):
             log.info("procedure removed", procedure=name)
         elif entry.procedure and not entry.error:
             log.info("procedure loaded", procedure=name)
 
-    def _make_fork_server(self, receipts: str) -> ForkServerClient:
-        problem = "systemd-run failed, so commands stay in the service and get no SIGTERM at shutdown"
-        return ForkServerClient(
-            receipts,
-            outlives_owner=True,
-            config=self._config_option,
-            launcher=self._manager.scope_launcher,
-            on_launcher_failure=lambda: log.warning(problem),
-        )
+
+def _make_fork_server(config_option: str | None, manager: Manager, receipts: str) -> ForkServerClient:
+    problem = "systemd-run failed, so commands stay in the service and get no SIGTERM at shutdown"
+    return ForkServerClient(
+        receipts,
+        outlives_owner=True,
+        config=config_option,
+        launcher=manager.scope_launcher,
+        on_launcher_failure=lambda: log.warning(problem),
+    )

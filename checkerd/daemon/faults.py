@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from checkerd.log import log
+from checkerd.runner.events import Topic
 
 
 class Faults:
@@ -11,7 +12,7 @@ class Faults:
 
     def __init__(self) -> None:
         self.current: dict[str, str] = {}
-        self.listeners: dict[str, Callable[[str | None], None]] = {}  # by part
+        self.reported = Topic[str, str | None]()  # the part, and its fault
 
     def reporter(self, part: str) -> Callable[[str | None], None]:
         return partial(self.report, part)
@@ -23,5 +24,4 @@ class Faults:
         elif not fault and part in self.current:
             del self.current[part]
             log.info("fault cleared", part=part)
-        if listener := self.listeners.get(part):
-            listener(fault)
+        self.reported.publish(part, fault)

@@ -42,6 +42,8 @@ class Pruner:
         self._names: set[str] = set()
         self._full_pass_at = 0.0
         self._has_failed = False
+        self._context.events.task_counted.subscribe(lambda task: self.consider(task.name))
+        self._context.events.wrapped_job_reported.subscribe(self.consider)
 
     def consider(self, name: str) -> None:
         self._names.add(name)

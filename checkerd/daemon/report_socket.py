@@ -5,7 +5,6 @@ import os
 import re
 import time
 from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -37,14 +36,11 @@ _LONGEST_TEXT = 4096
 
 
 class Reports:
-    def __init__(
-        self, runner: Runner, notifications: Notifications, wrapped: WrappedJobs, on_report: Callable[[str], None]
-    ) -> None:
+    def __init__(self, runner: Runner, notifications: Notifications, wrapped: WrappedJobs) -> None:
         self._runner = runner
         self._context = runner.context
         self._notifications = notifications
         self._wrapped = wrapped
-        self._on_report = on_report
         self._connections: Counter[int] = Counter()
         self._allowances: dict[int, tuple[float, float]] = {}
         self._jobs: dict[int, set[str]] = {}
@@ -116,7 +112,7 @@ class Reports:
             await anyio.to_thread.run_sync(write_metrics, settings.places.textfile_dir, user, report)
             has_metrics = True
         self._wrapped.note(task_event.task.history_name, user, report, has_metrics=has_metrics)
-        self._on_report(task_event.task.history_name)
+        self._context.events.wrapped_job_reported.publish(task_event.task.history_name)
         events = {
             event for notifier in self._notifications.resolve(wanted).values() for event in notifier.reported_events
         }

@@ -1,6 +1,4 @@
-"""Lets a job's standing follow it from node to node, so that a success on one clears a failure on another."""
-
-from collections.abc import Callable
+"""Lets a job's last run follow it from node to node, so that a success on one clears a failure on another."""
 
 import msgspec
 
@@ -9,6 +7,7 @@ from checkerd.daemon.notifications import Notifications, job_of
 from checkerd.metrics.series import Series
 from checkerd.metrics.totals import Totals
 from checkerd.notify.events import AlertState
+from checkerd.runner.context import Context
 from checkerd.store.task import Task
 
 
@@ -19,24 +18,20 @@ class _SharedLastRun(msgspec.Struct):
 
 
 class SharedLastRuns:
-    """`exports` tells whether this node has a procedure in its metrics."""
-
-    def __init__(
-        self, shared: Shared, totals: Totals, notifications: Notifications, exports: Callable[[str], bool], node: str
-    ) -> None:
+    def __init__(self, shared: Shared, context: Context, totals: Totals, notifications: Notifications) -> None:
         self._shared = shared
         self._totals = totals
         self._notifications = notifications
-        self._exports = exports
-        self._node = node
+        self._context = context
+        context.events.task_counted.subscribe(self._note_end)
         shared.listeners["last-run"] = self._take_in
 
-    def note_end(self, task: Task) -> None:
+    def _note_end(self, task: Task) -> None:
         series = self._totals.series_of(task.name)[task.instance].copy()
         if (task.run_on_node or task.run_on_vip) and "last_run" in series and series["last_run"]["task"] == task.uuid:
             series["totals"] = {}
-            if self._exports(task.name):
-                series["exported_by"] = self._node
+            if self._context.catalog.has(task.name):  # and so has it in its metrics
+                series["exported_by"] = self._context.node.name
                 series.pop("gauges", None)
             word = _SharedLastRun(series, job_of(task), self._notifications.state_of(job_of(task)))
             self._shared.put("last-run", f"{task.name}/{task.instance}", msgspec.json.encode(word))

@@ -18,12 +18,11 @@ Ending = tuple[Status, str | None]
 
 
 class Lifecycle:
-    __slots__ = ("_is_forced", "_procedure", "_runtime", "_scope", "_state", "_stop", "deadline")
+    __slots__ = ("_is_forced", "_procedure", "_scope", "_state", "_stop", "deadline")
 
-    def __init__(self, procedure: Procedure, state: RunState, runtime: Runtime) -> None:
+    def __init__(self, procedure: Procedure, state: RunState) -> None:
         self._procedure = procedure
         self._state = state
-        self._runtime = runtime
         self._scope = anyio.CancelScope()
         self._stop: Stop | None = None
         self._is_forced = False
@@ -53,23 +52,25 @@ class Lifecycle:
         self._scope.cancel()
         return True
 
-    async def run(self, steady_started: float) -> Ending:
+    async def run(self, runtime: Runtime, steady_started: float) -> Ending:
         state, procedure = self._state, self._procedure
         BEFORE_SHORTENING.set(lambda text: state.secrets.mask(text))
         if not state.verdict:
-            status, error = await self._run_steps(procedure.main_count, steady_started, procedure.config.timeout)
+            status, error = await self._run_steps(
+                runtime, procedure.main_count, steady_started, procedure.config.timeout
+            )
             if procedure.main_count == len(procedure.steps) or self._is_forced:
                 return status, error
             state.begin_finally(status, error, procedure.main_count)
             self._scope, self._stop = anyio.CancelScope(), None
-        return await self._run_finally()
+        return await self._run_finally(runtime)
 
-    async def _run_finally(self) -> Ending:
+    async def _run_finally(self, runtime: Runtime) -> Ending:
         verdict, limit = self._state.verdict, self._procedure.config.finally_timeout
         assert verdict
-        self._runtime.save_soon()
+        runtime.save_soon()
         # Counted afresh on a resume, or a slow reboot would leave no time for the tidying up.
-        status, error = await self._run_steps(len(self._procedure.steps), self._runtime.now(), limit)
+        status, error = await self._run_steps(runtime, len(self._procedure.steps), runtime.now(), limit)
         if error and not verdict.error:
             return (Status.ERROR if status == Status.TIMEOUT else status), error
         step, verdict.is_final_word = self.step_name, True
@@ -78,8 +79,7 @@ class Lifecycle:
             f"{verdict.error}; then the finally step '{step}' failed: {error}" if error else verdict.error,
         )
 
-    async def _run_steps(self, end: int, since: float, limit: float | None) -> Ending:
-        runtime = self._runtime
+    async def _run_steps(self, runtime: Runtime, end: int, since: float, limit: float | None) -> Ending:
         self.deadline = None
         if limit:
             self.deadline = self._scope.deadline = anyio.current_time() + since + limit - runtime.now()

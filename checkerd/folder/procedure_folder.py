@@ -20,6 +20,7 @@ from checkerd.language.model import Procedure
 from checkerd.language.yaml_file.document import LoadError
 from checkerd.log import log
 from checkerd.runner.catalog import CatalogEntry
+from checkerd.runner.events import Events
 from checkerd.store.database import StoreError
 from checkerd.store.store import Store
 
@@ -27,13 +28,15 @@ _ABSENT = (errno.ENOENT, errno.ELOOP, errno.ENOTDIR, errno.ENAMETOOLONG)
 
 
 class ProcedureFolder:
-    def __init__(self, path: str, defaults: Defaults, store: Store, on_fault: Callable[[str | None], None]) -> None:
+    def __init__(
+        self, path: str, defaults: Defaults, store: Store, events: Events, on_fault: Callable[[str | None], None]
+    ) -> None:
         self.path = path
         self.entries: dict[str, CatalogEntry] = {}
         self.broken: set[str] = set()
         self.links: set[str] = set()  # procedures whose file is a symlink, so that a change raises no event here
         self.unsettled: set[str] = set()  # those to look at again soon
-        self.listeners: list[Callable[[str], None]] = []
+        self._events = events
         self._defaults = defaults
         self._store = store
         self._on_fault = on_fault
@@ -216,5 +219,4 @@ class ProcedureFolder:
 
     def _announce(self, name: str) -> None:
         (self.broken.add if name in self.entries and self.entries[name].error else self.broken.discard)(name)
-        for listener in self.listeners:
-            listener(name)
+        self._events.file_changed.publish(name)

@@ -77,7 +77,7 @@ class _Process:
 
     def start(self) -> None:
         try:
-            threading.Thread(target=self._run, name="courier", daemon=True).start()
+            threading.Thread(target=self._run, name="sender", daemon=True).start()
         except RuntimeError as error:
             self._end(f"cannot start the delivering process: {error}")
 
@@ -94,7 +94,7 @@ class _Process:
             process = subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=null, env=env, start_new_session=True)
             assert process.stdin and process.stdout
             try:
-                threading.Thread(target=self._write, args=[process.stdin], name="courier", daemon=True).start()
+                threading.Thread(target=self._write, args=[process.stdin], name="sender", daemon=True).start()
                 self._read(process.stdout.fileno())
             finally:
                 process.kill()

@@ -1,4 +1,4 @@
-"""The courier's process: a line `[number, destination, notice]` in, and later a line `[number, result]` out.
+"""The sender's process: a line `[number, destination, notice]` in, and later a line `[number, result]` out.
 
 Each try has a thread, so a server that hangs costs little. The process keeps the tries' limits itself, and so
 they hold when the daemon is gone.

@@ -1,4 +1,4 @@
-"""A wrapped job's report as a task and an occasion, the same for the daemon and the wrapper."""
+"""A wrapped job's report as a task and its event, the same for the daemon and the wrapper."""
 
 from msgspec.structs import replace
 

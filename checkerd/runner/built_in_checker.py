@@ -13,13 +13,15 @@ from checkerd.language.scalars import show_duration
 from checkerd.language.values import Json
 from checkerd.process.spawn import python_module
 from checkerd.runner.run import Run
+from checkerd.runner.runner import Handlers, Runner
 
 
 class BuiltIn:
-    def __init__(self, run: Run, words: list[str]) -> None:
+    def __init__(self, handlers: Handlers, runner: Runner, run: Run, words: list[str]) -> None:
+        self._handlers = handlers
         self._run = run
         self._words = words
-        self._runner = run.runner
+        self._runner = runner
         try:
             self._request = parse_quietly(words)
         except Refused as error:
@@ -28,7 +30,7 @@ class BuiltIn:
     async def is_served(self) -> bool:
         """Under `checker run`, only what concerns its own tasks is. The rest is for the daemon to answer."""
         arguments = self._request.arguments
-        if self._request.operation not in self._runner.operations or self._request.config:
+        if self._request.operation not in self._handlers or self._request.config:
             return False
         tasks = arguments.get("tasks") or ([arguments["task"]] if "task" in arguments else [])
         return self._runner.context.runner_name == "daemon" or set(tasks) <= (await self._runner.tasks(tasks)).keys()
@@ -64,7 +66,7 @@ class BuiltIn:
         raise Failure(ErrorType.TIMEOUT, f"checker did not end within {show_duration(call.timeout or 0)}")
 
     async def _resolve_names(self) -> dict[str, Json]:
-        arguments, show = self._request.arguments, self._runner.operations["task.show"]
+        arguments, show = self._request.arguments, self._handlers["task.show"]
         if "tasks" in arguments:
             return {"tasks": [(await show(task))["task_uuid"] for task in arguments["tasks"]]}
         if "task" not in arguments:
@@ -75,7 +77,7 @@ class BuiltIn:
         return {"task": record["task_uuid"]}
 
     async def _ask(self, ticket: Ticket, resumed: bool) -> Json:
-        request, operations = self._request, self._runner.operations
+        request, operations = self._request, self._handlers
         # A ticket that an earlier release stored has nothing pinned.
         arguments = request.arguments | (ticket.pinned or await self._resolve_names())
         if request.operation == "task.wait":
@@ -101,7 +103,7 @@ class BuiltIn:
         if request.makes_id:
             self._run.journal.report("child", {"task": answer["task_uuid"]})
         if request.makes_id and (warning := answer.pop("warning", None)):
-            self._runner.context.observer.trouble(self._run.task, warning)
+            self._runner.context.events.trouble.publish(self._run.task, warning)
         return (await self._wait([answer["task_uuid"]]))[0] if request.wait else answer
 
     async def _wait(self, task_ids: list[str]) -> list[Json]:

@@ -2,41 +2,26 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Protocol
 
+from checkerd.base.confirmed_clock import ConfirmedClock
 from checkerd.base.users import operators_group
 from checkerd.config.settings import Settings
-from checkerd.language.config import Config
-from checkerd.language.values import Json
-from checkerd.base.confirmed_clock import ConfirmedClock
 from checkerd.runner.catalog import Catalog
+from checkerd.runner.events import Events
 from checkerd.runner.lock_queues import Locks
 from checkerd.runner.node import Node
 from checkerd.runner.steady_clock import SteadyClock
 from checkerd.store.history import History
 from checkerd.store.store import Store
-from checkerd.store.task import Task
 from checkerd.supervision.command_runner import CommandRunner
 from checkerd.supervision.fork_server_client import ForkServerClient
 
 _CLOCK_FACT = "confirmed-clock"
 
 
-class Observer(Protocol):
-    def task_started(self, task: Task, config: Config, *, is_resumed: bool) -> None: ...
-
-    def approval_wanted(self, task: Task, config: Config, question: str) -> None: ...
-
-    def gauge_set(self, task: Task, gauge: Json) -> None: ...
-
-    def task_ended(self, task: Task, config: Config, gauges: dict[str, Json]) -> None:
-        """What this stores lands in the same transaction as the outcome."""
-
-    def trouble(self, task: Task, problem: str) -> None:
-        """Something went wrong that does not decide the run's outcome."""
-
-
 class Context:
+    """Holds the parts below the runner. A reload replaces `settings` and `node`."""
+
     def __init__(
         self,
         runner_name: str,
@@ -44,7 +29,7 @@ class Context:
         state_dir: str,
         store: Store,
         catalog: Catalog,
-        observer: Observer,
+        events: Events,
         make_fork_server: Callable[[str], ForkServerClient],
         seat: str | None = None,
     ) -> None:
@@ -52,7 +37,7 @@ class Context:
         self.settings = settings
         self.store = store
         self.catalog = catalog
-        self.observer = observer
+        self.events = events
         self.history = History(store)
         self.clock = SteadyClock(store)
         record = store.read_one("facts", _CLOCK_FACT) or b""
@@ -63,4 +48,3 @@ class Context:
             state_dir, make_fork_server, lambda: 0 if store.outage else self.settings.max_commands, seat
         )
         self.operators = operators_group()
-        self.on_run_change: Callable[[Task], None] = lambda task: None  # as the change is put in the store

@@ -91,7 +91,7 @@ class Journal:
         )
         self._context.history.change_checkpoint(self._task.seq, dict.fromkeys(dropped))
         self.write_events()
-        self._context.on_run_change(self._task)
+        self._context.events.run_stored.publish(self._task)
 
     def report(self, event: str, details: dict[str, Json]) -> None:
         if self._task.log_dir:
@@ -109,7 +109,7 @@ class Journal:
         except OSError as error:
             if not self._has_events_fault:
                 self._has_events_fault = True
-                self._context.observer.trouble(self._task, f"cannot write the run's events: {error}")
+                self._context.events.trouble.publish(self._task, f"cannot write the run's events: {error}")
 
     def _collect(self) -> None:
         try:
@@ -129,7 +129,7 @@ class Journal:
             return
         if not self._is_closed:
             if self._task.finished is None:
-                self._context.on_run_change(self._task)
+                self._context.events.run_stored.publish(self._task)
             history.change_checkpoint(self._task.seq, self._state.take_changes(), sealed=self._task.sealed is not None)
         if self._is_stale:
             return  # receipts stay, since the checkpoint does not have their outcomes

@@ -63,4 +63,4 @@ async def _restore(task: Task, runner: Runner, versions: dict[tuple[str, bytes],
     # The run may be past needing it, and has its `finally` to do in any case.
     for problem in unread:
         state.add_message(f"after a restart: {problem}")
-    return Run(task, procedure, state, runner)
+    return Run(task, procedure, state, runner.context)

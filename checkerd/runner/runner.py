@@ -3,7 +3,8 @@
 import random
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from typing import Any
 
 import msgspec
 from anyio.abc import TaskGroup
@@ -21,25 +22,26 @@ from checkerd.language.variables import public_values
 from checkerd.runner.context import Context
 from checkerd.runner.deadlock import break_deadlocks
 from checkerd.runner.lock_and_instance import has_own_values, instance_of, lock_key
-from checkerd.runner.run import Run
-from checkerd.runner.task_runtime import TaskRuntime
+from checkerd.runner.run import Run, lineage
 from checkerd.store.task import Task
 
 MAX_LIVE_TASKS = 100_000
 MAX_DEPTH = 32
 Operation = Callable[..., Awaitable[Json]]
+# What the control socket and the built-in `checker` can ask for, by name.
+Handlers = dict[str, Operation]
+Drive = Callable[["Runner", Run], Coroutine[Any, Any, None]]
+ScheduledValues = Callable[[Procedure], list[dict[str, Json]]]
 
 
 class Runner:
     """A lone node's. A cluster's also knows of the tasks on other nodes."""
 
-    def __init__(self, context: Context, group: TaskGroup) -> None:
+    def __init__(self, context: Context, group: TaskGroup, drive: Drive, scheduled_values: ScheduledValues) -> None:
         self.context = context
         self.live: dict[str, Run] = {}
-        # What the control socket and the built-in `checker` can ask for, by name.
-        self.operations: dict[str, Operation] = {}
-        self.scheduled_values: Callable[[Procedure], list[dict[str, Json]]] = lambda procedure: []
-        self.make_runtime: Callable[[Run], TaskRuntime] = TaskRuntime
+        self._drive = drive
+        self._scheduled_values = scheduled_values
         self._group = group
 
     def prepare(
@@ -59,7 +61,7 @@ class Runner:
         """
         if len(self.live) >= MAX_LIVE_TASKS:
             raise Refused(f"{MAX_LIVE_TASKS} tasks are already waiting or running; cancel some, or try again later")
-        if parent and sum(1 for _ in self.lineage(parent)) >= MAX_DEPTH:
+        if parent and sum(1 for _ in lineage(self.live, parent)) >= MAX_DEPTH:
             raise Refused(f"sub-procedures are nested {MAX_DEPTH} deep; does '{procedure.name}' start itself?")
         task = self.new_task(procedure, trigger, task_id)
         task.parent = parent
@@ -70,12 +72,12 @@ class Runner:
         if secrets or procedure.has_secrets:
             task.sealed = self.seal(start)
         task.lock = lock_key(procedure, task.values, task.record)
-        scheduled = self.scheduled_values(procedure)
+        scheduled = self._scheduled_values(procedure)
         task.instance = instance_of(procedure, task.values, scheduled, task.record)
         task.is_off_schedule = not task.instance and {} in scheduled and has_own_values(procedure, start.values)
         if wait := (random.uniform(*procedure.config.start_delay) if delay is None else delay):
             task.steady_due = self.context.clock.now() + wait
-        return Run(task, procedure, state, self)
+        return Run(task, procedure, state, self.context)
 
     def seal(self, start: Start) -> bytes:
         return self.context.store.vault.seal(msgspec.json.encode(start))
@@ -93,7 +95,7 @@ class Runner:
 
     def launch(self, run: Run) -> None:
         self.live[run.task.uuid] = run
-        self._group.start_soon(run.live, name="run")
+        self._group.start_soon(self._drive, self, run, name="run")
 
     def new_task(self, procedure: Procedure, trigger: Trigger, task_id: str | None = None) -> Task:
         now = time.time()
@@ -116,7 +118,7 @@ class Runner:
         task.status, task.error = status, error
         task.finished = task.updated = time.time()
         self.context.history.put_ended(task)
-        self.context.observer.task_ended(task, config, {})
+        self.context.events.task_ended.publish(task, config, {})
 
     async def task(self, task_id: str) -> Task | None:
         return (await self.tasks([task_id])).get(task_id)
@@ -138,7 +140,7 @@ class Runner:
 
     async def wait_on_behalf(self, waiter: Run, task_ids: list[str]) -> list[Task]:
         waiter.awaited += task_ids
-        break_deadlocks(waiter)
+        break_deadlocks(waiter, self.live)
         ended = []
         try:
             tasks = await self.context.store.retry_on_outage(self.tasks, task_ids)
@@ -192,12 +194,6 @@ class Runner:
 
     def _children_among(self, task_ids: list[str], parent: Run) -> list[Run]:
         return [run for run in map(self.live.get, task_ids) if run and run.task.parent == parent.task.uuid]
-
-    def lineage(self, task_id: str | None) -> Iterator[Run]:
-        """The run, and its ancestors as far as they are alive."""
-        while task_id and (run := self.live.get(task_id)):
-            yield run
-            task_id = run.task.parent
 
 
 def _unknown_task(task_id: str) -> Task:

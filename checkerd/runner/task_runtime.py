@@ -1,4 +1,4 @@
-"""The real world, as the engine of one run sees it."""
+"""Gives the engine of one run its real commands, clock, store and children."""
 
 import asyncio
 import math
@@ -23,11 +23,12 @@ from checkerd.language.values import Json, to_json
 from checkerd.process.inherited_secrets import SECRETS_VARIABLE
 from checkerd.process.protocol import CommandSpec, Outcome, has_succeeded
 from checkerd.runner.forked_evaluation import evaluate_in_fork
+from checkerd.runner.run import Run
+from checkerd.runner.runner import Handlers, Runner
 from checkerd.store.task import Task
 
 if TYPE_CHECKING:
     from checkerd.runner.built_in_checker import BuiltIn
-    from checkerd.runner.run import Run
 
 _TASK_COMMANDS = {"task", "scheduler"}
 _SIBLING_POLL = 0.05
@@ -35,11 +36,13 @@ _LONGEST_COMPUTATION = 0.03
 
 
 class TaskRuntime:
-    __slots__ = ("_context", "_run")
+    __slots__ = ("_context", "_handlers", "_run", "_runner")
 
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, handlers: Handlers, runner: Runner, run: Run) -> None:
+        self._handlers = handlers
+        self._runner = runner
         self._run = run
-        self._context = run.runner.context
+        self._context = runner.context
 
     def now(self) -> float:
         return self._context.clock.now()
@@ -75,14 +78,14 @@ class TaskRuntime:
             return await evaluate_in_fork(work)
 
     async def wait_for_tasks(self, task_ids: list[str]) -> list[Task]:
-        return await self._run.runner.wait_on_behalf(self._run, task_ids)
+        return await self._runner.wait_on_behalf(self._run, task_ids)
 
     async def wait_for_approval(self, question: str, *, is_new: bool) -> None:
         run = self._run
         run.approval = asyncio.get_running_loop().create_future()
         try:
             if is_new:
-                self._context.observer.approval_wanted(run.current_task(), run.procedure.config, question)
+                self._context.events.approval_wanted.publish(run.current_task(), run.procedure.config, question)
             await run.approval
         finally:
             run.approval = None
@@ -94,12 +97,12 @@ class TaskRuntime:
             self._run.turn.result()
 
     def export(self, gauge: Json) -> None:
-        self._context.observer.gauge_set(self._run.task, gauge)
+        self._context.events.gauge_set.publish(self._run.task, gauge)
         self.report("metric", name=gauge["name"], labels=gauge["labels"], value=gauge["value"])
         self.save_soon()
 
     def trouble(self, problem: str) -> None:
-        self._context.observer.trouble(self._run.task, self._run.state.secrets.mask(problem))
+        self._context.events.trouble.publish(self._run.task, self._run.state.secrets.mask(problem))
 
     def task_record(self) -> Json:
         return self._run.record() | self._run.state.verdict_so_far()
@@ -119,11 +122,13 @@ class TaskRuntime:
 
     async def stop_commands(self, *, force: bool) -> None:
         run, processes = self._run, self._context.processes
-        children = run.runner.cancel_children(run, force=force)
+        children = self._runner.cancel_children(run, force=force)
         open_calls = [(index, call, call.ticket) for index, call in run.state.calls.items() if call.ticket]
         outcomes = await processes.stop(run.state.tickets)
-        await run.runner.cancel_and_await_children(run, children, run.stop_for_children, force=force)
-        ended = await self._context.store.retry_on_outage(run.runner.tasks, [ticket.id for _, _, ticket in open_calls])
+        await self._runner.cancel_and_await_children(run, children, run.stop_for_children, force=force)
+        ended = await self._context.store.retry_on_outage(
+            self._runner.tasks, [ticket.id for _, _, ticket in open_calls]
+        )
         for (index, call, ticket), outcome in zip(open_calls, outcomes, strict=True):
             self._account_for(ticket, outcome or {})
             # One that finished just in time must not be repeated by a retry.
@@ -142,7 +147,7 @@ class TaskRuntime:
             return None
         from checkerd.runner.built_in_checker import BuiltIn
 
-        return BuiltIn(self._run, words)
+        return BuiltIn(self._handlers, self._runner, self._run, words)
 
     async def _execute(self, argv: list[str], call: Call, ticket: Ticket, resumed: bool) -> Json:
         run, config = self._run, self._run.procedure.config
@@ -186,7 +191,7 @@ class TaskRuntime:
         """Before a call that acts. Checks are harmless anywhere, and `finally` has this node to tidy up."""
         run = self._run
         is_acting = run.state.position.stage in ("action", "handler") and not run.state.verdict
-        if is_acting and (objection := await run.runner.objection_to(run.task)):
+        if is_acting and (objection := await self._runner.objection_to(run.task)):
             while any(map(self._context.processes.is_running, run.state.tickets)):
                 await anyio.sleep(_SIBLING_POLL)  # calls under way beside it finish
             run.cancel(Stop(StopReason.VIP_LOST, f"{objection} any more"))

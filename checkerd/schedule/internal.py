@@ -26,8 +26,10 @@ class InternalScheduler:
         self._heap: list[tuple[float, str]] = []
         self._changed = anyio.Event()
         self._latest_reading = 0.0
+        scheduler.events.schedules_changed.subscribe(self._follow)
+        scheduler.events.cluster_tick_done.subscribe(self._follow)
 
-    def follow(self, name: str) -> None:
+    def _follow(self, name: str) -> None:
         for schedule_id in self._scheduler.registry.of(name):
             self._plan(schedule_id)
         self._changed.set()

@@ -7,7 +7,6 @@ from typing import NoReturn
 
 import anyio
 
-from checkerd.base.confirmed_clock import ConfirmedClock
 from checkerd.base.errors import Refused
 from checkerd.base.status import Status, Trigger
 from checkerd.base.syscalls import boot_id
@@ -28,31 +27,23 @@ _CLOCK_CHECK_INTERVAL = 1.0
 class Scheduler:
     """`in_force` gives a procedure's runnable version, if it has one."""
 
-    def __init__(
-        self,
-        runner: Runner,
-        in_force: Callable[[str], Procedure | None],
-        on_tick: Callable[[str], None],
-        cluster_zone: str | None = None,
-    ) -> None:
+    def __init__(self, runner: Runner, registry: ScheduleRegistry, in_force: Callable[[str], Procedure | None]) -> None:
         self._runner = runner
-        self._in_force = in_force
-        self._on_tick = on_tick
+        self.in_force = in_force
+        self.events = runner.context.events
         store = runner.context.store
         self.clock = runner.context.confirmed_clock
-        self.registry = ScheduleRegistry(store, cluster_zone)
+        self.registry = registry
         self.pauses = Pauses(store, self.clock)
-        # Told of a procedure whose schedules have changed.
-        self.listeners: list[Callable[[str], None]] = []
-        runner.scheduled_values = self.registry.values_of
+        self.events.file_changed.subscribe(self.follow_file)
 
     def follow_file(self, name: str) -> None:
-        self.registry.follow_file(name, self._in_force(name))
+        self.registry.follow_file(name, self.in_force(name))
         self.announce(name)
 
     def announce(self, name: str) -> None:
-        for listener in self.listeners:
-            listener(name)
+        self.events.figures_changed.publish(name)
+        self.events.schedules_changed.publish(name)
 
     def next_due(self, schedule: Schedule, now: float) -> float | None:
         pause = self.pauses.get(schedule.procedure)
@@ -64,7 +55,7 @@ class Scheduler:
 
     def next_runs(self, name: str) -> dict[str, float]:
         """By instance."""
-        procedure, now = self._in_force(name), time.time()
+        procedure, now = self.in_force(name), time.time()
         runs: dict[str, float] = {}
         for schedule in self.registry.of(name).values():
             if procedure and (due := self.next_due(schedule, now)) is not None:
@@ -83,7 +74,7 @@ class Scheduler:
     def wake(self, schedule_id: str) -> None:
         """Starts what is due. The ticks are spent in the transaction that stores the task, so each runs once."""
         schedule = self.registry.by_id.get(schedule_id)
-        if not schedule or not (procedure := self._in_force(schedule.procedure)):
+        if not schedule or not (procedure := self.in_force(schedule.procedure)):
             return
         now = self.clock.now()
         self._end_pauses(now)
@@ -110,7 +101,7 @@ class Scheduler:
                 schedule.is_at_boot
                 # By the wall clock, since no time is confirmed this soon after a boot, and there is no second chance.
                 and (not pause or (pause.until and pause.until <= time.time()))
-                and (procedure := self._in_force(schedule.procedure))
+                and (procedure := self.in_force(schedule.procedure))
                 and self._starts_at_boot(procedure)
             ):
                 self._start(schedule, procedure, Trigger.SCHEDULE)
@@ -159,7 +150,7 @@ class Scheduler:
             self._start(schedule, procedure, trigger)
         if schedule.calendar is None:
             self.remove_stored(schedule_id)
-        self._on_tick(procedure.name)
+        self.events.figures_changed.publish(procedure.name)
 
     def _grace(self) -> float:
         """The wait for a step of the clock to be confirmed makes no tick late."""

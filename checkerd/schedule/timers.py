@@ -47,8 +47,9 @@ class Timers:
         self._touched: set[str] = set()
         self._planned: dict[str, list[_Timer]] = {}  # by procedure
         self._planned_for_year = 0
+        scheduler.events.schedules_changed.subscribe(self._follow)
 
-    def follow(self, name: str) -> None:
+    def _follow(self, name: str) -> None:
         self._touched.add(name)
         self._changed.set()
 

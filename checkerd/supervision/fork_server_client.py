@@ -1,4 +1,4 @@
-"""Starts the keeper, and asks it for supervisors."""
+"""Starts the fork server, and asks it for supervisors."""
 
 import asyncio
 import os
@@ -39,7 +39,7 @@ def prepare_process() -> None:
 
 
 class ForkServerClient:
-    """`launcher` gives words to put before the keeper's command line. If they fail, it is started without them."""
+    """`launcher` gives words to put before the fork server's command line. If they fail, it is started without them."""
 
     def __init__(
         self,
@@ -68,7 +68,7 @@ class ForkServerClient:
         self._is_unproven = False
 
     def serve(self, listener: socket.socket) -> None:
-        """Has a supervisor accept on it. If the keeper dies first, connections to it are reset."""
+        """Has a supervisor accept on it. If the fork server dies first, connections to it are reset."""
         if self._socket:
             try:
                 socket.send_fds(self._socket, [b"."], [listener.fileno()])

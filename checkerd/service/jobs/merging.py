@@ -1,4 +1,4 @@
-"""One job's standing in a cluster, from its standing on each node that has it."""
+"""Works out one job's status in a cluster from its status on each node that has it."""
 
 import msgspec
 

@@ -57,9 +57,9 @@ class JobOperations:
         self._is_sorted = True
         self._stale: set[str] = set()
         self._turn = anyio.Lock()
-        own.listeners.append(self._stale.add)
+        own.changed.subscribe(self._stale.add)
         if peers:
-            peers.listeners.append(self._stale.add)
+            peers.changed.subscribe(self._stale.add)
 
     def by_name(self) -> dict[str, Operation]:
         return {"job.list": self.list_jobs, "job.show": self.show, "job.source": self.source}

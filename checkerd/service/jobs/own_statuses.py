@@ -1,11 +1,10 @@
 """How this node's own procedures and wrapped jobs stand."""
 
-from collections.abc import Callable
-
 import anyio
 
 from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.metrics.exposition import ProcedureFigures
+from checkerd.runner.events import Topic
 from checkerd.runner.runner import Runner
 from checkerd.service.jobs.status import JOBS_IN_A_ROW, Approval, JobStatus
 from checkerd.service.procedures import ProcedureViews
@@ -13,7 +12,7 @@ from checkerd.service.wrapped_jobs import WrappedJobs
 
 
 class OwnStatuses:
-    """By history name. `listeners` are told of each that a refresh has changed."""
+    """By history name. `changed` is told of each that a refresh has changed."""
 
     def __init__(
         self, runner: Runner, folder: ProcedureFolder, procedure_views: ProcedureViews, wrapped: WrappedJobs
@@ -26,15 +25,17 @@ class OwnStatuses:
         self._stale: set[str] | None = None  # nothing is kept until somebody looks
         self._turn = anyio.Lock()
         self.by_key: dict[str, JobStatus] = {}
-        self.listeners: list[Callable[[str], None]] = []
+        self.changed = Topic[str]()
+        runner.context.events.figures_changed.subscribe(self._touch)
+        runner.context.events.wrapped_job_reported.subscribe(self._touch)
 
-    def touch(self, key: str) -> None:
+    def _touch(self, key: str) -> None:
         if self._stale is not None:
             self._stale.add(key)
 
     def forget_retired(self) -> None:
         for key in self._wrapped.forget_retired(self._runner.context.settings.places.textfile_dir):
-            self.touch(key)
+            self._touch(key)
 
     async def refresh(self) -> None:
         async with self._turn:
@@ -48,8 +49,7 @@ class OwnStatuses:
                     self.by_key[key] = job_status
                 else:
                     self.by_key.pop(key, None)
-                for listener in self.listeners:
-                    listener(key)
+                self.changed.publish(key)
                 if number % JOBS_IN_A_ROW == 0:
                     await anyio.lowlevel.checkpoint()
 
@@ -68,7 +68,7 @@ class OwnStatuses:
             if run.approval and run.question is not None
         }
         for key, _ in approvals.items() ^ self._approvals.items():
-            self.touch(key)
+            self._touch(key)
         self._approvals = approvals
 
     def _work_out(self, key: str) -> JobStatus | None:

@@ -1,11 +1,11 @@
 """How the other nodes' jobs stand. Only the rows that changed since the last look are read."""
 
-from collections.abc import Callable
 from contextlib import suppress
 
 import anyio
 import msgspec
 
+from checkerd.runner.events import Topic
 from checkerd.service.jobs.status import JobStatus
 from checkerd.store.database import Outage
 from checkerd.store.postgres.database import THIS_NODE, PostgresDatabase
@@ -30,14 +30,14 @@ class _Peer(msgspec.Struct):
 
 
 class PeerStatuses:
-    """`listeners` are told of each job that a refresh has changed."""
+    """`changed` is told of each job that a refresh has changed."""
 
     def __init__(self, database: PostgresDatabase) -> None:
         self._database = database
         self._peers: dict[str, _Peer] = {}
         self._read_in = 0
         self._turn = anyio.Lock()
-        self.listeners: list[Callable[[str], None]] = []
+        self.changed = Topic[str]()
 
     def of(self, key: str) -> dict[str, JobStatus]:
         """By the node's name."""
@@ -94,6 +94,5 @@ class PeerStatuses:
             self._announce(key)
 
     def _announce(self, *keys: str) -> None:
-        for listener in self.listeners:
-            for key in keys:
-                listener(key)
+        for key in keys:
+            self.changed.publish(key)

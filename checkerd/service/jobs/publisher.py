@@ -25,7 +25,7 @@ class StatusPublisher:
         self._stored: dict[str, int] = {}  # a hash of each row
         self._changed: set[str] = set()
         self._compared_in = 0
-        own.listeners.append(self._changed.add)
+        own.changed.subscribe(self._changed.add)
 
     async def run(self) -> None:
         for number in count():

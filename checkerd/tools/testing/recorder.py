@@ -1,4 +1,4 @@
-"""The real world, with a note of how each call was answered."""
+"""Runs real commands, and notes how each call was answered."""
 
 import time
 
@@ -10,6 +10,7 @@ from checkerd.language.raw_bytes import from_bytes
 from checkerd.language.values import Json, to_json
 from checkerd.process.protocol import SILENCE_LIMIT, Outcome
 from checkerd.runner.run import Run
+from checkerd.runner.runner import Handlers, Runner
 from checkerd.runner.task_runtime import TaskRuntime
 from checkerd.store.task import Task
 from checkerd.tools.testing.cases import Answer, Child
@@ -24,8 +25,8 @@ _WORTH_NOTING = 0.1  # seconds
 
 
 class Recorder(TaskRuntime):
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
+    def __init__(self, handlers: Handlers, runner: Runner, run: Run) -> None:
+        super().__init__(handlers, runner, run)
         self._calls: dict[str, tuple[Call, Answer]] = {}  # by ticket, in the order that they started
         self._outcomes: dict[str, Outcome] = {}
         self._children: dict[str, Task] = {}  # by ticket
@@ -43,7 +44,7 @@ class Recorder(TaskRuntime):
             self._note(call, ticket, Answer(exit=1, stderr=failure.message), time.monotonic() - began)
             raise
         finally:
-            self._children |= await self._run.runner.tasks([ticket.id])
+            self._children |= await self._runner.tasks([ticket.id])
         self._note(call, ticket, Answer(stdout=to_json(result)), time.monotonic() - began)
         return result
 

@@ -1,4 +1,4 @@
-"""The world as a test stages it. It starts no process, and keeps what the engine did for the test to judge."""
+"""Answers the engine as a test says. It starts no process, and keeps what the engine did for the test to check."""
 
 import asyncio
 import math
@@ -69,7 +69,7 @@ class SimulatedRuntime:
 
     async def _play(self) -> None:
         self._loop = loop = cast(VirtualLoop, asyncio.get_running_loop())
-        self._lifecycle = lifecycle = Lifecycle(self._procedure, self.state, self)
+        self._lifecycle = lifecycle = Lifecycle(self._procedure, self.state)
         loop.jumper.on_standstill = lambda: self._stop(f"it waits for ever for {self.state.position.waiting_for}")
         WALL_CLOCK.set(lambda: self._case.now + loop.time())
         try:
@@ -79,7 +79,7 @@ class SimulatedRuntime:
             return
         if self._case.cancel_after < math.inf:
             loop.call_later(self._case.cancel_after, lifecycle.cancel, cancelled("by the test"))
-        self.status, error = await lifecycle.run(_START)
+        self.status, error = await lifecycle.run(self, _START)
         self.error, self.step, self.seconds = self.state.secrets.mask_value(error), lifecycle.step_name, loop.time()
 
     def now(self) -> float:
