@@ -1,1 +1,1 @@
-"""One module per kind of command that starts a process, and how its outcome is read."""
+"""Defines each kind of command in a module of its own, and reads the outcome of a call."""

@@ -1,14 +1,34 @@
-"""Finds the program that an `apicall` names."""
+"""Defines `apicall`, which runs a program, a plugin or the built-in `checker` with no shell."""
 
 from checkerd.base.status import Status
+from checkerd.commands.kind import Call, Supervised
 from checkerd.config.settings import Settings
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.values import Json
+from checkerd.language.words import join_words
+from checkerd.process.protocol import CommandSpec
 from checkerd.store.task import Task
 
 
+class Apicall(Supervised):
+    starts_program = True
+
+    def line(self, call: Call) -> str:
+        return join_words(call.arguments)
+
+    def shown(self, call: Call, settings: Settings) -> str:
+        is_built_in = self.built_in_words(call, settings) is not None
+        return self.line(call) if is_built_in else join_words(program_words(call.arguments, settings))
+
+    def built_in_words(self, call: Call, settings: Settings) -> list[str] | None:
+        return None if call.ssh else built_in_words(call.arguments, settings)
+
+    def fill_spec(self, spec: CommandSpec, call: Call, settings: Settings) -> None:
+        spec["argv"] = spec["argv"] or program_words(call.arguments, settings)
+
+
 def built_in_words(words: list[str], settings: Settings) -> list[str] | None:
-    """The arguments for `checker`, if the call is to a built-in."""
+    """Returns the arguments for `checker`, if the call is to a built-in."""
     if words[0] in settings.plugins:
         return None
     return {"checker": words[1:], "scheduler": words}.get(words[0])

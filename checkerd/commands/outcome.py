@@ -1,31 +1,16 @@
 """Turns what a supervisor saw into the error that a procedure can handle."""
 
-import re
 import signal
 
-from checkerd.engine.runtime import Call
+from checkerd.commands.kind import Call
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.scalars import show_duration
-from checkerd.language.values import BEFORE_SHORTENING, shorten
 from checkerd.language.words import join_words
 from checkerd.process.protocol import Outcome, survivors_text
 
 
-def label_of(call: Call) -> str:
-    """How logs and errors name it."""
-    if call.kind == "http":
-        # Masked first, since a secret URL could not be found once its login is gone.
-        url = re.sub("//[^/?#]*@", "//", BEFORE_SHORTENING.get()(call.arguments["url"]), count=1)
-        return shorten(f"{call.arguments['method']} {url}", 300)
-    if call.kind == "shell":
-        label = f"`{shorten(' '.join(call.arguments['text'].split()), 100)}`"
-    else:
-        label = shorten(join_words(call.arguments), 300)
-    return f"{label} on {call.ssh[0]}" if call.ssh else label
-
-
 def failure_of(outcome: Outcome, call: Call, program: str = "") -> Failure | None:
-    label = label_of(call)
+    label = call.label
     stderr = f": {outcome['stderr_tail']}" if outcome.get("stderr_tail") else ""
     survivors = f"; {survivors_text(outcome)}" if outcome.get("survivors") else ""
     stderr += survivors
@@ -48,7 +33,7 @@ def failure_of(outcome: Outcome, call: Call, program: str = "") -> Failure | Non
             ErrorType.COMMAND, f"{label} was killed by signal {-status} ({signal.strsignal(-status)}){stderr}"
         )
     stdout = outcome.get("stdout_tail")
-    if status and call.kind == "http":
+    if status and call.request:
         return Failure(ErrorType.COMMAND, f"{label} failed{stderr}{f': {stdout}' if stdout else ''}")
     if status not in (call.exit_codes or (0,)):
         # As `test` and `grep` say no. Trouble that also exits 1 has something to say.

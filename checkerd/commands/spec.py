@@ -1,9 +1,7 @@
 """Turns a call into what a supervisor needs to know of it."""
 
-from checkerd.commands.apicall import program_words
-from checkerd.commands.shell import shell_words
+from checkerd.commands.kind import Call, Supervised
 from checkerd.config.settings import Settings
-from checkerd.engine.runtime import Call
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.raw_bytes import to_surrogates
 from checkerd.language.values import Json
@@ -11,13 +9,9 @@ from checkerd.process.protocol import CommandSpec, Remote
 
 
 def describe_call(spec: CommandSpec, call: Call, settings: Settings) -> None:
-    """Fills in the parts of the order that depend on the kind of command."""
-    if call.kind == "http":
-        spec["request"] = call.arguments
-    elif call.kind == "shell":
-        spec["argv"] = shell_words(call.arguments["text"])
-    elif not spec["argv"]:
-        spec["argv"] = program_words(call.arguments, settings)
+    """Fills in the parts of the spec that come from the call."""
+    assert isinstance(call.kind, Supervised)
+    call.kind.fill_spec(spec, call, settings)
     if call.stdin is not None:
         spec["stdin"] = call.stdin
     if call.marker:
@@ -36,7 +30,7 @@ def describe_call(spec: CommandSpec, call: Call, settings: Settings) -> None:
 
 
 def with_raw_bytes(spec: CommandSpec) -> CommandSpec:
-    """Returns the order with the bytes that are not UTF-8 written as a supervisor takes them."""
+    """Returns the spec with the bytes that are not UTF-8 written as a supervisor takes them."""
     converted: CommandSpec = _convert(spec)
     return converted
 

@@ -2,10 +2,11 @@
 
 import anyio
 
+from checkerd.commands.kind import Call, Delay, Immediate
 from checkerd.engine.messages import Messages
-from checkerd.engine.plan import IMMEDIATE_KINDS, Plan
+from checkerd.engine.plan import Plan
 from checkerd.engine.results import listed
-from checkerd.engine.runtime import Call, Runtime
+from checkerd.engine.runtime import Runtime
 from checkerd.engine.state import CallState, RunState
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import Attempts
@@ -102,11 +103,11 @@ class Calls:
                     position.failed_call = position.failed_call or noted
 
     async def _make_call(self, index: int, call: Call) -> Json:
-        if call.kind in IMMEDIATE_KINDS:
+        if isinstance(call.kind, Immediate):
             self._messages.before_call(index)
-            result = call.arguments if call.kind == "const" else None
-            if call.kind == "metric":
-                self._runtime.export(self._state.set_gauge(call.arguments))
+            result = call.kind.result(call)
+            if gauge := call.kind.gauge(call):
+                self._runtime.export(self._state.set_gauge(gauge))
             self._messages.after_call(index, result)
             return result
         key, progress = self._keys[index], self._state.calls.get(index)
@@ -116,12 +117,15 @@ class Calls:
             self._messages.before_call(index)
             progress = CallState(key)
         while not progress.done:
-            await (self._sleep if call.kind == "sleep" else self._attempt)(index, call, progress)
+            if isinstance(call.kind, Delay):
+                await self._sleep(index, call.kind.seconds(call), progress)
+            else:
+                await self._attempt(index, call, progress)
         return progress.result
 
-    async def _sleep(self, index: int, call: Call, progress: CallState) -> None:
+    async def _sleep(self, index: int, seconds: float, progress: CallState) -> None:
         if not progress.wake_at:
-            self._pause(progress, call.arguments, f"a sleep of {show_duration(call.arguments)}")
+            self._pause(progress, seconds, f"a sleep of {show_duration(seconds)}")
             self._state.note_call(index, progress)
         await self._runtime.sleep_until(progress.wake_at)
         self._runtime.show_waiting(None)

@@ -14,7 +14,7 @@ from checkerd.engine.state import ChildCalls, Position, RunState
 from checkerd.language.expressions.scope import Scope
 from checkerd.language.expressions.template import variables_read
 from checkerd.language.failures import ErrorType, Failure
-from checkerd.language.model import Attempts, Command, Condition, Parse, Procedure, Step
+from checkerd.language.model import Attempts, Command, Condition, Kind, Parse, Procedure, Step
 from checkerd.language.values import PlainOutput
 
 _ONCE = Attempts()
@@ -177,7 +177,7 @@ class Engine:
                     raise
                 self._state.end_command()
                 await self._runtime.sleep_until(self._runtime.now() + min(step.attempts_of(condition).interval, 1))
-        if is_question and condition.kind == "const":
+        if is_question and condition.kind == Kind.CONST:
             return list(false_values(condition, result))
         return await self._compute(lambda: list(islice(misses(condition.expect, result, self._scope), most)))
 
@@ -244,7 +244,7 @@ class Engine:
             result = Result(plan.shape(outputs), outputs)
             marked = [
                 PlainOutput(each)
-                if isinstance(each, str) and (command.kind != "const" or each == scope.variables["@result"])
+                if isinstance(each, str) and (command.kind != Kind.CONST or each == scope.variables["@result"])
                 else each
                 for each in outputs
             ]

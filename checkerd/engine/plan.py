@@ -5,7 +5,8 @@ from hashlib import blake2b
 
 import msgspec
 
-from checkerd.engine.runtime import Call
+from checkerd.commands.kind import Call, Immediate
+from checkerd.commands.kinds import definition_of
 from checkerd.engine.secrets import NO_SECRETS, Secrets
 from checkerd.language.config import Config
 from checkerd.language.expressions.expression import Expression
@@ -15,7 +16,6 @@ from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import Command
 from checkerd.language.values import Json
 
-IMMEDIATE_KINDS = ("const", "metric")
 _MAX_UNPACKED_BYTES = 128 << 20
 
 
@@ -56,9 +56,11 @@ def plan_command(
     secrets: Secrets = NO_SECRETS,
 ) -> Plan:
     plan = Plan([], [], [], command.entries.is_list)
-    is_program = command.kind in ("apicall", "shell")
-    env = config.env | command.env if is_program or command.kind == "http" else {}
-    workdir, user = (command.workdir or config.workdir, command.user or config.user) if is_program else (None, None)
+    assert command.kind
+    kind = definition_of(command.kind)
+    env = config.env | command.env if kind.takes_env else {}
+    workdir = command.workdir or config.workdir if kind.starts_program else None
+    user = command.user or config.user if kind.starts_program else None
     settings = [*env.values(), workdir, user, command.ssh, command.stdin, command.marker]
     repeats: dict[str, int] = {}
     unpacked_bytes = 0
@@ -73,9 +75,8 @@ def plan_command(
         for each in scopes:
             env_values = {name: value.strict_text(each) for name, value in env.items()}
             call = Call(
-                command.kind,
-                # To a shell, `env` wins over a variable of the same name.
-                entry.render(each.having(env_values) if env_values and command.kind == "shell" else each),
+                kind,
+                entry.render(kind.scope_for_entry(each, env_values)),
                 env_values,
                 _setting("workdir", workdir, each),
                 _setting("user", user, each),
@@ -93,7 +94,7 @@ def plan_command(
             if unpacked_bytes > _MAX_UNPACKED_BYTES:
                 problem = f"the command unpacks to over {_MAX_UNPACKED_BYTES >> 20} MiB"
                 raise Failure(ErrorType.TEMPLATE, f"{problem}; give each call only its own part of the data")
-            if command.kind not in IMMEDIATE_KINDS:
+            if not isinstance(kind, Immediate):
                 # Masked, so that a secret can be renewed before a retry.
                 digest = _digest(
                     secrets.mask_value([number, *each.elements.values()] if differs_by_run else _what_it_does(call))

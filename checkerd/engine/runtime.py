@@ -5,33 +5,11 @@ from typing import Protocol, TypeVar
 
 import msgspec
 
+from checkerd.commands.kind import Call
 from checkerd.language.values import Json
 from checkerd.store.task import Task
 
 T = TypeVar("T")
-
-
-class Call(msgspec.Struct, frozen=True):
-    """One element of a command, with every template filled in."""
-
-    kind: str
-    arguments: Json
-    env: dict[str, str] = {}
-    workdir: str | None = None
-    user: str | None = None
-    timeout: float | None = None
-    output: str | None = None
-    needs_result: bool = False
-    ssh: tuple[str, int | None] | None = None
-    stdin: str | None = None
-    marker: str | None = None
-    exit_codes: tuple[int, ...] = ()
-    prints_secret: bool = False  # one that is not known yet, and so cannot be masked
-
-    @property
-    def environment(self) -> dict[str, str]:
-        """With the variables that a `shell` text mentions."""
-        return {**self.arguments["env"], **self.env} if self.kind == "shell" else self.env
 
 
 class Ticket(msgspec.Struct, frozen=True, omit_defaults=True):

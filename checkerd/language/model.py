@@ -1,6 +1,7 @@
 """The parts of a procedure. Each field that is a key of the file carries the shape that reads it."""
 
 from collections.abc import Callable, Iterator
+from enum import StrEnum
 from typing import Annotated, Any, Self
 
 import msgspec
@@ -40,15 +41,26 @@ from checkerd.language.yaml_file import shapes
 from checkerd.language.yaml_file.forms import DURATION, TEXT, Choice, Number, takes
 from checkerd.language.yaml_file.shapes import NULL_IS_A_VALUE, Section, list_of, one_of
 
-COMMAND_KINDS = ("apicall", "shell", "http", "const", "sleep", "metric")
+
+class Kind(StrEnum):
+    """Names the kinds of command. Each is a field of `Command`, and has its definition in `checkerd.commands`."""
+
+    APICALL = "apicall"
+    SHELL = "shell"
+    HTTP = "http"
+    CONST = "const"
+    SLEEP = "sleep"
+    METRIC = "metric"
+
+
 _PROGRAM_KEYS = ("stdin", "exit-codes", "ssh")
 _PROCESS_KEYS = (*_PROGRAM_KEYS, "marker", "timeout", "env", "workdir", "user", "output")
 # Keys that would be passed over in silence, when they look as if they guard or redirect the command.
 _KEYS_NOT_FOR = {
-    "http": (*_PROGRAM_KEYS, "workdir", "user"),
-    "const": (*_PROGRAM_KEYS, "marker"),
-    "sleep": _PROCESS_KEYS,
-    "metric": _PROCESS_KEYS,
+    Kind.HTTP: (*_PROGRAM_KEYS, "workdir", "user"),
+    Kind.CONST: (*_PROGRAM_KEYS, "marker"),
+    Kind.SLEEP: _PROCESS_KEYS,
+    Kind.METRIC: _PROCESS_KEYS,
 }
 _LONGEST_PAUSE = 365 * 86400.0
 CONTROL_FLOWS = ("terminate", "exit", "continue", "repeat")
@@ -231,33 +243,33 @@ class Command(Section, frozen=True, kw_only=True):
     """A message for after the command, or {before, after}."""
     attempts: Annotated[dict[str, Any], Attempts.read_keys] = {}
     """How often to try this command."""
-    # Which of COMMAND_KINDS it holds. Only a handler may hold none.
-    kind: str = ""
+    kind: Kind | None = None  # only a handler may have none
     reads_result: bool = False
     reads_statuses: bool = False
 
     @property
     def entries(self) -> Entries:
+        assert self.kind
         entries: Entries = getattr(self, self.kind)
         return entries
 
     @classmethod
     def read(cls, document: Reader, node: Node) -> Self:
         given = cls.nodes(document, node)
-        kinds = [kind for kind in COMMAND_KINDS if kind in given]
+        kinds = [kind for kind in Kind if kind in given]
         if len(kinds) > 1:
             document.note(given[kinds[1]], f"'{kinds[0]}' and '{kinds[1]}' cannot go together; keep one")
         elif not kinds and cls is not Handler:
-            document.note(node, f"a command is missing; add one of: {', '.join(COMMAND_KINDS)}")
+            document.note(node, f"a command is missing; add one of: {', '.join(Kind)}")
         elif not kinds and "parse" in given:
-            document.note(given["parse"], f"there is no command to parse; add one of: {', '.join(COMMAND_KINDS)}")
+            document.note(given["parse"], f"there is no command to parse; add one of: {', '.join(Kind)}")
         for key in _KEYS_NOT_FOR.get(kinds[0], ()) if kinds else ():
             if key in given:
                 document.note(given[key], f"'{key}' does nothing for '{kinds[0]}'; remove it")
         used_before = len(document.used)
         keys = cls.read_nodes(document, node, given)
         used = document.used[used_before:]
-        kind = kinds[0] if kinds else ""
+        kind = kinds[0] if kinds else None
         return cls(**keys, kind=kind, reads_result="@result" in used, reads_statuses="@deps_status" in used)
 
 

@@ -7,7 +7,8 @@ from checkerd.base.errors import Refused
 from checkerd.base.status import Status, Trigger
 from checkerd.base.stop import cancelled
 from checkerd.commands.apicall import refuse_unless_successful
-from checkerd.engine.runtime import Call, Ticket
+from checkerd.commands.kind import Call
+from checkerd.engine.runtime import Ticket
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.scalars import show_duration
 from checkerd.language.values import Json

@@ -12,11 +12,11 @@ import msgspec
 from checkerd.base.status import Status
 from checkerd.base.stop import Stop, StopReason, cancelled
 from checkerd.base.syscalls import boot_id
-from checkerd.commands.apicall import built_in_words
-from checkerd.commands.outcome import failure_of, label_of
+from checkerd.commands.kind import Call
+from checkerd.commands.outcome import failure_of
 from checkerd.commands.output import read_output
 from checkerd.commands.spec import describe_call, with_raw_bytes
-from checkerd.engine.runtime import Call, T, Ticket
+from checkerd.engine.runtime import T, Ticket
 from checkerd.language.expressions.cpu_limit import OF_THE_EVENT_LOOP, Spent
 from checkerd.language.raw_bytes import from_surrogates
 from checkerd.language.values import Json, to_json
@@ -53,7 +53,7 @@ class TaskRuntime:
     async def new_ticket(self, call: Call) -> Ticket:
         ticket = self._context.processes.new_ticket()
         # The quick look spares a fan-out of `procedure execute` a second parse of each call.
-        if not _TASK_COMMANDS.isdisjoint(self._built_in_words(call) or ()):
+        if not _TASK_COMMANDS.isdisjoint(call.kind.built_in_words(call, self._context.settings) or ()):
             built_in = self._built_in(call)
             if built_in and await built_in.is_served():
                 return msgspec.structs.replace(ticket, pinned=await built_in.pin())
@@ -65,7 +65,7 @@ class TaskRuntime:
             if await built_in.is_served():
                 if self._run.task.run_on_vip and not resumed:
                     await self._stop_unless_on_vip()
-                self.report("command", command=label_of(call))
+                self.report("command", command=call.label)
                 return await built_in.perform(call, ticket, resumed=resumed)
             argv = built_in.argv
         return await self._execute(argv, call, ticket, resumed)
@@ -138,12 +138,8 @@ class TaskRuntime:
                 call.done, call.has_result, call.result = True, True, task.record()
             run.state.note_call(index, call)
 
-    def _built_in_words(self, call: Call) -> list[str] | None:
-        is_local = call.kind == "apicall" and not call.ssh
-        return built_in_words(call.arguments, self._context.settings) if is_local else None
-
     def _built_in(self, call: Call) -> "BuiltIn | None":
-        if (words := self._built_in_words(call)) is None:
+        if (words := call.kind.built_in_words(call, self._context.settings)) is None:
             return None
         from checkerd.runner.built_in_checker import BuiltIn
 
@@ -173,10 +169,10 @@ class TaskRuntime:
         if run.task.run_on_vip and not (resumed and self._context.processes.may_have_begun(ticket)):
             await self._stop_unless_on_vip()
         if not resumed:
-            self.report("command", call=ticket.id, command=label_of(call))
+            self.report("command", call=ticket.id, command=call.label)
         lock = self._context.locks.descriptor(run.task.lock)
         outcome = await self._context.processes.outcome(with_raw_bytes(spec), ticket, lock, resumed=resumed)
-        if "not_started" in outcome:  # it may quote the order
+        if "not_started" in outcome:  # it may quote the spec
             outcome["not_started"] = from_surrogates(outcome["not_started"])
         if resumed and "ended_at" in outcome and ticket.boot.startswith(boot_id()):
             run.collection_lag = min(time.monotonic() - outcome["ended_at"], run.collection_lag or math.inf)

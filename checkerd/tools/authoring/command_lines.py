@@ -61,7 +61,9 @@ def templates_in_code(procedure: Procedure, settings: Settings) -> Iterator[Find
 def _programs(procedure: Procedure, settings: Settings) -> Iterator[tuple[Place, Command, Words | Script]]:
     """Without calls to the built-in `checker`, which start no process."""
     for place, command in commands_of(procedure):
-        for number, entry in enumerate(command.entries.items if command.kind else ()):
+        if not command.kind:
+            continue
+        for number, entry in enumerate(command.entries.items):
             if isinstance(entry, Words) and built_in_words(_marked(entry), settings) is not None:
                 continue
             if isinstance(entry, Words | Script):

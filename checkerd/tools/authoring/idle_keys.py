@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from checkerd.language.model import Procedure
+from checkerd.language.model import Kind, Procedure
 from checkerd.tools.authoring.parts import commands_of
 from checkerd.tools.authoring.survey import Finding
 
@@ -12,6 +12,6 @@ _IDLE_FOR_CONST = ("user", "env", "workdir", "timeout", "output")
 
 def idle_keys(procedure: Procedure) -> Iterator[Finding]:
     for place, command in commands_of(procedure):
-        for key in _IDLE_FOR_CONST if command.kind == "const" else ():
+        for key in _IDLE_FOR_CONST if command.kind == Kind.CONST else ():
             if getattr(command, key):
                 yield Finding((*place, key), f"'{key}' does nothing for 'const', which runs no program; remove it")

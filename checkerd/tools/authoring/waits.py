@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 
-from checkerd.language.model import Procedure, Step
+from checkerd.commands.kind import Supervised
+from checkerd.commands.kinds import definition_of
+from checkerd.language.model import Kind, Procedure, Step
 from checkerd.tools.authoring.parts import steps_of
 from checkerd.tools.authoring.survey import Finding, Place
-
-_KINDS_THAT_ACT = ("apicall", "shell", "http")
 
 
 def inherited_retries(procedure: Procedure) -> Iterator[Finding]:
     for place, step in steps_of(procedure):
-        if not step.action or step.action.kind not in _KINDS_THAT_ACT or "max" in step.action.attempts:
+        if not step.action or "max" in step.action.attempts:
+            continue
+        if not (step.action.kind and isinstance(definition_of(step.action.kind), Supervised)):
             continue
         most = step.attempts.get("max", 1)
         if most > 1 and any("max" not in condition.attempts for condition in step.conditions):
@@ -25,7 +27,7 @@ def inherited_retries(procedure: Procedure) -> Iterator[Finding]:
 def idle_conditions(procedure: Procedure) -> Iterator[Finding]:
     for place, step in steps_of(procedure):
         for number, condition in enumerate(step.conditions):
-            if condition.kind == "const" and not (condition.expect or condition.log.before or condition.log.after):
+            if condition.kind == Kind.CONST and not (condition.expect or condition.log.before or condition.log.after):
                 yield Finding(
                     (*place, "conditions", number),
                     "under 'conditions', a const with no 'expect' always holds, even if it is false; "

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from checkerd.commands.apicall import built_in_words, program_words
-from checkerd.commands.shell import shell_words
+from checkerd.commands.shell import SHELL
 from checkerd.config.settings import Settings
 from checkerd.language.expressions.scope import Scope
 from checkerd.language.expressions.template import Renderable
@@ -37,7 +37,7 @@ def needs_of(procedure: Procedure, settings: Settings) -> Iterator[Need]:
 
 def _programs(command: Command, settings: Settings) -> Iterator[str]:
     if command.shell:
-        yield shell_words("")[0]
+        yield SHELL
     for words in command.apicall.items if command.apicall else ():
         assert isinstance(words, Words)
         if (first := words.program) is None:

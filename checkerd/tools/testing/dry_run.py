@@ -12,7 +12,7 @@ from checkerd.engine.start import Start
 from checkerd.language.expressions.scope import Scope
 from checkerd.language.expressions.template import Template, unpackings_of, variables_read
 from checkerd.language.failures import ErrorType, Failure
-from checkerd.language.model import BUILT_IN_HANDLERS, Action, Command, Condition, Log, Procedure, Step
+from checkerd.language.model import BUILT_IN_HANDLERS, Action, Command, Condition, Kind, Log, Procedure, Step
 from checkerd.language.values import BEFORE_SHORTENING, Json, to_json
 from checkerd.language.variables import public_values
 from checkerd.process.masking import MASK
@@ -74,7 +74,7 @@ class DryRun:
         for condition in step.conditions:
             yield from self._command("condition", condition)
         if step.action:
-            is_sure = all(each.kind == "const" and self._known.knows(_inputs(each)) for each in step.when)
+            is_sure = all(each.kind == Kind.CONST and self._known.knows(_inputs(each)) for each in step.when)
             yield from self._command("action", step.action, is_sure=is_sure)
 
     def _command(self, role: str, command: Command, *, is_sure: bool = False) -> list[Part]:
@@ -85,7 +85,7 @@ class DryRun:
             self._known.forget(getattr(command, "parse", ()))
             return [described]
         before = self._log(command, Log(before=command.log.before), plans)
-        is_const = command.kind == "const" and self._known.knows(variables_read(command.entries.items))
+        is_const = command.kind == Kind.CONST and self._known.knows(variables_read(command.entries.items))
         try:
             if is_const and isinstance(command, Condition) and role != "condition":
                 described |= self._verdict(role, command, plans[False])
@@ -118,13 +118,12 @@ class DryRun:
         plan = plans[to_show] = plan_command(command, self._procedure.config, scope, needs_result=False)
         described: Part = {"calls": []}
         for call in plan.calls:
-            is_built_in = self._built_ins.words_of(call) is not None
-            if is_built_in:
+            if self._built_ins.words_of(call) is not None:
                 self._built_ins.checked_request(call, running_task("").record)
-            elif call.kind in ("apicall", "shell"):
+            elif call.kind.starts_program:
                 program_of(call, self._settings)
-            described["calls"].append(shown_call(call, self._settings, is_built_in=is_built_in))
-        if command.kind == "const" and self._known.is_secret(_targets(command)):
+            described["calls"].append(shown_call(call, self._settings))
+        if command.kind == Kind.CONST and self._known.is_secret(_targets(command)):
             described["calls"] = [{"command": f"const {MASK}"}]
         if isinstance(command, Condition):
             described["expect"] = [

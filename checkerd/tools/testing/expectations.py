@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
-from checkerd.engine.runtime import Call
+from checkerd.commands.kind import Call
 from checkerd.language.scalars import show_duration
 from checkerd.language.values import Json, equal
 from checkerd.metrics.exposition import label_text
@@ -50,12 +50,12 @@ def _compare_calls(expected: Sequence[ExpectedCall], made: list[tuple[str, Call]
         yield from found
         return
     for number, (each, (line, call)) in enumerate(zip(wanted, made, strict=True), start=1):
-        request = call.arguments if call.kind == "http" else {}
+        headers = call.request.get("headers", {})
         details = [
             *((key, getattr(each, key), getattr(call, key)) for key in ("user", "workdir", "stdin")),
-            ("body", each.body, request.get("body")),
+            ("body", each.body, call.request.get("body")),
             *((f"env {name}", value, call.environment.get(name)) for name, value in each.env.items()),
-            *((f"header {name}", value, request.get("headers", {}).get(name)) for name, value in each.headers.items()),
+            *((f"header {name}", value, headers.get(name)) for name, value in each.headers.items()),
         ]
         for what, pattern, seen in details:
             if pattern is not None and (seen is None or not matches(pattern, seen)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from checkerd.engine.runtime import Call
+from checkerd.commands.kind import Call
 from checkerd.engine.secrets import Secrets
 from checkerd.process.marker_search import MarkerSearch
 from checkerd.process.protocol import QUOTED_STDOUT, Outcome, is_wanted
@@ -11,7 +11,7 @@ from checkerd.tools.testing.cases import Answer
 
 def misfits(call: Call, answer: Answer, *, is_built_in: bool, starts_task: bool) -> Iterator[str]:
     """The keys that would have no effect, so that the test would not try what it seems to."""
-    if answer.status and call.kind != "http":
+    if answer.status and not call.request:
         yield "'status' is for an http call; give this one 'exit'"
     if answer.task and not starts_task:
         yield "'task' is for a call of 'checker' that starts one; give this one 'exit' or 'stdout'"
@@ -19,7 +19,7 @@ def misfits(call: Call, answer: Answer, *, is_built_in: bool, starts_task: bool)
         yield "with 'exit' or 'lost' no task is started; remove that, or 'task'"
     if starts_task and (answer.stdout or answer.stderr) and not (answer.exit or answer.lost):
         yield "a call that starts a task gives its id or its record, and prints nothing; say how it ends with 'task'"
-    if answer.cannot_start and (is_built_in or call.kind == "http"):
+    if answer.cannot_start and (is_built_in or call.request):
         yield "'cannot-start' is for a program; give this call 'exit'"
     if answer.cannot_start and (answer.exit or answer.stdout or answer.lost):
         yield "a program that cannot start has no 'exit', 'stdout' or 'lost'; remove that"

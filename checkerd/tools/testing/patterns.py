@@ -1,18 +1,11 @@
 """How a test names a call, and matches text in which `*` stands for anything."""
 
-from checkerd.engine.runtime import Call
-from checkerd.language.words import join_words
+from checkerd.commands.kind import Call
 
 
 def line_of(call: Call) -> str:
-    if call.kind == "http":
-        return request_line(call)
-    line = one_line(call.arguments["text"] if call.kind == "shell" else join_words(call.arguments))
+    line = one_line(call.kind.line(call))
     return f"ssh {ssh_target(call.ssh)} {line}" if call.ssh else line
-
-
-def request_line(call: Call) -> str:
-    return f"{call.arguments['method']} {call.arguments['url']}"
 
 
 def ssh_target(ssh: tuple[str, int | None]) -> str:

@@ -3,8 +3,8 @@
 import re
 from contextlib import suppress
 
+from checkerd.commands.kind import Call
 from checkerd.commands.output import read_output
-from checkerd.engine.runtime import Call
 from checkerd.engine.secrets import Secrets
 from checkerd.language.failures import Failure
 from checkerd.language.model import Procedure

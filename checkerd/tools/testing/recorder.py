@@ -4,7 +4,8 @@ import time
 
 import msgspec
 
-from checkerd.engine.runtime import Call, Ticket
+from checkerd.commands.kind import Call
+from checkerd.engine.runtime import Ticket
 from checkerd.language.failures import Failure
 from checkerd.language.raw_bytes import from_bytes
 from checkerd.language.values import Json, to_json
@@ -96,7 +97,7 @@ class Recorder(TaskRuntime):
         """`served` is the answer if the built-in `checker` gave it."""
         answer = served
         if (outcome := self._outcomes.get(ticket.id)) is not None:
-            status = int(call.kind == "http") if "not_started" in outcome else outcome.get("status", 0)
+            status = int(bool(call.request)) if "not_started" in outcome else outcome.get("status", 0)
             stdout = from_bytes(self._outputs.pop(ticket.id)) or outcome.get("stdout_tail", "")
             if call.marker and not call.needs_result and not outcome.keys() & {"lacks_marker", "not_started"}:
                 stdout = call.marker
@@ -104,10 +105,10 @@ class Recorder(TaskRuntime):
                 stdout=stdout,
                 stderr=outcome.get("not_started") or outcome.get("stderr_tail", ""),
                 exit=0 if "stopped" in outcome else status if status >= 0 else 128 - status,
-                cannot_start="not_started" in outcome and call.kind != "http",
+                cannot_start="not_started" in outcome and not call.request,
                 lost=outcome.get("stopped") == "interrupted",
             )
-            if call.kind == "http" and not call.timeout:
+            if call.request and not call.timeout:
                 seconds = min(seconds, SILENCE_LIMIT)  # to a test, a long download is a silence
             seconds = _NEVER_ENDED if outcome.get("stopped") == "timeout" else seconds
         self._calls[ticket.id] = call, msgspec.structs.replace(answer, takes=_noted(seconds))

@@ -6,10 +6,9 @@ from typing import cast
 from checkerd.api.grammar import parse_quietly
 from checkerd.api.options import Request
 from checkerd.base.errors import Refused
-from checkerd.commands.apicall import built_in_words
+from checkerd.commands.kind import Call
 from checkerd.commands.spec import describe_call
 from checkerd.config.settings import Settings
-from checkerd.engine.runtime import Call
 from checkerd.language.expressions.template import variables_read
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import Procedure
@@ -46,7 +45,7 @@ class BuiltInCalls:
         self.catalog = FilesCatalog(procedure, settings)
 
     def words_of(self, call: Call) -> list[str] | None:
-        return built_in_words(call.arguments, self._settings) if call.kind == "apicall" and not call.ssh else None
+        return call.kind.built_in_words(call, self._settings)
 
     def checked_request(self, call: Call, record: Callable[[], Json]) -> Request | None:
         """None for any other call. `record` stands for a sub-procedure's `@run`. Raises Failure."""

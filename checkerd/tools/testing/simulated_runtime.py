@@ -13,11 +13,12 @@ from checkerd.base.errors import Refused
 from checkerd.base.status import Status
 from checkerd.base.stop import cancelled
 from checkerd.commands.apicall import refuse_unless_successful
+from checkerd.commands.kind import Call
 from checkerd.commands.outcome import failure_of
 from checkerd.commands.output import read_output
 from checkerd.config.settings import Settings
 from checkerd.engine.lifecycle import Lifecycle
-from checkerd.engine.runtime import Call, T, Ticket
+from checkerd.engine.runtime import T, Ticket
 from checkerd.engine.start import Start
 from checkerd.language.expressions.functions import WALL_CLOCK
 from checkerd.language.model import Procedure
@@ -198,7 +199,7 @@ class SimulatedRuntime:
         return refuse_unless_successful([child.final_task() for child in children])
 
     async def _take(self, call: Call, seconds: float) -> None:
-        limit = call.timeout or (SILENCE_LIMIT if call.kind == "http" else math.inf)
+        limit = call.timeout or (SILENCE_LIMIT if call.request else math.inf)
         if seconds > 0:
             await asyncio.sleep(min(seconds, limit))
         if seconds > limit:
