@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from checkerd.api.operations import Operation
 from checkerd.base import sockets
 from checkerd.base.errors import NotFound, Refused, Unreachable
 
@@ -25,7 +26,7 @@ class Client:
         self._paths = paths
         self._channel = self._await_daemon() if patient else self._connect()
 
-    def ask(self, operation: str, arguments: dict[str, Any], meanwhile: Callable[[], None] | None = None) -> Any:
+    def ask(self, operation: Operation, arguments: dict[str, Any], meanwhile: Callable[[], None] | None = None) -> Any:
         """Asks again if the daemon restarts: every operation is safe to repeat."""
         line = json.dumps({"op": operation, "args": arguments}).encode() + b"\n"
         if len(line) > MAX_REQUEST_BYTES:  # the daemon would hang up, which looks like a restart
@@ -33,7 +34,7 @@ class Client:
         while True:
             try:
                 self._channel.socket.sendall(line)
-                answer = self._receive(meanwhile, endless=operation == "task.wait")
+                answer = self._receive(meanwhile, endless=operation.traits.is_endless)
                 break
             except (EOFError, ConnectionError):
                 self._channel.socket.close()

@@ -10,6 +10,7 @@ from click.shell_completion import CompletionItem
 
 from checkerd.api.client import Client
 from checkerd.api.deadline import TimeIsUp, deadline
+from checkerd.api.operations import Operation
 from checkerd.base.errors import Refused
 from checkerd.base.status import UNFINISHED, Status
 from checkerd.config.places import config_path, config_source, control_sockets, read_places
@@ -42,13 +43,13 @@ def _procedures(ctx: Context) -> Candidates:
     try:
         names = [procedure_name(entry.name) for entry in os.scandir(_procedures_dir(ctx)) if entry.is_file()]
     except OSError:
-        names = [row["name"] for row in _ask(ctx, "procedure.list") or ()]
+        names = [row["name"] for row in _ask(ctx, Operation.PROCEDURE_LIST) or ()]
     return dict.fromkeys(sorted(filter(None, names)))
 
 
 def _tasks(ctx: Context) -> Candidates:
     statuses = _STATUSES_BY_COMMAND.get(ctx.command.name or "")
-    tasks = _ask(ctx, "task.list", statuses=statuses, limit=30) or ()
+    tasks = _ask(ctx, Operation.TASK_LIST, statuses=statuses, limit=30) or ()
     ids: Candidates = {task["task_uuid"]: f"{task['task_name']} {task['task_status']}" for task in tasks}
     names = dict.fromkeys(task["task_name"] for task in tasks)
     return ids | names | ({} if statuses else _procedures(ctx))
@@ -69,7 +70,7 @@ def _variables(ctx: Context) -> Candidates:
     name = ctx.params.get("file") or ctx.params.get("name") or ctx.meta.get("name") or "".join(ctx.args[:1])
     if ctx.command.name == "run":
         return _variables_in(ctx, name)
-    if shown := _ask(ctx, "procedure.show", name=name):
+    if shown := _ask(ctx, Operation.PROCEDURE_SHOW, name=name):
         declared = shown["vars"].items()
         return {f"{key}=": each["description"] for key, each in declared if each["visibility"] == "public"}
     return _variables_in(ctx, min(glob.glob(glob.escape(f"{_procedures_dir(ctx)}/{name}") + ".y*ml"), default=""))
@@ -91,11 +92,11 @@ def _values_files(typed: str) -> Candidates:
 
 def _procedures_dir(ctx: Context) -> str:
     """The daemon's, which for an operator is not the one in their own config."""
-    status = _ask(ctx, "status")
+    status = _ask(ctx, Operation.STATUS)
     return str(status["procedures_dir"]) if status else read_places(_config(ctx)).procedures_dir
 
 
-def _ask(ctx: Context, operation: str, **arguments: Any) -> Any:
+def _ask(ctx: Context, operation: Operation, **arguments: Any) -> Any:
     """None if there is no answer. A daemon that hangs is waited for only once."""
     paths = control_sockets(_config(ctx))
     if not ctx.meta.get("daemon hangs"):

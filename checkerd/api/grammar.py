@@ -6,6 +6,7 @@ import click
 
 from checkerd import __version__
 from checkerd.api.local_commands import LOCAL_COMMANDS
+from checkerd.api.operations import Operation
 from checkerd.api.options import (
     DURATION,
     PAST_TIME,
@@ -51,13 +52,13 @@ for local_command in LOCAL_COMMANDS:
 @checker.command(example="checker status --json")
 def status() -> Request:
     """Show how the daemon is doing."""
-    return Request("status", {})
+    return Request(Operation.STATUS, {})
 
 
 @checker.command(example="checker reload")
 def reload() -> Request:
     """Have the daemon read checkerd.yaml and every procedure again."""
-    return Request("reload", {})
+    return Request(Operation.RELOAD, {})
 
 
 @checker.group(example="checker procedure execute backup --wait")
@@ -70,14 +71,14 @@ def procedure() -> None:
 @click.option("--tag", "tags", multiple=True, help="Only those with this tag.")
 def list_procedures(failed: bool, tags: tuple[str, ...]) -> Request:
     """List procedures, with their last and next runs."""
-    return Request("procedure.list", {"failed": failed, "tags": list(tags)})
+    return Request(Operation.PROCEDURE_LIST, {"failed": failed, "tags": list(tags)})
 
 
 @procedure.command("show", example="checker procedure show backup")
 @name_argument
 def show_procedure(name: str) -> Request:
     """Show a procedure's variables, steps and schedules."""
-    return Request("procedure.show", {"name": name})
+    return Request(Operation.PROCEDURE_SHOW, {"name": name})
 
 
 @procedure.command(example="checker procedure execute backup --var database=shop --follow")
@@ -99,7 +100,7 @@ def execute(
         "node": node,
         "trigger": Trigger.SYSTEMD if as_unit else Trigger.MANUAL,
     }
-    return Request("procedure.execute", arguments, makes_id=True, wait=wait or follow or as_unit, follow=follow)
+    return Request(Operation.PROCEDURE_EXECUTE, arguments, wait=wait or follow or as_unit, follow=follow)
 
 
 @procedure.command(example='checker procedure schedule backup --cron "30 2 * * *" --var database=shop')
@@ -114,14 +115,14 @@ def schedule(name: str, cron: str | None, at: str | None, timezone: str | None, 
         raise click.UsageError("give either --cron EXPR or --at TIME")
     moment = None if at is None else future_time(timezone).convert(at, None, None)
     arguments = {"name": name, "cron": cron, "at": moment, "timezone": timezone, "values": values_of(each, many)}
-    return Request("procedure.schedule", arguments)
+    return Request(Operation.PROCEDURE_SCHEDULE, arguments)
 
 
 @procedure.command(example="checker procedure unschedule 5c0a91d2e7f3")
 @click.argument("schedule", metavar="ID")
 def unschedule(schedule: str) -> Request:
     """Remove a stored schedule. 'checker procedure show' has the ids."""
-    return Request("procedure.unschedule", {"schedule": schedule})
+    return Request(Operation.PROCEDURE_UNSCHEDULE, {"schedule": schedule})
 
 
 @procedure.command("next", example="checker procedure next backup --count 10")
@@ -129,7 +130,7 @@ def unschedule(schedule: str) -> Request:
 @click.option("--count", "-n", type=click.IntRange(1, 1000), default=5, show_default=True, metavar="N")
 def next_ticks(name: str, count: int) -> Request:
     """List the coming ticks of a procedure's schedules."""
-    return Request("procedure.next", {"name": name, "count": count})
+    return Request(Operation.PROCEDURE_NEXT, {"name": name, "count": count})
 
 
 @procedure.command(example='checker procedure pause backup --until 2h --reason "disk swap"')
@@ -138,14 +139,14 @@ def next_ticks(name: str, count: int) -> Request:
 @click.option("--reason", help="Shown by 'checker procedure show'.")
 def pause(name: str, until: float | None, reason: str | None) -> Request:
     """Stop a procedure's schedules. Runs under way go on, and it can still be started by hand."""
-    return Request("procedure.pause", {"name": name, "until": until, "reason": reason})
+    return Request(Operation.PROCEDURE_PAUSE, {"name": name, "until": until, "reason": reason})
 
 
 @procedure.command(example="checker procedure resume backup")
 @name_argument
 def resume(name: str) -> Request:
     """End a pause. Its ticks are not caught up on."""
-    return Request("procedure.resume", {"name": name})
+    return Request(Operation.PROCEDURE_RESUME, {"name": name})
 
 
 @checker.group(example="checker task logs backup --follow")
@@ -172,21 +173,21 @@ def task() -> None:
 @click.option("--limit", type=click.IntRange(1, 1_000_000), default=50, show_default=True, metavar="N")
 def list_tasks(name: str | None, statuses: tuple[str, ...], since: float | None, limit: int) -> Request:
     """List tasks, newest first."""
-    return Request("task.list", {"name": name, "statuses": list(statuses), "since": since, "limit": limit})
+    return Request(Operation.TASK_LIST, {"name": name, "statuses": list(statuses), "since": since, "limit": limit})
 
 
 @task.command("show", example="checker task show backup")
 @_task_id
 def show_task(task: str) -> Request:
     """Show a task, and what it is waiting for."""
-    return Request("task.show", {"task": task})
+    return Request(Operation.TASK_SHOW, {"task": task})
 
 
 @task.command("wait", example="checker task wait 3f2a 9c1d")
 @click.argument("tasks", nargs=-1, required=True, metavar="ID...", shell_complete=offer("task"))
 def wait_for_tasks(tasks: tuple[str, ...]) -> Request:
     """Wait for tasks to end, and exit as the first that did not succeed."""
-    return Request("task.wait", {"tasks": list(tasks)})
+    return Request(Operation.TASK_WAIT, {"tasks": list(tasks)})
 
 
 @task.command(example="checker task logs backup --stderr")
@@ -207,7 +208,7 @@ def logs(task: str, follow: bool, stdout: bool, stderr: bool) -> Request:
 @click.option("--force", is_flag=True, help="End its 'finally' steps too, or leave them out.")
 def cancel(task: str, force: bool) -> Request:
     """Cancel a task, ending all of its processes. Its 'finally' steps still run."""
-    return Request("task.cancel", {"task": task, "force": force})
+    return Request(Operation.TASK_CANCEL, {"task": task, "force": force})
 
 
 @task.command(example="checker task approve upgrade")
@@ -215,7 +216,7 @@ def cancel(task: str, force: bool) -> Request:
 @click.option("--step", help="Only if this is the step that is waiting.")
 def approve(task: str, step: str | None) -> Request:
     """Let a task go on past the step that is waiting for approval."""
-    return Request("task.approve", {"task": task, "step": step})
+    return Request(Operation.TASK_APPROVE, {"task": task, "step": step})
 
 
 @task.command(example="checker task retry backup --from-step upload")
@@ -227,14 +228,14 @@ def approve(task: str, step: str | None) -> Request:
 def retry(task: str, from_step: str | None, node: str | None, wait: bool, follow: bool) -> Request:
     """Start a task that goes on where this one failed, with its variables and without its finished calls."""
     arguments = {"task": task, "from_step": from_step, "node": node}
-    return Request("task.retry", arguments, makes_id=True, wait=wait or follow, follow=follow)
+    return Request(Operation.TASK_RETRY, arguments, wait=wait or follow, follow=follow)
 
 
 @task.command("give-up", example="checker task give-up 3f2a")
 @_task_id
 def give_up(task: str) -> Request:
     """End a task whose node is silent, and free its lock. Make sure first that its command is not still running."""
-    return Request("task.give-up", {"task": task})
+    return Request(Operation.TASK_GIVE_UP, {"task": task})
 
 
 @checker.group(example="checker node list")
@@ -245,14 +246,14 @@ def node() -> None:
 @node.command("list", example="checker node list")
 def list_nodes() -> Request:
     """List the nodes, with their state and their tasks."""
-    return Request("node.list", {})
+    return Request(Operation.NODE_LIST, {})
 
 
 @node.command(example="checker node forget db-3")
 @click.argument("name")
 def forget(name: str) -> Request:
     """Remove a node that is gone for good. Its tasks stay in the history."""
-    return Request("node.forget", {"node": name})
+    return Request(Operation.NODE_FORGET, {"node": name})
 
 
 @checker.group(example="checker scheduler request reschedule --task backup --delay 10m")
@@ -272,7 +273,7 @@ def request() -> None:
 @_wait
 def reschedule(task: str, delay: float | None, node: str | None, wait: bool) -> Request:
     """Start the same procedure with the same values again, and print the new task id."""
-    return Request("task.reschedule", {"task": task, "delay": delay, "node": node}, makes_id=True, wait=wait)
+    return Request(Operation.TASK_RESCHEDULE, {"task": task, "delay": delay, "node": node}, wait=wait)
 
 
 def parse_quietly(words: list[str]) -> Request:

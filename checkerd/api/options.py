@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import click
 
+from checkerd.api.operations import Operation, Traits, traits_of
 from checkerd.language.files import read_file
 from checkerd.language.scalars import read_boolean, read_duration
 
@@ -18,13 +19,16 @@ _LARGEST_JSON_FILE = 16 << 20
 class Request(NamedTuple):
     """A parsed command line. `arguments` go to the operation; the rest says how to present its answer."""
 
-    operation: str
+    operation: Operation | str  # text for what the command line does by itself
     arguments: dict[str, Any]
-    makes_id: bool = False
     wait: bool = False
     follow: bool = False
     as_json: bool = False
     config: str | None = None
+
+    @property
+    def traits(self) -> Traits:
+        return traits_of(self.operation)
 
 
 class Command(click.Command):

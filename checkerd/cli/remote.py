@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from checkerd.api.client import Client
+from checkerd.api.operations import Operation, pinned, tasks_named
 from checkerd.api.options import Request
 from checkerd.base.errors import Refused
 from checkerd.base.ids import new_task_id
@@ -26,23 +27,20 @@ if TYPE_CHECKING:
 def ask_daemon(request: Request) -> int:
     paths = control_sockets(request.config)
     client = Client(paths)
-    if request.makes_id or request.operation in ("task.cancel", "task.approve", "task.give-up"):
-        request.arguments["who"] = person_asking()
-    if request.operation in ("task.cancel", "task.give-up", "task.retry", "task.reschedule"):
-        # By id, so that asking again after a restart cannot reach a newer run of a named procedure.
-        request.arguments["task"] = client.ask("task.show", {"task": request.arguments["task"]})["task_uuid"]
-    if request.makes_id:
-        return _start(request, client, paths)
-    if request.operation == "task.wait":
-        return _wait(request, client)
     if request.operation == "task.logs":
         return _logs(request, client, paths)
-    if request.operation == "task.approve":
-        # By id and step, so that asking again after a restart cannot approve something else.
-        record = client.ask("task.show", {"task": request.arguments["task"]})
-        step = request.arguments["step"] or (None if record["question"] is None else record["step"])
-        request.arguments.update(task=record["task_uuid"], step=step)
-    answer = client.ask(request.operation, request.arguments)
+    operation, arguments = Operation(request.operation), request.arguments
+    if operation.traits.starts_task or operation.traits.needs_caller:
+        arguments["who"] = person_asking()
+    if operation != Operation.TASK_SHOW:
+        # The client asks again after a restart, when a procedure's name could mean a newer run.
+        records = [client.ask(Operation.TASK_SHOW, {"task": task}) for task in tasks_named(arguments)]
+        arguments |= pinned(operation, arguments, records)
+    if operation.traits.starts_task:
+        return _start(request, client, paths)
+    if operation == Operation.TASK_WAIT:
+        return _wait(request, client)
+    answer = client.ask(operation, arguments)
     (print_json if request.as_json else VIEWS[request.operation])(answer)
     return 0
 
@@ -51,12 +49,12 @@ def _start(request: Request, client: Client, paths: Sequence[str]) -> int:
     task_id = new_task_id()
     arguments = request.arguments | {"task_id": task_id}
     is_unit = arguments.get("trigger") == Trigger.SYSTEMD
-    if request.operation == "procedure.execute":
+    if request.operation == Operation.PROCEDURE_EXECUTE:
         arguments["secrets"] = inherited_secrets()
     if is_unit:
         arguments["name"] = _unescape_unit_name(arguments["name"])
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-    if warning := client.ask(request.operation, arguments).get("warning"):
+    if warning := client.ask(Operation(request.operation), arguments).get("warning"):
         complain(warning, "warning")
     if not request.wait:
         print_json({"task_uuid": task_id})
@@ -70,7 +68,7 @@ def _start(request: Request, client: Client, paths: Sequence[str]) -> int:
 
             record = _follow(task_id, follower_for(as_json=request.as_json, with_output=request.follow), client, paths)
         else:
-            (record,) = client.ask("task.wait", {"tasks": [task_id]})
+            (record,) = client.ask(Operation.TASK_WAIT, {"tasks": [task_id]})
     except KeyboardInterrupt:
         complain(f"\nthe run goes on; to end it: checker task cancel {task_id}")
         raise
@@ -86,15 +84,13 @@ def _unescape_unit_name(name: str) -> str:
 
 def _cancel_for_systemd(paths: Sequence[str], task_id: str) -> None:
     try:
-        Client(paths, patient=True).ask("task.cancel", {"task": task_id, "by": "a stop of its systemd unit"})
+        Client(paths, patient=True).ask(Operation.TASK_CANCEL, {"task": task_id, "by": "a stop of its systemd unit"})
     except Refused as error:
         complain(str(error))
 
 
 def _wait(request: Request, client: Client) -> int:
-    # By id, so that asking again after a restart does not pick a newer run of a named procedure.
-    ids = [client.ask("task.show", {"task": task})["task_uuid"] for task in request.arguments["tasks"]]
-    records = client.ask("task.wait", {"tasks": ids})
+    records = client.ask(Operation.TASK_WAIT, request.arguments)
     if request.as_json:
         print_json(records)
     else:
@@ -106,7 +102,7 @@ def _wait(request: Request, client: Client) -> int:
 def _logs(request: Request, client: Client, paths: Sequence[str]) -> int:
     from checkerd.cli.follower import Follower, follower_for
 
-    record = client.ask("task.show", {"task": request.arguments["task"]})
+    record = client.ask(Operation.TASK_SHOW, {"task": request.arguments["task"]})
     stream = request.arguments["stream"]
     if record["user"] not in (None, user_name(os.geteuid())):
         # The path is that user's word, and must not be opened with anyone else's rights.
@@ -116,13 +112,13 @@ def _logs(request: Request, client: Client, paths: Sequence[str]) -> int:
     if request.as_json:
         follower = Follower(None, {})
         if request.follow:
-            (record,) = client.ask("task.wait", {"tasks": [record["task_uuid"]]})
+            (record,) = client.ask(Operation.TASK_WAIT, {"tasks": [record["task_uuid"]]})
     else:
         follower = Follower(None, {stream: sys.stdout}) if stream else follower_for(as_json=False, with_output=True)
         if request.follow:
             record = _follow(record["task_uuid"], follower, client, paths)
     if record.get("on_other_node"):
-        record = client.ask("task.show", {"task": record["task_uuid"]})
+        record = client.ask(Operation.TASK_SHOW, {"task": record["task_uuid"]})
     if not (folder := _logs_here(record)):
         complain(f"task {record['task_uuid']} is {record['task_status']} and has no logs{_why_no_logs(record)}")
     elif not follower.is_attached:
@@ -140,13 +136,13 @@ def _follow(task_id: str, follower: "Follower", client: Client, paths: Sequence[
             # Not being able to show the run must not be taken for its outcome.
             with suppress(Refused):
                 if not record or record.get("on_other_node"):
-                    record = Client(paths).ask("task.show", {"task": task_id})
+                    record = Client(paths).ask(Operation.TASK_SHOW, {"task": task_id})
                 if folder := _logs_here(record):
                     follower.attach(folder)
                 follower.show_waiting(None if folder else record["waiting_for"])
         follower.catch_up()
 
-    record: Record = client.ask("task.wait", {"tasks": [task_id]}, meanwhile=look)[0]
+    record: Record = client.ask(Operation.TASK_WAIT, {"tasks": [task_id]}, meanwhile=look)[0]
     look(record)
     follower.catch_up(is_over=True)
     return record

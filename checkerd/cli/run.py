@@ -9,6 +9,7 @@ from functools import partial
 
 import anyio
 
+from checkerd.api.operations import Operation
 from checkerd.api.options import Request
 from checkerd.base.confirmed_clock import confirmed_time_in, days_before
 from checkerd.base.errors import Refused
@@ -81,7 +82,7 @@ async def _run(
     handlers: Handlers = {}
     runner = Runner(context, group, drive_with(partial(make_runtime, handlers)), scheduled_values=lambda _: [])
     handlers |= TaskOperations(runner).by_name()
-    del handlers["task.list"]
+    del handlers[Operation.TASK_LIST]
     run = runner.prepare(
         procedure,
         request.arguments["values"],

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from checkerd.api.operations import Operation
 from checkerd.base.status import Status
 from checkerd.cli.terminal import compact, complain, harmless, local_time, print_fields, print_table, status_text
 from checkerd.language.scalars import show_duration
@@ -242,20 +243,20 @@ def show_cancel(record: Record) -> None:
 
 
 VIEWS: dict[str, Callable[[Any], None]] = {
-    "status": show_status,
-    "reload": show_reload,
-    "procedure.list": show_procedures,
-    "procedure.show": show_procedure,
-    "procedure.schedule": show_schedule,
-    "procedure.unschedule": show_unschedule,
-    "procedure.next": show_ticks,
-    "procedure.pause": show_pause,
-    "procedure.resume": show_pause,
-    "task.list": show_tasks,
-    "task.show": show_task,
-    "task.cancel": show_cancel,
-    "task.approve": show_approval,
-    "task.give-up": show_cancel,
-    "node.list": show_nodes,
-    "node.forget": show_forgotten,
+    Operation.STATUS: show_status,
+    Operation.RELOAD: show_reload,
+    Operation.PROCEDURE_LIST: show_procedures,
+    Operation.PROCEDURE_SHOW: show_procedure,
+    Operation.PROCEDURE_SCHEDULE: show_schedule,
+    Operation.PROCEDURE_UNSCHEDULE: show_unschedule,
+    Operation.PROCEDURE_NEXT: show_ticks,
+    Operation.PROCEDURE_PAUSE: show_pause,
+    Operation.PROCEDURE_RESUME: show_pause,
+    Operation.TASK_LIST: show_tasks,
+    Operation.TASK_SHOW: show_task,
+    Operation.TASK_CANCEL: show_cancel,
+    Operation.TASK_APPROVE: show_approval,
+    Operation.TASK_GIVE_UP: show_cancel,
+    Operation.NODE_LIST: show_nodes,
+    Operation.NODE_FORGET: show_forgotten,
 }

@@ -6,6 +6,7 @@ from collections.abc import Awaitable
 import anyio
 import msgspec
 
+from checkerd.api.operations import Operation
 from checkerd.base.errors import Refused
 from checkerd.base.status import UNFINISHED, Status, Trigger
 from checkerd.base.stop import Stop
@@ -21,7 +22,7 @@ from checkerd.language.config import Config
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json
 from checkerd.runner.retry import check_retry, prepare_one_retry
-from checkerd.runner.runner import Operation
+from checkerd.runner.runner import OperationHandler
 from checkerd.service.tasks import Origin, StartRequest, TaskOperations
 from checkerd.store.database import Outage, StoreError, status_list
 from checkerd.store.task import QueueEntry, Task
@@ -39,8 +40,11 @@ class ClusterOperations(TaskOperations):
         self._roster = roster
         self._database = runner.database
 
-    def by_name(self) -> dict[str, Operation]:
-        return super().by_name() | {"node.list": self._roster.list_nodes, "node.forget": self._roster.forget}
+    def by_name(self) -> dict[str, OperationHandler]:
+        return super().by_name() | {
+            Operation.NODE_LIST: self._roster.list_nodes,
+            Operation.NODE_FORGET: self._roster.forget,
+        }
 
     async def show(self, task: str) -> Json:
         record = await self._record(found := await self.find(task))

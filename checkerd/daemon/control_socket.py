@@ -14,11 +14,12 @@ from typing import Any
 import msgspec
 
 from checkerd.api.client import MAX_REQUEST_BYTES, REQUEST_TOO_LARGE
+from checkerd.api.operations import traits_of
 from checkerd.base.errors import NotFound, Refused
 from checkerd.base.sockets import peer_uid
 from checkerd.base.users import user_name
 from checkerd.log import log
-from checkerd.runner.runner import Operation
+from checkerd.runner.runner import OperationHandler
 
 _MOST_UNDER_WAY = 64
 
@@ -30,7 +31,7 @@ class _Request(msgspec.Struct):
 
 
 class ControlConnection(asyncio.Protocol):
-    def __init__(self, operation_called: Callable[[str], Operation | None]) -> None:
+    def __init__(self, operation_called: Callable[[str], OperationHandler | None]) -> None:
         self._operation_called = operation_called
         self._buffer = bytearray()
         self._lines: deque[bytearray] = deque()
@@ -97,7 +98,7 @@ class ControlConnection(asyncio.Protocol):
             arguments = msgspec.structs.asdict(_argument_decoder(operation).decode(request.args))
             if "who" in arguments and not arguments["who"]:
                 arguments["who"] = self._peer
-            if request.op == "task.wait" and (task := asyncio.current_task()):
+            if traits_of(request.op).is_endless and (task := asyncio.current_task()):
                 if self._transport.is_closing():
                     return
                 self._waits.add(task)
@@ -117,7 +118,7 @@ class ControlConnection(asyncio.Protocol):
 
 
 @cache
-def _argument_decoder(operation: Operation) -> msgspec.json.Decoder[Any]:
+def _argument_decoder(operation: OperationHandler) -> msgspec.json.Decoder[Any]:
     """An operation's signature is the schema of its arguments."""
     fields: list[Any] = [
         (name, each.annotation) if each.default is each.empty else (name, each.annotation, each.default)

@@ -12,6 +12,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from checkerd import __version__
+from checkerd.api.operations import Operation
 from checkerd.base.errors import Refused
 from checkerd.base.status import Status
 from checkerd.base.times import iso_time
@@ -104,9 +105,9 @@ class Daemon:
             publisher, peers = StatusPublisher(statuses, store, entrance.database), PeerStatuses(entrance.database)
         textfiles = Textfiles(places.textfile_dir, procedures.figures, self._health, faults.reporter("metrics"))
         events.figures_changed.subscribe(textfiles.touch)
-        handlers |= {"status": self.status, "reload": self.reload}
-        handlers |= {"node.list": self._list_lone_node, "node.forget": self._forget_no_node}
-        handlers |= {"procedure.list": procedures.list_procedures, "procedure.show": procedures.show}
+        handlers |= {Operation.STATUS: self.status, Operation.RELOAD: self.reload}
+        handlers |= {Operation.NODE_LIST: self._list_lone_node, Operation.NODE_FORGET: self._forget_no_node}
+        handlers |= {Operation.PROCEDURE_LIST: procedures.list_procedures, Operation.PROCEDURE_SHOW: procedures.show}
         handlers |= (member.operations if member else TaskOperations(runner)).by_name()
         handlers |= ScheduleOperations(scheduler, folder, procedures, store).by_name()
         handlers |= JobOperations(runner, folder, procedures, statuses, peers).by_name()

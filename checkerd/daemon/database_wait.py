@@ -22,7 +22,7 @@ from checkerd.daemon.sd_notify import ServiceNotifier
 from checkerd.daemon.socket_listener import Listener
 from checkerd.metrics.files import replace_files
 from checkerd.metrics.health import ClusterHealth, DaemonMetrics, Health
-from checkerd.runner.runner import Operation
+from checkerd.runner.runner import OperationHandler
 from checkerd.store.database import Outage
 from checkerd.store.postgres.database import PostgresDatabase
 
@@ -75,7 +75,7 @@ def _until_resumed(settings: Settings, database: PostgresDatabase) -> Iterator[N
 def _showing_life(settings: Settings, fault: Callable[[], str | None]) -> Iterator[None]:
     """It ends without a wait, since resumed runs must not go on before what was asked of them is done."""
 
-    def refuse(operation: str) -> Operation:
+    def refuse(operation: str) -> OperationHandler:
         raise Outage(fault() or "checkerd is starting; try again")
 
     path = settings.places.control_socket

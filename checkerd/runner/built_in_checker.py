@@ -3,6 +3,7 @@
 import anyio
 
 from checkerd.api.grammar import parse_quietly
+from checkerd.api.operations import Operation, pinned, tasks_named
 from checkerd.base.errors import Refused
 from checkerd.base.status import Status, Trigger
 from checkerd.base.stop import cancelled
@@ -30,10 +31,9 @@ class BuiltIn:
 
     async def is_served(self) -> bool:
         """Under `checker run`, only what concerns its own tasks is. The rest is for the daemon to answer."""
-        arguments = self._request.arguments
         if self._request.operation not in self._handlers or self._request.config:
             return False
-        tasks = arguments.get("tasks") or ([arguments["task"]] if "task" in arguments else [])
+        tasks = tasks_named(self._request.arguments)
         return self._runner.context.runner_name == "daemon" or set(tasks) <= (await self._runner.tasks(tasks)).keys()
 
     @property
@@ -67,43 +67,36 @@ class BuiltIn:
         raise Failure(ErrorType.TIMEOUT, f"checker did not end within {show_duration(call.timeout or 0)}")
 
     async def _resolve_names(self) -> dict[str, Json]:
-        arguments, show = self._request.arguments, self._handlers["task.show"]
-        if "tasks" in arguments:
-            return {"tasks": [(await show(task))["task_uuid"] for task in arguments["tasks"]]}
-        if "task" not in arguments:
-            return {}
-        record = await show(arguments["task"])
-        if self._request.operation == "task.approve" and record["question"] is not None:
-            return {"task": record["task_uuid"], "step": arguments["step"] or record["step"]}
-        return {"task": record["task_uuid"]}
+        arguments, show = self._request.arguments, self._handlers[Operation.TASK_SHOW]
+        return pinned(self._request.operation, arguments, [await show(task) for task in tasks_named(arguments)])
 
     async def _ask(self, ticket: Ticket, resumed: bool) -> Json:
         request, operations = self._request, self._handlers
         # A ticket that an earlier release stored has nothing pinned.
         arguments = request.arguments | (ticket.pinned or await self._resolve_names())
-        if request.operation == "task.wait":
+        if request.operation == Operation.TASK_WAIT:
             return await self._wait(arguments["tasks"])
-        if resumed and request.operation == "task.cancel":
-            record = await operations["task.show"](arguments["task"])
+        if resumed and request.operation == Operation.TASK_CANCEL:
+            record = await operations[Operation.TASK_SHOW](arguments["task"])
             if record["task_status"] == Status.CANCELLED:  # by this call, before the restart
                 return record
-        if request.makes_id:
+        if request.traits.starts_task:
             # The ticket is the new task's id, so a resumed run finds its child and starts no second one.
             arguments |= {"task_id": ticket.id, "parent": self._run.task.uuid}
-        if request.operation == "procedure.schedule":
+        if request.operation == Operation.PROCEDURE_SCHEDULE:
             if self._run.state.secrets.found_in(arguments["values"]):
                 raise Refused("a schedule cannot keep a secret; give the variable 'from-file' or 'from-env'")
             arguments["schedule"] = ticket.id[-12:]
-        if request.operation == "procedure.execute":
+        if request.operation == Operation.PROCEDURE_EXECUTE:
             arguments["secrets"] = self._run.state.secrets.lines
-        if request.operation in ("task.approve", "task.cancel", "task.give-up"):
+        if request.traits.needs_caller:
             arguments["who"] = f"task {self._run.task.uuid}"
         if "trigger" in arguments:
             arguments["trigger"] = Trigger.PROCEDURE
         answer = await operations[request.operation](**arguments)
-        if request.makes_id:
+        if request.traits.starts_task:
             self._run.journal.report("child", {"task": answer["task_uuid"]})
-        if request.makes_id and (warning := answer.pop("warning", None)):
+        if request.traits.starts_task and (warning := answer.pop("warning", None)):
             self._runner.context.events.trouble.publish(self._run.task, warning)
         return (await self._wait([answer["task_uuid"]]))[0] if request.wait else answer
 

@@ -27,9 +27,9 @@ from checkerd.store.task import Task
 
 MAX_LIVE_TASKS = 100_000
 MAX_DEPTH = 32
-Operation = Callable[..., Awaitable[Json]]
+OperationHandler = Callable[..., Awaitable[Json]]
 # What the control socket and the built-in `checker` can ask for, by name.
-Handlers = dict[str, Operation]
+Handlers = dict[str, OperationHandler]
 Drive = Callable[["Runner", Run], Coroutine[Any, Any, None]]
 ScheduledValues = Callable[[Procedure], list[dict[str, Json]]]
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 
+from checkerd.api.operations import Operation
 from checkerd.base.errors import Refused
 from checkerd.base.times import iso_time
 from checkerd.folder.procedure_folder import ProcedureFolder
@@ -14,7 +15,7 @@ from checkerd.language.calendar import Calendar, read_calendar_text
 from checkerd.language.values import Json
 from checkerd.language.variables import public_values, refuse_secrets_in_schedule
 from checkerd.language.zones import read_timezone
-from checkerd.runner.runner import Operation
+from checkerd.runner.runner import OperationHandler
 from checkerd.schedule.pauses import Pause
 from checkerd.schedule.schedule import Schedule
 from checkerd.schedule.scheduler import Scheduler
@@ -36,13 +37,13 @@ class ScheduleOperations:
         self._procedure_views = procedure_views
         self._store = store
 
-    def by_name(self) -> dict[str, Operation]:
+    def by_name(self) -> dict[str, OperationHandler]:
         return {
-            "procedure.schedule": self.schedule,
-            "procedure.unschedule": self.unschedule,
-            "procedure.next": self.next_ticks,
-            "procedure.pause": self.pause,
-            "procedure.resume": self.resume,
+            Operation.PROCEDURE_SCHEDULE: self.schedule,
+            Operation.PROCEDURE_UNSCHEDULE: self.unschedule,
+            Operation.PROCEDURE_NEXT: self.next_ticks,
+            Operation.PROCEDURE_PAUSE: self.pause,
+            Operation.PROCEDURE_RESUME: self.resume,
         }
 
     async def schedule(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import anyio
 
+from checkerd.api.operations import Operation
 from checkerd.base.errors import NotFound, Refused
 from checkerd.base.ids import TASK_ID
 from checkerd.base.status import Trigger
@@ -13,7 +14,7 @@ from checkerd.base.stop import Stop, cancelled
 from checkerd.language.values import Json
 from checkerd.runner.retry import prepare_retry
 from checkerd.runner.run import Run
-from checkerd.runner.runner import Operation, Runner
+from checkerd.runner.runner import OperationHandler, Runner
 from checkerd.store.database import StoreError
 from checkerd.store.task import Task
 
@@ -45,18 +46,18 @@ class TaskOperations:
         self._runner = runner
         self._context = runner.context
 
-    def by_name(self) -> dict[str, Operation]:
+    def by_name(self) -> dict[str, OperationHandler]:
         return {
-            "procedure.execute": self.execute,
-            "task.reschedule": self.reschedule,
-            "task.retry": self.retry,
-            "task.list": self.list_tasks,
-            "task.show": self.show,
-            "task.show-several": self.show_several,
-            "task.wait": self.wait,
-            "task.cancel": self.cancel,
-            "task.approve": self.approve,
-            "task.give-up": self.give_up,
+            Operation.PROCEDURE_EXECUTE: self.execute,
+            Operation.TASK_RESCHEDULE: self.reschedule,
+            Operation.TASK_RETRY: self.retry,
+            Operation.TASK_LIST: self.list_tasks,
+            Operation.TASK_SHOW: self.show,
+            Operation.TASK_SHOW_SEVERAL: self.show_several,
+            Operation.TASK_WAIT: self.wait,
+            Operation.TASK_CANCEL: self.cancel,
+            Operation.TASK_APPROVE: self.approve,
+            Operation.TASK_GIVE_UP: self.give_up,
         }
 
     async def execute(

@@ -7,6 +7,7 @@ from typing import Annotated, Any, BinaryIO, Literal
 from msgspec import Meta
 
 from checkerd.api.client import Client
+from checkerd.api.operations import Operation
 from checkerd.api.options import read_moment
 from checkerd.base.errors import NotFound, Refused
 from checkerd.base.ids import new_task_id
@@ -35,12 +36,12 @@ class Api:
     def status(self) -> records.DaemonStatus:
         """How the daemon is doing."""
         self._permit(None)
-        return self._ask("status")
+        return self._ask(Operation.STATUS)
 
     def list_nodes(self) -> list[records.Node]:
         """The cluster's nodes, or the lone one."""
         self._permit(None)
-        return self._ask("node.list")
+        return self._ask(Operation.NODE_LIST)
 
     def list_procedures(
         self,
@@ -55,17 +56,17 @@ class Api:
     ) -> records.Jobs:
         """Procedures and wrapped jobs, with those that need attention first."""
         self._permit(None)
-        return self._ask("job.list", search=q, state=state, tag=tag, kind=kind, offset=offset, limit=limit)
+        return self._ask(Operation.JOB_LIST, search=q, state=state, tag=tag, kind=kind, offset=offset, limit=limit)
 
     def show_procedure(self, name: str, user: WhoseJob = None, instance: str | None = None) -> records.JobDetails:
         """A procedure or wrapped job, with its recent runs."""
         self._permit(None if user else name)
-        return self._ask("job.show", name=name, user=user, instance=instance)
+        return self._ask(Operation.JOB_SHOW, name=name, user=user, instance=instance)
 
     def show_source(self, name: str) -> records.Source:
         """A procedure's file, with the secrets in it masked."""
         self._permit(name)
-        return self._ask("job.source", name=name)
+        return self._ask(Operation.JOB_SOURCE, name=name)
 
     def run(
         self,
@@ -77,7 +78,7 @@ class Api:
     ) -> records.Started:
         """Start a procedure. The answer comes once the task is stored; its outcome is in the task."""
         self.permit_action(name)
-        started = self._start("procedure.execute", task_uuid, name=name, values=vars, now=now, node=node)
+        started = self._start(Operation.PROCEDURE_EXECUTE, task_uuid, name=name, values=vars, now=now, node=node)
         self._refuse_reuse(task_uuid, lambda task: task["task_name"] == name and not (task["user"] or task["retry_of"]))
         return started
 
@@ -94,12 +95,12 @@ class Api:
         except ValueError as error:
             raise Refused(str(error)) from None
         why = f"{reason}, by {self._key.asker}" if reason else f"by {self._key.asker}"
-        return self._ask("procedure.pause", name=name, until=moment, reason=why)
+        return self._ask(Operation.PROCEDURE_PAUSE, name=name, until=moment, reason=why)
 
     def resume(self, name: str) -> records.Pause:
         """End a pause."""
         self.permit_action(name)
-        return self._ask("procedure.resume", name=name)
+        return self._ask(Operation.PROCEDURE_RESUME, name=name)
 
     def list_tasks(
         self,
@@ -113,7 +114,7 @@ class Api:
         self._permit(None if user else procedure)
         whose = user or ("" if self._key.procedures else None)
         return self._ask(
-            "task.list", name=procedure, user=whose, statuses=status and [status], before=before, limit=limit
+            Operation.TASK_LIST, name=procedure, user=whose, statuses=status and [status], before=before, limit=limit
         )
 
     def show_task(
@@ -121,7 +122,7 @@ class Api:
     ) -> records.Task:
         """A task. Its id may also be the start of one, or a procedure's name for its latest run."""
         # `wait` is the route's to honour, so that no thread is held meanwhile.
-        task: records.Task = self._ask("task.show", task=id)
+        task: records.Task = self._ask(Operation.TASK_SHOW, task=id)
         self._permit(None if task["user"] else task["task_name"])
         return task
 
@@ -149,11 +150,11 @@ class Api:
         self, id: str, force: Annotated[bool, Meta(description="End its finally steps too.")] = False
     ) -> records.Task:
         """Cancel a task."""
-        return self._ask("task.cancel", task=self._own_task(id)["task_uuid"], force=force, who=self._key.asker)
+        return self._ask(Operation.TASK_CANCEL, task=self._own_task(id)["task_uuid"], force=force, who=self._key.asker)
 
     def give_up(self, id: str) -> records.Task:
         """End a task whose node is silent, and free its locks. Its command may still be running there."""
-        return self._ask("task.give-up", task=self._own_task(id)["task_uuid"], who=self._key.asker)
+        return self._ask(Operation.TASK_GIVE_UP, task=self._own_task(id)["task_uuid"], who=self._key.asker)
 
     def retry(
         self, id: str, from_step: str | None = None, task_uuid: NewId = None, node: Where = None
@@ -166,7 +167,7 @@ class Api:
             is_repeat = id == task["task_name"] and task["retry_of"] is not None
             return is_repeat or task["retry_of"] == failed["task_uuid"]
 
-        started = self._start("task.retry", task_uuid, task=failed["task_uuid"], from_step=from_step, node=node)
+        started = self._start(Operation.TASK_RETRY, task_uuid, task=failed["task_uuid"], from_step=from_step, node=node)
         self._refuse_reuse(task_uuid, is_its_retry)
         return started
 
@@ -176,7 +177,7 @@ class Api:
         """Let a task go on past its approval."""
         task = self._own_task(id)
         step = step or (None if task["question"] is None else task["step"])
-        return self._ask("task.approve", task=task["task_uuid"], step=step, who=self._key.asker)
+        return self._ask(Operation.TASK_APPROVE, task=task["task_uuid"], step=step, who=self._key.asker)
 
     def timeline_of(self, task: records.Task) -> records.Timeline:
         return read_timeline(folder_of(task), task["user"], task["task_status"], task["step"])
@@ -187,7 +188,7 @@ class Api:
         return read_timeline(run["log_dir"], user, run["task_status"], run["step"], is_outline=True)["steps"]
 
     def tasks_among(self, ids: list[str]) -> list[records.Task]:
-        tasks: list[records.Task] = self._ask("task.show-several", tasks=ids) if ids else []
+        tasks: list[records.Task] = self._ask(Operation.TASK_SHOW_SEVERAL, tasks=ids) if ids else []
         return [task for task in tasks if self._is_permitted(None if task["user"] else task["task_name"])]
 
     def permit_action(self, procedure: str) -> None:
@@ -198,12 +199,12 @@ class Api:
         self._permit_acting()
         return self.show_task(reference)
 
-    def _start(self, operation: str, task_id: str | None, **arguments: Any) -> records.Started:
+    def _start(self, operation: Operation, task_id: str | None, **arguments: Any) -> records.Started:
         return self._ask(operation, task_id=task_id or new_task_id(), who=self._key.asker, **arguments)
 
     def _refuse_reuse(self, task_id: str | None, is_meant: Callable[[records.Task], bool]) -> None:
         """The daemon takes any id that it knows for a repeated request, and starts nothing."""
-        if task_id and not all(map(is_meant, self._ask("task.show-several", tasks=[task_id]))):
+        if task_id and not all(map(is_meant, self._ask(Operation.TASK_SHOW_SEVERAL, tasks=[task_id]))):
             raise Refused(f"nothing was started: {task_id} is the id of another task; send a new UUID")
 
     def _is_permitted(self, procedure: str | None) -> bool:
@@ -220,7 +221,7 @@ class Api:
         if self._key.read_only:
             raise Denied(403, "this token is read-only")
 
-    def _ask(self, operation: str, **arguments: Any) -> Any:
+    def _ask(self, operation: Operation, **arguments: Any) -> Any:
         with closing(Client([self._settings.places.control_socket], patience=_PATIENCE)) as client:
             try:
                 return client.ask(operation, arguments)

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from checkerd.api.operations import Operation
 from checkerd.base.errors import NotFound, Refused
 from checkerd.base.status import FAILED
 from checkerd.base.times import iso_time
 from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.language.values import Json
 from checkerd.metrics.exposition import ProcedureFigures
-from checkerd.runner.runner import Operation, Runner
+from checkerd.runner.runner import OperationHandler, Runner
 from checkerd.service.jobs.masked_source import shown_source
 from checkerd.service.jobs.merging import merged, nodes_by_state
 from checkerd.service.jobs.own_statuses import OwnStatuses
@@ -61,8 +62,8 @@ class JobOperations:
         if peers:
             peers.changed.subscribe(self._stale.add)
 
-    def by_name(self) -> dict[str, Operation]:
-        return {"job.list": self.list_jobs, "job.show": self.show, "job.source": self.source}
+    def by_name(self) -> dict[str, OperationHandler]:
+        return {Operation.JOB_LIST: self.list_jobs, Operation.JOB_SHOW: self.show, Operation.JOB_SOURCE: self.source}
 
     async def list_jobs(
         self,

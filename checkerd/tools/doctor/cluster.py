@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from shlex import quote
 
+from checkerd.api.operations import Operation
 from checkerd.store.sqlite import database_path
 from checkerd.tools.doctor.findings import Finding
 from checkerd.tools.doctor.subject import Row, Subject
@@ -15,7 +16,7 @@ def check_cluster(subject: Subject) -> Iterator[Finding]:
     """Says nothing on a lone node."""
     cluster, settings = subject.status and subject.status.get("cluster"), subject.settings
     if cluster and cluster["database_up"]:
-        nodes = subject.ask("node.list")
+        nodes = subject.ask(Operation.NODE_LIST)
         yield from _check_nodes(nodes)
         yield from _check_placement(subject, nodes)
         yield Finding("ok", f"{len(nodes)} up, on {cluster['database']}")

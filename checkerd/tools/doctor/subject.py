@@ -11,6 +11,7 @@ import msgspec
 
 from checkerd.api.client import Client
 from checkerd.api.deadline import TimeIsUp, deadline
+from checkerd.api.operations import Operation
 from checkerd.base.errors import Refused
 from checkerd.config.document import read_folders
 from checkerd.config.places import (
@@ -59,7 +60,7 @@ class Subject:
         with self.in_its_environment():
             self._read_config()
 
-    def ask(self, operation: str, **arguments: Any) -> Any:
+    def ask(self, operation: Operation, **arguments: Any) -> Any:
         """Raises Refused or TimeIsUp."""
         with deadline(PATIENCE):
             return self._client.ask(operation, arguments)
@@ -83,7 +84,7 @@ class Subject:
 
     @cached_property
     def rows(self) -> list[Row] | None:
-        return self.ask("procedure.list") if self.status else None
+        return self.ask(Operation.PROCEDURE_LIST) if self.status else None
 
     @cached_property
     def entries(self) -> dict[str, CatalogEntry] | None:
@@ -110,7 +111,7 @@ class Subject:
                 self._client = Client(control_sockets(option))
                 self.pid, uid = self._client.peer()
                 self.account = Account.with_uid(uid)
-                self.status = self._client.ask("status", {})
+                self.status = self._client.ask(Operation.STATUS, {})
         except (Refused, TimeIsUp) as error:
             self.silence = error
         if self._is_chosen:

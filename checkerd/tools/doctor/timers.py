@@ -6,6 +6,7 @@ from shlex import quote
 
 import anyio
 
+from checkerd.api.operations import Operation
 from checkerd.tools.doctor.findings import Finding
 from checkerd.tools.doctor.subject import Subject
 from checkerd.tools.doctor.unit import SERVICE, systemctl_for
@@ -35,7 +36,8 @@ def _check_units(subject: Subject, scheduled: list[str]) -> Iterator[Finding]:
         return
     states, masked = anyio.run(manager.timer_states), anyio.run(manager.masked_timers)
     for name in scheduled:
-        for timer in filter(None, (each["timer"] for each in subject.ask("procedure.show", name=name)["schedules"])):
+        schedules = subject.ask(Operation.PROCEDURE_SHOW, name=name)["schedules"]
+        for timer in filter(None, (each["timer"] for each in schedules)):
             start = f"{systemctl} start {quote(timer)}"
             if timer in masked:
                 scope = "--runtime " * os.path.islink(f"{manager.unit_folder}/{timer}")

@@ -4,6 +4,7 @@ import time
 
 import msgspec
 
+from checkerd.api.operations import tasks_named
 from checkerd.commands.kind import Call
 from checkerd.engine.runtime import Ticket
 from checkerd.language.failures import Failure
@@ -15,7 +16,7 @@ from checkerd.runner.runner import Handlers, Runner
 from checkerd.runner.task_runtime import TaskRuntime
 from checkerd.store.task import Task
 from checkerd.tools.testing.cases import Answer, Child
-from checkerd.tools.testing.children import LOOKS, tasks_named
+from checkerd.tools.testing.children import LOOKS
 from checkerd.tools.testing.patterns import line_of
 from checkerd.tools.testing.placeholders import Placeholders
 from checkerd.tools.testing.refusals import BuiltInCalls
@@ -86,7 +87,7 @@ class Recorder(TaskRuntime):
             request = built_ins.checked_request(call, self._run.record)
         except Failure:
             return False
-        return not (request and request.operation in LOOKS and children.issuperset(tasks_named(request)))
+        return not (request and request.operation in LOOKS and children.issuperset(tasks_named(request.arguments)))
 
     def result_of(self, call: Call, ticket: Ticket, outcome: Outcome, program: str) -> Json:
         self._outcomes[ticket.id] = outcome

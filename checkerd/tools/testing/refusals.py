@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import cast
 
 from checkerd.api.grammar import parse_quietly
+from checkerd.api.operations import Operation
 from checkerd.api.options import Request
 from checkerd.base.errors import Refused
 from checkerd.commands.kind import Call
@@ -53,7 +54,7 @@ class BuiltInCalls:
             return None
         try:
             request = self._parse(words)
-            if request and request.operation in ("procedure.execute", "procedure.schedule"):
+            if request and request.operation in (Operation.PROCEDURE_EXECUTE, Operation.PROCEDURE_SCHEDULE):
                 self._check_procedure(request, record)
         except Refused as error:
             raise Failure(ErrorType.COMMAND, f"checker: {error}") from None
@@ -82,7 +83,7 @@ class BuiltInCalls:
             if self._is_unfilled(str(given.get(key)))
         }
         values = public_values(child.variables | taking_anything, given)
-        if request.operation == "procedure.schedule":
+        if request.operation == Operation.PROCEDURE_SCHEDULE:
             refuse_secrets_in_schedule(child.variables, given)
         elif not taking_anything:
             check_lock_and_instance(child, values, record)

@@ -8,6 +8,7 @@ from typing import NoReturn, cast
 import anyio
 import msgspec
 
+from checkerd.api.operations import Operation
 from checkerd.api.options import Request
 from checkerd.base.errors import Refused
 from checkerd.base.status import Status
@@ -103,18 +104,18 @@ class SimulatedRuntime:
         named = self._children.named_by(request) if request else []
         children = list(filter(None, named))
         if request and children and request.operation in LOOKS:
-            if request.operation == "task.show":
+            if request.operation == Operation.TASK_SHOW:
                 return children[0].record(self.now())
             records = await self._wait_for(children, call)
             if len(children) == len(named):
                 return records
         answer = await self._answer_to(line, call, request)
-        if request and request.makes_id and not (answer.exit or answer.lost):
+        if request and request.traits.starts_task and not (answer.exit or answer.lost):
             return await self._start_child(request, call, ticket, answer)
         await self._take(call, answer.takes)
         if failure := failure_of(outcome_of(call, answer, self.state.secrets), call, program):
             raise failure
-        if request and children and request.operation == "task.cancel":
+        if request and children and request.operation == Operation.TASK_CANCEL:
             children[0].cancel(self.now())
         return read_output(to_bytes(answer.stdout), call.output) if call.needs_result else None
 
@@ -170,7 +171,8 @@ class SimulatedRuntime:
     async def _answer_to(self, line: str, call: Call, request: Request | None) -> Answer:
         if not (answer := self._answer_for(line)):
             await self._give_up(f"no answer is given for this call; add it under 'commands':\n{line}")
-        for problem in misfits(call, answer, is_built_in=bool(request), starts_task=bool(request and request.makes_id)):
+        starts_task = bool(request and request.traits.starts_task)
+        for problem in misfits(call, answer, is_built_in=bool(request), starts_task=starts_task):
             await self._give_up(f"the answer does not fit this call: {problem}:\n{line}")
         return answer
 
