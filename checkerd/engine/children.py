@@ -108,4 +108,4 @@ def _is_success(record: dict[str, Json]) -> bool:
 
 def _status_of(task: Task) -> dict[str, Json]:
     status = task.status if task.status in (Status.SUCCESS, Status.TIMEOUT) else Status.ERROR
-    return task.record() | {"task_status": status, "task_name": task.name or None}
+    return task.record() | {"task_status": str(status), "task_name": task.name or None}

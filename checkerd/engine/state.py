@@ -245,8 +245,9 @@ class RunState:
 
     def verdict_so_far(self) -> dict[str, Json]:
         """What `@run` says during `finally`."""
-        verdict = self.verdict
-        return {"task_status": verdict.status, "run_error": self.secrets.mask_value(verdict.error)} if verdict else {}
+        if not (verdict := self.verdict):
+            return {}
+        return {"task_status": str(verdict.status), "run_error": self.secrets.mask_value(verdict.error)}
 
     def learn_secrets(self, lines: Iterable[str]) -> None:
         """They are stored, so that one which has been renewed by the time of a resume or retry is still masked."""

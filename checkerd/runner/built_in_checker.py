@@ -1,6 +1,7 @@
 """The built-in `checker` of an `apicall`: the command line's own syntax, served without starting a process."""
 
 import anyio
+import msgspec
 
 from checkerd.api.grammar import parse_quietly
 from checkerd.api.operations import Operation, pinned, tasks_named
@@ -93,7 +94,8 @@ class BuiltIn:
             arguments["who"] = f"task {self._run.task.uuid}"
         if "trigger" in arguments:
             arguments["trigger"] = Trigger.PROCEDURE
-        answer = await operations[request.operation](**arguments)
+        # Filters take only plain JSON, as the control socket would give.
+        answer = msgspec.to_builtins(await operations[request.operation](**arguments))
         if request.traits.starts_task:
             self._run.journal.report("child", {"task": answer["task_uuid"]})
         if request.traits.starts_task and (warning := answer.pop("warning", None)):

@@ -26,7 +26,7 @@ class TaskSummary(msgspec.Struct):
     def record(self, now: float) -> dict[str, Json]:
         return {
             "task_uuid": self.uuid,
-            "task_status": self.status,
+            "task_status": str(self.status),
             "created_at": iso_time(self.created),
             "duration_seconds": round(max(now - self.started, 0), 3)
             if self.status == Status.RUNNING and self.started
@@ -115,11 +115,11 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
         return own | {name: value for name, value in extra.items() if value}
 
     def record(self, waiting_for: str | None = None) -> dict[str, Json]:
-        """What users see."""
+        """Returns what users see, as plain JSON: filters go by the exact type of a value."""
         return {
             "task_uuid": self.uuid,
             "task_name": self.name,
-            "task_status": self.status,
+            "task_status": str(self.status),
             "step": self.step,
             "task_steps_total": self.steps_total,
             "run_error": self.error,
@@ -133,7 +133,7 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
             "started_at": iso_time(self.started),
             "finished_at": iso_time(self.finished),
             "duration_seconds": self.duration,
-            "trigger": self.trigger,
+            "trigger": str(self.trigger),
             "user": self.user,
             "requested_by": self.requested_by,
             "approvals": self.approvals,

@@ -92,3 +92,25 @@ def test_a_child_that_succeeds_after_its_parent_stopped_waiting_is_not_run_again
         "steps: {s: {action: {apicall: checker procedure execute child --wait, timeout: 2, attempts: {max: 2}}}}"
     )
     assert (record["task_status"], site.marks) == ("SUCCESS", ["paid"])
+
+
+def test_statuses_and_triggers_are_plain_text_to_filters(site):
+    site.write("child", "steps: {s: {action: {const: 1}}}")
+    site.write(
+        "job",
+        """
+        steps:
+          start: {action: {apicall: checker procedure execute child, parse: {var: "@deps", op: push}}}
+          deps: {action: {apicall: "mark {{ join('+', @deps_status[].task_status) }}"}}
+          ask:
+            action:
+              apicall: checker procedure list
+              parse: {var: listed, filter: "join('+', [].last_status)"}
+        finally:
+          end: {action: {apicall: "mark {{ join('+', [@run.task_status, @run.trigger, listed]) }}"}}
+        vars: {listed: {default: ""}}
+        """,
+    )
+    site.start()
+    assert site.wait(site.execute("job"))["run_error"] is None
+    assert site.marks == ["SUCCESS", "SUCCESS+manual+SUCCESS"]
