@@ -52,8 +52,8 @@ class DatabaseAlert:
 
 
 def takes(notifier: Notifier, notice: Notice) -> bool:
-    # To a dead-man's switch, good news would say that a job has run.
-    return notice.event in notifier.reported_events and not (notice.is_good_news and notifier.kind in SWITCHES)
+    # To a dead-man's switch, a success would say that a job has run.
+    return notice.event in notifier.reported_events and not (notice.is_healthy and notifier.kind in SWITCHES)
 
 
 def tell_of_failed_start(settings: Settings, fault: str) -> None:

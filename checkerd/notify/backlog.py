@@ -50,7 +50,7 @@ class Waiting:
 
     @property
     def is_routine(self) -> bool:
-        return self.notification.notice.is_good_news and self.notification.notice.event != "approval"
+        return self.notification.notice.is_healthy and self.notification.notice.event != "approval"
 
 
 class Backlog:

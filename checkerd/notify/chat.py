@@ -26,7 +26,7 @@ def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
     if not service:
         raise DeliveryError("Apprise does not accept the URL; check it against that service's page in its manual")
     title, body = compose(service, notice)
-    kind = apprise.NotifyType.SUCCESS if notice.is_good_news else apprise.NotifyType.FAILURE
+    kind = apprise.NotifyType.SUCCESS if notice.is_healthy else apprise.NotifyType.FAILURE
     statuses = watch_statuses()
     if not (result := apprise.Apprise(service).notify(body, title, kind, body_format=apprise.NotifyFormat.TEXT)):
         problem = "\n".join(entry.message for entry in result.logs()) or "the service did not take it"

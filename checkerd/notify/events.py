@@ -49,7 +49,7 @@ class TaskEvent(msgspec.Struct, kw_only=True):
     question: str | None = None
     missed_because: str | None = None
     is_count_lost: bool = False  # so that `after-failures` might never be reached
-    subject: str | None = None  # for bad news, in place of the notifiers' own
+    subject: str | None = None  # for a failure or a miss, in place of the notifiers' own
     figures: Figures | None = None
     longest_delay: float = 0  # between a tick and its run's start
 

@@ -13,7 +13,7 @@ _SIGNALS_UNDER_WAY = {"start": "/start", "approval": "/log"}
 
 def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
     parts = urlsplit(destination["url"])
-    signal = _SIGNALS_UNDER_WAY.get(notice.event, "" if notice.is_good_news else "/fail")
+    signal = _SIGNALS_UNDER_WAY.get(notice.event, "" if notice.is_healthy else "/fail")
     # The run's id pairs a start with its own end when runs overlap.
     query = [each for each in parts.query.split("&") if each and not each.startswith("rid=")]
     query.append(f"rid={notice.run['task_uuid']}")

@@ -70,7 +70,7 @@ class Notice(msgspec.Struct, kw_only=True):
     repeats: int = 0
 
     @property
-    def is_good_news(self) -> bool:
+    def is_healthy(self) -> bool:
         return self.event != "missed" and self.run["task_status"] in (Status.SUCCESS, Status.RUNNING)
 
     def without_output(self) -> Self:

@@ -134,7 +134,7 @@ class Outbox:
                 notification.notifier, destination, is_repeat=backlog.notifications[0].failures > 0
             ):
                 is_stale = waiting.age > _GOOD_NEWS_KEEPS or (waiting.failures and len(backlog.notifications) > 1)
-                if notification.kind in SWITCHES and notification.notice.is_good_news and is_stale:
+                if notification.kind in SWITCHES and notification.notice.is_healthy and is_stale:
                     return self._drop(backlog, waiting, "a late success would hide trouble since", is_loss=False)
                 result = await self._send(destination, notification.notice)
         finally:

@@ -23,7 +23,7 @@ def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
         "timestamp": notice.run["updated_at"],
         "platform": "other",
         "logger": "checkerd",
-        "level": "info" if notice.is_good_news else "error",
+        "level": "info" if notice.is_healthy else "error",
         "server_name": notice.run["worker_node"],
         "environment": destination["environment"],
         "message": f"{subject}\n\n{notice.text(_MOST_CHARACTERS - len(subject))}",

@@ -43,8 +43,8 @@ def task_event_of(report: Report, user: str, node: str) -> TaskEvent:
 
 
 def could_vouch_for_another(notice: Notice, task_event: TaskEvent, notifier: Notifier) -> bool:
-    """Whether it is good news for a dead-man's switch that cannot tell whose job it is from."""
-    if not notice.is_good_news or not notifier.zabbix:
-        return notice.is_good_news and bool(notifier.healthchecks)
+    """Returns whether it would report a success to a dead-man's switch that cannot tell whose job it is from."""
+    if not notice.is_healthy or not notifier.zabbix:
+        return notice.is_healthy and bool(notifier.healthchecks)
     as_roots = replace(task_event, task=replace(task_event.task, user="root"))
     return write_notice(notice.event, as_roots, notifier).item == notice.item

@@ -56,7 +56,7 @@ def _send(server: str, source_ip: str | None, host: str, notice: Notice) -> None
             target = sender.clusters[0].nodes[0]
             target.address, target.port = place[:2]
             try:
-                answer = sender.send_value(host, notice.item, int(notice.is_good_news))
+                answer = sender.send_value(host, notice.item, int(notice.is_healthy))
             except (OSError, ProcessingError) as error:
                 problem = str(error)
                 continue

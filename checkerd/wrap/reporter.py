@@ -60,8 +60,8 @@ class Reporter:
                     _make_public_folder(self._places.textfile_dir)
                     write_metrics(self._places.textfile_dir, self._user, report)
             with_config = bool(self._has_notifiers or self._options.notify) and not answer.get("has_our_notifiers")
-            is_bad_news = status in FAILED or report["missed_because"]
-            if with_config or is_bad_news or (status == Status.SUCCESS and self._options.zabbix_item):
+            is_trouble = status in FAILED or report["missed_because"]
+            if with_config or is_trouble or (status == Status.SUCCESS and self._options.zabbix_item):
                 from checkerd.wrap.notifications import Teller
 
                 teller = Teller(self._options, self._user, with_config=with_config)
