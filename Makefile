@@ -8,7 +8,7 @@ EDITABLE := --quiet --disable-pip-version-check --config-settings editable_mode=
 COMPILE := $(BIN)/python -m compileall -q checkerd
 export PYTHON PREFIX
 
-.PHONY: demo dashboard test test-lowest lint bench install uninstall wheelhouse lock
+.PHONY: demo dashboard test test-quick test-lowest lint bench install uninstall wheelhouse lock
 
 demo dashboard: $(VENV)/.product
 	@PATH="$(abspath $(BIN)):$$PATH" sh etc/demo.sh $@
@@ -16,6 +16,9 @@ demo dashboard: $(VENV)/.product
 test: $(VENV)/.tools
 	@$(COMPILE)
 	$(BIN)/pytest -n 4 --dist loadgroup $(ARGS)
+
+test-quick: $(VENV)/.tools
+	$(BIN)/pytest -q -m quick $(ARGS)
 
 test-lowest: .venv-lowest/.done
 	@$(COMPILE)

@@ -33,11 +33,24 @@ TOOLS = {
 
 
 def until(condition, limit=30):
-    """The condition's value, once it is true."""
+    """Returns the condition's value once it is true. A failure says what each function that it called gave last."""
     give_up = time.monotonic() + limit
-    while not (value := condition()):
-        assert time.monotonic() < give_up, "the condition never held"
+    while time.monotonic() < give_up:
+        if value := condition():
+            return value
         time.sleep(0.03)
+    seen = []
+
+    def note(frame, event, result):
+        if event == "return" and frame.f_back.f_code is getattr(condition, "__code__", None):
+            seen.append(f"\n{frame.f_code.co_name} gave {result!r:.2000}")
+
+    sys.setprofile(note)
+    try:
+        value = condition()
+    finally:
+        sys.setprofile(None)
+    assert value, f"after {limit} s the condition is still {value!r}{''.join(seen[-10:])}"
     return value
 
 

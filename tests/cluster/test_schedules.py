@@ -1,6 +1,7 @@
 import json
 import signal
 import subprocess
+from datetime import datetime
 
 import psycopg
 
@@ -12,23 +13,25 @@ def ticking(name, config):
     return f"steps: {{s: {{action: {{apicall: here {name}}}}}}}\nconfig: {{{config}}}"
 
 
-def seconds_of(node, name):
-    return [task["created_at"][:19] for task in node.tasks("--procedure", name)]
+def periods_of(node, name):
+    """Returns the two-second period in which each run was made."""
+    tasks = [task for task in node.tasks("--procedure", name) if task["task_status"] != "MISSED"]
+    return [datetime.fromisoformat(task["created_at"]).timestamp() // 2 for task in tasks]
 
 
 def test_a_placed_schedule_ticks_once_and_any_other_on_each_node(make_cluster):
     a, b = cluster = make_cluster()
     b.env |= {"TZ": "Asia/Tokyo"}
-    every = "schedule: '* * * * * *', lock: false"
+    every = "schedule: '*/2 * * * * *', lock: false"
     cluster.write("each", ticking("each", every))
     cluster.write("vip", ticking("vip", f"{every}, run-on-vip: true"))
     cluster.write("named", ticking("named", f"{every}, run-on-node: b"))
     cluster.write("daily", ticking("daily", "schedule: '30 2 * * *', run-on-vip: true"))
     cluster.start()
-    until(lambda: a.marks.count("named on b") >= 4)
+    until(lambda: a.marks.count("named on b") >= 3)
     assert set(a.marks) == {"each on a", "each on b", "vip on a", "named on b"}
     for name in ("vip", "named"):
-        assert len(seconds := seconds_of(a, name)) - len(set(seconds)) <= 1  # a slow one may spill into the next second
+        assert len(periods := periods_of(a, name)) == len(set(periods)) >= 2
     assert a.json("procedure", "next", "daily") == b.json("procedure", "next", "daily")
     b.checker("procedure", "pause", "vip")
     b.checker("procedure", "pause", "each")

@@ -87,6 +87,7 @@ def random_start(chance, zone):
 
 
 @pytest.mark.parametrize("zone", ZONES)
+@pytest.mark.slow
 def test_timers_and_the_internal_scheduler_fire_when_cronsim_says(zone):
     chance = random.Random(zone)
     usual = ["30 2 * * *", "*/15 * * * *", "0 0 * * *", "0 * * * *", "0 6 * * 5L", "0 6 1 * 2#2"] * 4
