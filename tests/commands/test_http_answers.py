@@ -24,8 +24,13 @@ from checkerd.process.http_body import decoded
 from checkerd.process.http_client import Request, WebError, answer_to
 from tests.peers import WebServer
 
+
+def gzipped(data):
+    return gzip.compress(data, mtime=0)  # or each worker would give its tests other ids
+
+
 TEXT = "Сбой FATAL".encode()
-GZIP = gzip.compress(TEXT)
+GZIP = gzipped(TEXT)
 
 
 class RawServer(socketserver.ThreadingTCPServer):
@@ -89,7 +94,7 @@ def run(site, request, env=None):
 
 
 def test_a_procedure_reads_the_final_answer_decoded(site, raw):
-    body = gzip.compress("Сбой".encode("cp1251"))
+    body = gzipped("Сбой".encode("cp1251"))
     raw.answers["/"] = b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + answer(
         body, "Content-Encoding: gzip", "Content-Type: text/plain; charset=windows-1251"
     )
@@ -109,10 +114,10 @@ def test_a_procedure_reads_the_final_answer_decoded(site, raw):
     [
         (GZIP, "X-GZip", ""),
         (TEXT, "UTF-8", ""),
-        (gzip.compress(TEXT[:3]) + gzip.compress(TEXT[3:]) + b"\0\0", "gzip", ""),
+        (gzipped(TEXT[:3]) + gzipped(TEXT[3:]) + b"\0\0", "gzip", ""),
         (zlib.compress(TEXT), "deflate", ""),
         (zlib.compress(TEXT, wbits=-15), "deflate", ""),
-        (gzip.compress(zlib.compress(TEXT)), "deflate, identity, gzip", ""),
+        (gzipped(zlib.compress(TEXT)), "deflate, identity, gzip", ""),
         (TEXT.decode().encode("koi8-r"), "", '; x="; charset=ascii"; Charset="KOI8-R"'),
         (TEXT.decode().encode("utf-16"), "", ";charset=utf-16"),
         (TEXT.decode().encode("utf-16-be"), "", ";charset=utf-16"),
@@ -127,7 +132,7 @@ def test_a_body_is_decoded_however_it_is_split(body, coding, charset):
 
 
 def test_a_body_that_grows_a_thousandfold_comes_in_pieces():
-    sizes = [len(piece) for piece in decoded(iter([gzip.compress(bytes(8 << 20))]), "gzip", "")]
+    sizes = [len(piece) for piece in decoded(iter([gzipped(bytes(8 << 20))]), "gzip", "")]
     assert (sum(sizes), max(sizes)) == (8 << 20, 1 << 20)
 
 
