@@ -13,6 +13,7 @@ from checkerd.base.times import iso_time
 
 EVENTS = "events.jsonl"
 STREAMS = ("stdout", "stderr")
+_DAMAGED_LINE = (ValueError, TypeError, KeyError)
 _LAST_LINES_BYTES = 1 << 16
 _FOLDER_NAME = re.compile(r"[0-9]{8}T[0-9]{6}Z-[0-9a-f-]{36}")
 _MOST_EVENT_BYTES, _FIRST_EVENT_BYTES, _LAST_EVENT_BYTES = 32 << 20, 1 << 20, 4 << 20
@@ -100,12 +101,12 @@ def prune_run_folders(parent: str, runner: str, runs: int, oldest: float) -> Non
 
 def _ending_of(path: str, runner: str) -> str | None:
     """Returns the run's status, which is empty if it has not ended, or None if the run is another runner's."""
-    with suppress(OSError, ValueError), open(f"{path}/{EVENTS}", "rb") as file:
-        if json.loads(file.readline()).get("runner") == runner:
+    with suppress(OSError, *_DAMAGED_LINE), open(f"{path}/{EVENTS}", "rb") as file:
+        if json.loads(file.readline())["runner"] == runner:
             file.seek(max(file.seek(0, os.SEEK_END) - _LAST_LINES_BYTES, 0))
             for line in reversed(file.read().splitlines()):
-                with suppress(ValueError):  # the first may be cut
-                    if isinstance(event := json.loads(line), dict) and event["event"] == "end":
+                with suppress(*_DAMAGED_LINE):  # the first may be cut
+                    if (event := json.loads(line))["event"] == "end":
                         return str(event["status"])
             return ""
     return None
