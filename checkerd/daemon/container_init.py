@@ -18,6 +18,6 @@ def _end_commands() -> None:
     """The kernel kills everything when PID 1 exits. Each supervisor first ends its tree in order, and records that."""
     while supervisors := [process for process in tree.living_processes() if process.name == tree.SUPERVISOR_NAME]:
         for supervisor in supervisors:
-            tree.send(supervisor.pid, signal.SIGTERM)
+            tree.send(supervisor.pid, signal.SIGHUP)  # SIGTERM would mean that its command has had one too
         signal.sigtimedwait({signal.SIGCHLD}, 0.05)
         reap_children()

@@ -38,6 +38,7 @@ class Execution:
         self._only_session: int | None = None
         self._has_exited = self._is_told_to_stop = False
         self.has_children = True
+        self.may_have_had_sigterm = False
         self.survivors: tree.Survivors | None = None
         self._streams = self._open_stream("stdout"), self._open_stream("stderr")
         self._marker = MarkerSearch(spec["marker"]) if "marker" in spec else None
@@ -202,7 +203,7 @@ class Execution:
 
     def _end_tree(self) -> None:
         kill_at = time.monotonic() + self._spec["kill_after"]
-        if self._outcome.get("stopped") == "interrupted":
+        if self.may_have_had_sigterm:
             # At shutdown the command got SIGTERM when we did, and a second one would cut its cleanup short.
             self._wait_for_children(self._spec["kill_after"] / 2)
         processes = self._descendants()

@@ -46,7 +46,8 @@ class Supervisor:
         self._is_orphan = False
         self._poller = Poller()
         self._poller.on_signal(signal.SIGCHLD, self._reap)
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
+        self._poller.on_signal(signal.SIGTERM, self._shut_down)
+        for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
             self._poller.on_signal(number, partial(self._retire, "interrupted"))
         self._accept_owner()
 
@@ -178,6 +179,11 @@ class Supervisor:
         if self._owner:
             with suppress(ConnectionError):
                 self._owner.send(message, descriptors or ())
+
+    def _shut_down(self) -> None:
+        if self._execution:
+            self._execution.may_have_had_sigterm = True
+        self._retire("interrupted")
 
     def _retire(self, reason: CommandStop) -> None:
         self._is_last_call = True
