@@ -7,7 +7,7 @@ from checkerd.cli.terminal import complain, print_json
 from checkerd.config.settings import load_settings
 from checkerd.notify.events import TaskEvent, stand_in_task, write_notice
 from checkerd.notify.sender import Sender
-from checkerd.runner.node import Node
+from checkerd.runner.node_placement import Node
 
 
 def send_test(request: Request) -> int:

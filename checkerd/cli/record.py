@@ -5,7 +5,7 @@ import os
 from checkerd.base.errors import Refused
 from checkerd.cli.terminal import complain
 from checkerd.config.settings import Settings
-from checkerd.runner.run import Run
+from checkerd.runner.live_run import Run
 from checkerd.runner.runner import Handlers, Runner
 from checkerd.runner.task_runtime import TaskRuntime
 from checkerd.tools.testing.cases import test_path_of

@@ -25,12 +25,12 @@ from checkerd.language.loader import load_procedure
 from checkerd.language.model import Procedure
 from checkerd.language.yaml_file.document import read_source
 from checkerd.process.inherited_secrets import inherited_secrets
-from checkerd.runner.context import Context
-from checkerd.runner.driver import drive_with
-from checkerd.runner.events import Events
-from checkerd.runner.file_catalog import FilesCatalog
-from checkerd.runner.run import Run
+from checkerd.runner.daemonless_catalog import DaemonlessCatalog
+from checkerd.runner.event_topics import Events
+from checkerd.runner.live_run import Run
+from checkerd.runner.run_driver import drive_with
 from checkerd.runner.runner import Handlers, Runner
+from checkerd.runner.shared_resources import Resources
 from checkerd.runner.task_runtime import TaskRuntime
 from checkerd.service.tasks import TaskOperations
 from checkerd.store.sqlite import SqliteDatabase
@@ -73,14 +73,14 @@ async def _run(
     database = SqliteDatabase(state_dir, durable=False)
     store = Store(database, Vault(state_dir), lambda fault: complain(fault or "", "warning"))
     make_fork_server = partial(ForkServerClient, outlives_owner=False, config=request.config)
-    catalog, events = FilesCatalog(procedure, settings), Events()
+    catalog, events = DaemonlessCatalog(procedure, settings), Events()
     questions: asyncio.Queue[tuple[str, str]] = asyncio.Queue()
     events.approval_wanted.subscribe(lambda task, _, question: questions.put_nowait((task.uuid, question)))
     events.trouble.subscribe(lambda _, problem: complain(problem, "warning"))
-    context = Context(_RUNNER, settings, state_dir, store, catalog, events, make_fork_server)
+    resources = Resources(_RUNNER, settings, state_dir, store, catalog, events, make_fork_server)
     group = anyio.create_task_group()
     handlers: Handlers = {}
-    runner = Runner(context, group, drive_with(partial(make_runtime, handlers)), scheduled_values=lambda _: [])
+    runner = Runner(resources, group, drive_with(partial(make_runtime, handlers)), scheduled_values=lambda _: [])
     handlers |= TaskOperations(runner).by_name()
     del handlers[Operation.TASK_LIST]
     run = runner.prepare(
@@ -90,7 +90,7 @@ async def _run(
         delay=0 if request.arguments["now"] else None,
         secrets=inherited_secrets(),
     )
-    context.processes.pool.warm_up()
+    resources.processes.pool.warm_up()
     with anyio.open_signal_receiver(*_STOP_SIGNALS) as signals:
         async with group:
             group.start_soon(_cancel_on_signal, signals, runner)

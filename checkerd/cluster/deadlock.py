@@ -9,7 +9,7 @@ import msgspec
 
 from checkerd.base.stop import Stop, StopReason
 from checkerd.cluster.runner import ClusterRunner
-from checkerd.runner.run import Run
+from checkerd.runner.live_run import Run
 from checkerd.store.database import StoreError
 
 _INTERVAL = 1.0

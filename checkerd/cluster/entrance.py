@@ -8,7 +8,7 @@ from typing import NamedTuple
 from checkerd.base.errors import Refused
 from checkerd.cluster.roster import Roster, cluster_uuid, seat_of
 from checkerd.config.settings import Settings
-from checkerd.runner.node import Node
+from checkerd.runner.node_placement import Node
 from checkerd.store.postgres.connection import Server
 from checkerd.store.postgres.database import PostgresDatabase
 from checkerd.store.sqlite import database_path

@@ -12,9 +12,9 @@ from checkerd.base.stop import Stop, StopReason, cancelled
 from checkerd.cluster.operations import ClusterOperations
 from checkerd.cluster.queue import Cancel, Request
 from checkerd.cluster.runner import ClusterRunner
+from checkerd.runner.live_run import Run
 from checkerd.runner.retry import prepare_one_retry
 from checkerd.runner.retry_children import retry_children
-from checkerd.runner.run import Run
 from checkerd.service.tasks import Origin
 from checkerd.store.database import Outage, StoreError, status_list
 from checkerd.store.task import VIP, QueueEntry, Task
@@ -26,14 +26,14 @@ _RETRY_DELAY = 0.5
 class Inbox:
     def __init__(self, runner: ClusterRunner, operations: ClusterOperations) -> None:
         self._runner = runner
-        self._context = runner.context
+        self._resources = runner.resources
         self._queue = runner.queue
         self._operations = operations
         self._has_mail = anyio.Event()
         self._claimed: set[str] = set()  # and not taken up yet
 
     def ring(self, destination: str) -> None:
-        if destination == self._runner.database.node or (destination == VIP and self._context.node.holds_vip):
+        if destination == self._runner.database.node or (destination == VIP and self._resources.node.holds_vip):
             self._has_mail.set()
 
     async def run(self, on_fault: Callable[[str | None], None]) -> NoReturn:
@@ -81,13 +81,13 @@ class Inbox:
 
     async def _empty(self) -> None:
         """The only place that claims tasks or gives them back, so that the two never cross."""
-        runner, store = self._runner, self._context.store
+        runner, store = self._runner, self._resources.store
         while runner.to_give_back:
             await store.commit()
             await self._queue.give_back(runner.to_give_back[0])
             del runner.to_give_back[0]
         await store.commit()  # or those taken up before an outage would be claimed again
-        while tasks := await self._queue.claim(holds_vip=self._context.node.holds_vip):
+        while tasks := await self._queue.claim(holds_vip=self._resources.node.holds_vip):
             self._claimed = {task.uuid for task in tasks}
             requests = await self._queue.requests()
             for task in tasks:
@@ -102,8 +102,8 @@ class Inbox:
     async def _take_up(self, posted: Task) -> None:
         posting, posted.posting = posted.posting, None
         assert posting
-        posted.node = posted.node if posting.ending else self._context.node.name
-        catalog = self._context.catalog
+        posted.node = posted.node if posting.ending else self._resources.node.name
+        catalog = self._resources.catalog
         try:
             if not (ending := posting.ending):
                 run = await self._prepare(
@@ -122,18 +122,18 @@ class Inbox:
         if sender and sender != self._runner.database.node and await self._queue.is_being_read(sender):
             # Only a node with the file knows whom to tell.
             posted.posting = QueueEntry(sender, ending=ending)
-            self._context.history.put(posted)
+            self._resources.history.put(posted)
             self._runner.to_give_back.append(posted)
             self._has_mail.set()
         else:
-            self._runner.end_unrun(posted, (procedure or self._context.settings.defaults).config, *ending)
+            self._runner.end_unrun(posted, (procedure or self._resources.settings.defaults).config, *ending)
 
     async def _prepare(self, posted: Task, delay: float | None) -> Run:
         runner = self._runner
         if not posted.retry_of:
             start = runner.start_of(posted)
             return runner.prepare(
-                self._context.catalog.find(posted.name).runnable(),
+                self._resources.catalog.find(posted.name).runnable(),
                 start.values,
                 posted.trigger,
                 task_id=posted.uuid,

@@ -11,7 +11,7 @@ from checkerd.cluster.entrance import Entrance, enter
 from checkerd.cluster.roster import Roster
 from checkerd.config.settings import Settings
 from checkerd.language.values import Json
-from checkerd.runner.node import Node
+from checkerd.runner.node_placement import Node
 from checkerd.store.database import Changes
 from checkerd.store.history import tasks_in
 from checkerd.store.sqlite import SqliteDatabase, database_path

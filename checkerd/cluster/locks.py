@@ -11,8 +11,8 @@ from checkerd.base.file_lock import OVERDUE_AFTER
 from checkerd.base.stop import cancelled
 from checkerd.cluster.endings import Endings
 from checkerd.cluster.queue import Cancel, Queue, watching
-from checkerd.runner.context import Context
-from checkerd.runner.run import Run, lock_name
+from checkerd.runner.live_run import Run, lock_name
+from checkerd.runner.shared_resources import Resources
 from checkerd.store.database import Row, StoreError
 from checkerd.store.postgres.database import PostgresDatabase
 from checkerd.store.task import Task
@@ -41,9 +41,9 @@ class _Contender(NamedTuple):
 class ClusterLocks:
     """The first in a lock's line holds it. A row goes in the transaction that ends its task."""
 
-    def __init__(self, context: Context, database: PostgresDatabase, queue: Queue, endings: Endings) -> None:
-        self._store = context.store
-        self._clock = context.confirmed_clock
+    def __init__(self, resources: Resources, database: PostgresDatabase, queue: Queue, endings: Endings) -> None:
+        self._store = resources.store
+        self._clock = resources.confirmed_clock
         self._database = database
         self._queue = queue
         self._endings = endings
@@ -53,8 +53,8 @@ class ClusterLocks:
         """Gives the reason to skip it, if there is one."""
         task, is_first_look = run.task, True
         # After a restart it must get the node's own lock back before those that queued behind it.
-        task.steady_queued = task.steady_queued or run.context.clock.now()
-        run.journal.task_changed()
+        task.steady_queued = task.steady_queued or run.resources.clock.now()
+        run.checkpoints.task_changed()
         await self._store.commit()
         try:
             while ahead := await self._store.retry_on_outage(self._line_up, run):
@@ -70,7 +70,7 @@ class ClusterLocks:
                     await self._store.retry_on_outage(self._queue.ask, other.task, request)
                 is_first_look, self.behind[task.uuid] = False, last.task
                 run.show_waiting(f"{lock}, held by {holder}")
-                run.journal.state_changed()
+                run.checkpoints.state_changed()
                 with self._endings.expecting(last.task) as news, anyio.move_on_after(_RECHECK_INTERVAL):
                     if await self._store.retry_on_outage(self._database.transact, watching(last.task)):
                         await news.wait()

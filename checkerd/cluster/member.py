@@ -19,9 +19,9 @@ from checkerd.cluster.scheduler import ClusterScheduler
 from checkerd.cluster.shared import Shared
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json
-from checkerd.runner.context import Context
-from checkerd.runner.resume import resume_runs
+from checkerd.runner.resume_after_restart import resume_runs
 from checkerd.runner.runner import Drive
+from checkerd.runner.shared_resources import Resources
 from checkerd.schedule.registry import ScheduleRegistry
 from checkerd.store.database import StoreError
 
@@ -34,7 +34,7 @@ class Member:
     def __init__(
         self,
         entrance: Entrance,
-        context: Context,
+        resources: Resources,
         group: TaskGroup,
         drive: Drive,
         registry: ScheduleRegistry,
@@ -42,23 +42,23 @@ class Member:
         faults: Mapping[str, str],
         reporter: Callable[[str], Callable[[str | None], None]],
     ) -> None:
-        database, store = entrance.database, context.store
+        database, store = entrance.database, resources.store
         self._database = database
         self._seat = entrance.seat
         self._lobby = entrance.lobby
-        self._context = context
+        self._resources = resources
         self._group = group
         self._reporter = reporter
         self._has_resumed = False
-        self._roster = Roster(database, context.node)
-        self.pulse = Pulse(store, database, context.node, entrance.seat, context.settings.cluster.silent_after)
+        self._roster = Roster(database, resources.node)
+        self.pulse = Pulse(store, database, resources.node, entrance.seat, resources.settings.cluster.silent_after)
         self.shared = Shared(store, database)
-        self.runner = ClusterRunner(context, group, drive, registry.values_of, database, self.pulse)
+        self.runner = ClusterRunner(resources, group, drive, registry.values_of, database, self.pulse)
         self.scheduler = ClusterScheduler(self.runner, registry, in_force, self._roster, self.shared, group)
         self.operations = ClusterOperations(self.runner, self._roster)
         self._inbox = Inbox(self.runner, self.operations)
         self._publisher = Publisher(self.runner)
-        context.events.run_stored.subscribe(self._publisher.note_change)
+        resources.events.run_stored.subscribe(self._publisher.note_change)
         self.pulse.faults = lambda: [fault for part, fault in faults.items() if part != "database"]
         database.recover = self._recover
         self.pulse.on_skew, self.scheduler.on_fault = reporter("clock"), reporter("ticks")
@@ -70,7 +70,7 @@ class Member:
 
     async def start(self) -> None:
         """Resumes this node's runs. What was asked of them meanwhile reaches them before they act."""
-        retry_on_outage = self._context.store.retry_on_outage
+        retry_on_outage = self._resources.store.retry_on_outage
         with self._lobby():
             await retry_on_outage(self.pulse.beat, self._database.near)
             self._group.start_soon(self.pulse.run, self._catch_up)
@@ -78,7 +78,7 @@ class Member:
             await retry_on_outage(self.shared.read_all)
             for name in self.scheduler.registry.procedures:
                 self.scheduler.share_own(name)
-            tasks = await retry_on_outage(self._context.history.unfinished)
+            tasks = await retry_on_outage(self._resources.history.unfinished)
             requests = await retry_on_outage(self.runner.queue.requests)
             self.runner.to_give_back += [task for task in tasks if task.posting]
             await resume_runs(self.runner, [task for task in tasks if not task.posting])
@@ -95,7 +95,7 @@ class Member:
         return {
             "database": self._database.server.name,
             "database_up": health.is_up,
-            "holds_vip": self._context.node.holds_vip,
+            "holds_vip": self._resources.node.holds_vip,
             "silent_nodes": health.silent_nodes,
         }
 

@@ -49,7 +49,7 @@ class ClusterOperations(TaskOperations):
     async def show(self, task: str) -> Json:
         record = await self._record(found := await self.find(task))
         if record["on_other_node"] and found.finished is not None:
-            record["log_copy"] = await outputs.copy_here(self._context, found)
+            record["log_copy"] = await outputs.copy_here(self._resources, found)
         return record
 
     async def give_up(self, task: str, who: str | None = None) -> Json:
@@ -78,8 +78,8 @@ class ClusterOperations(TaskOperations):
         if (found := await self.find(found.uuid)).error != error:
             raise Refused(f"the node '{where.node}' has just come back; see 'checker task show {found.uuid}'")
         if (procedure := self._procedure(found.name)) and (found.run_on_node or found.run_on_vip):
-            self._context.events.task_ended.publish(found, procedure.config, {})  # its own node may never get to
-            await self._context.store.commit(patient=False)
+            self._resources.events.task_ended.publish(found, procedure.config, {})  # its own node may never get to
+            await self._resources.store.commit(patient=False)
         return await self._record(found)
 
     async def post_retry(self, failed: Task, from_step: str | None, node: str | None, origin: Origin) -> str:
@@ -105,13 +105,13 @@ class ClusterOperations(TaskOperations):
 
     async def _start(self, start_request: StartRequest, node: str | None, origin: Origin) -> Json:
         procedure = (
-            self._procedure(start_request.name) if node else self._context.catalog.find(start_request.name).runnable()
+            self._procedure(start_request.name) if node else self._resources.catalog.find(start_request.name).runnable()
         )
         peer = await destination_of(self._runner, self._roster, procedure.config if procedure else Config(), node)
         if peer.uuid == self._database.node:
             return await super()._start(start_request, None, origin)
         if not start_request.name or "/" in start_request.name or not start_request.name.isprintable():
-            self._context.catalog.find(start_request.name)  # no node can have it
+            self._resources.catalog.find(start_request.name)  # no node can have it
         task = await task_to_post(self._runner, start_request.name, procedure, start_request.trigger, peer, origin)
         posting = QueueEntry(
             peer.uuid,
@@ -127,7 +127,7 @@ class ClusterOperations(TaskOperations):
 
     async def _latest_of(self, name: str) -> Task | None:
         """Of a procedure that runs on every node, the name means this node's."""
-        procedure, history = self._procedure(name), self._context.history
+        procedure, history = self._procedure(name), self._resources.history
         own = None if procedure and procedure.config.is_placed else await history.latest_of(name, only_own=True)
         return own or await history.latest_of(name)
 
@@ -138,7 +138,7 @@ class ClusterOperations(TaskOperations):
 
     async def _cancel(self, task: Task, stop: Stop, force: bool) -> None:
         await self._runner.cancel(task, Cancel(stop.error, force))
-        await self._context.store.commit(patient=False)
+        await self._resources.store.commit(patient=False)
 
     async def _approve(self, task: Task, step: str, who: str) -> Task:
         if task.uuid in self._runner.live:
@@ -153,7 +153,7 @@ class ClusterOperations(TaskOperations):
         raise StoreError(f"the node '{task.node}' has not answered; the approval is stored, and holds once it does")
 
     def _procedure(self, name: str) -> Procedure | None:
-        catalog = self._context.catalog
+        catalog = self._resources.catalog
         return catalog.find(name).procedure if catalog.has(name) else None
 
     async def _whereabouts(self, task: Task) -> Whereabouts:
@@ -165,7 +165,7 @@ class ClusterOperations(TaskOperations):
         """What its node last showed may lag, and a retry from an earlier step would repeat an action."""
         state = RunState({})
         try:
-            state.restore(await self._context.history.checkpoint(task.seq))
+            state.restore(await self._resources.history.checkpoint(task.seq))
         except StoreError:
             return False
         return state.position.step == step_number and not state.verdict

@@ -11,7 +11,7 @@ import anyio
 import msgspec
 
 from checkerd.base.run_folder import EVENTS, STREAMS, make_run_folder, remove_run_folder
-from checkerd.runner.context import Context
+from checkerd.runner.shared_resources import Resources
 from checkerd.store.task import Task
 
 _TAIL_BYTES = 64 << 10
@@ -32,18 +32,18 @@ def tails_of(log_dir: str) -> dict[str, bytes]:
     return tails
 
 
-def keep(context: Context, task: Task, output: Mapping[str, bytes]) -> None:
+def keep(resources: Resources, task: Task, output: Mapping[str, bytes]) -> None:
     tails = {name: each if name == EVENTS else _from_a_line_start(each) for name, each in output.items() if each}
-    context.store.put("outputs", task.uuid, msgspec.msgpack.encode(tails))
+    resources.store.put("outputs", task.uuid, msgspec.msgpack.encode(tails))
 
 
-async def copy_here(context: Context, task: Task) -> str | None:
+async def copy_here(resources: Resources, task: Task) -> str | None:
     """A run folder on this node that has what is kept of it."""
-    if not (entry := (await context.store.database.entries("outputs", task.uuid)).get(task.uuid)):
+    if not (entry := (await resources.store.database.entries("outputs", task.uuid)).get(task.uuid)):
         return None
-    folder = f"{context.settings.places.log_dir}/.other-nodes/{task.uuid}"
+    folder = f"{resources.settings.places.log_dir}/.other-nodes/{task.uuid}"
     with suppress(OSError):
-        await anyio.to_thread.run_sync(_write_copy, folder, msgspec.msgpack.decode(entry), context.operators)
+        await anyio.to_thread.run_sync(_write_copy, folder, msgspec.msgpack.decode(entry), resources.operators)
         return folder
     return None
 

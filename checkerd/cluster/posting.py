@@ -12,7 +12,7 @@ from checkerd.engine.start import Start
 from checkerd.language.config import Config
 from checkerd.language.model import Procedure
 from checkerd.language.variables import public_values
-from checkerd.process.masking import MASK
+from checkerd.process.secret_masking import MASK
 from checkerd.runner.runner import MAX_DEPTH
 from checkerd.service.tasks import Origin
 from checkerd.store.task import VIP, QueueEntry, Task
@@ -25,7 +25,7 @@ VIP_HOLDER = Peer(VIP, "")
 
 async def destination_of(runner: "ClusterRunner", roster: Roster, config: Config, wanted: str | None) -> Peer:
     """`wanted` is the node that was asked for, if one was."""
-    node = runner.context.node
+    node = runner.resources.node
     if config.run_on_node:
         peer = await roster.find(config.run_on_node)
         if wanted and await roster.find(wanted) != peer:
@@ -57,7 +57,7 @@ async def task_to_post(
     config = procedure.config if procedure else Config()
     peer = address_of(peer, config)
     return Task(
-        seq=runner.context.history.next_seq(),
+        seq=runner.resources.history.next_seq(),
         uuid=origin.task_id or new_task_id(),
         name=name,
         status=Status.PENDING,
@@ -88,7 +88,7 @@ def pack(runner: "ClusterRunner", task: Task, procedure: Procedure | None, start
     else:
         values, shown = dict(start.values), dict.fromkeys(start.values, MASK)
     has_secrets = shown != values
-    if has_secrets and posting.destination != runner.database.node and not runner.context.store.vault.is_shared:
+    if has_secrets and posting.destination != runner.database.node and not runner.resources.store.vault.is_shared:
         why = "a value is secret" if procedure else f"without the file of '{task.name}' here, any value may be secret"
         raise Refused(f"{why}, and cannot go to another node until every node has the same cluster.key")
     task.values, task.posting = shown, posting

@@ -6,7 +6,7 @@ import msgspec
 
 from checkerd.base.times import iso_time
 from checkerd.language.values import Json, shorten
-from checkerd.runner.run import Run
+from checkerd.runner.live_run import Run
 from checkerd.store.postgres.database import PostgresDatabase
 from checkerd.store.task import Task
 

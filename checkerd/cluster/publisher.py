@@ -17,7 +17,7 @@ _DELAY = 0.1
 class Publisher:
     def __init__(self, runner: ClusterRunner) -> None:
         self._runner = runner
-        self._store = runner.context.store
+        self._store = runner.resources.store
         self._changed: set[str] = set()
         self._stored: dict[tuple[str, str], bytes] = {}  # by table and task
 

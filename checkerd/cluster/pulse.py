@@ -12,7 +12,7 @@ import anyio
 from checkerd.base.errors import Refused
 from checkerd.cluster.roster import twin_refusal
 from checkerd.metrics.health import ClusterHealth
-from checkerd.runner.node import Node
+from checkerd.runner.node_placement import Node
 from checkerd.store.database import StoreError
 from checkerd.store.postgres.connection import Connection
 from checkerd.store.postgres.database import THIS_NODE, PostgresDatabase

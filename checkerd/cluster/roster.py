@@ -14,7 +14,7 @@ from checkerd.base.syscalls import boot_id
 from checkerd.base.times import iso_time
 from checkerd.language.values import Json
 from checkerd.language.zones import host_timezone_name
-from checkerd.runner.node import Node
+from checkerd.runner.node_placement import Node
 from checkerd.store.database import status_list
 from checkerd.store.postgres.database import NODE_TABLES, THIS_NODE, PostgresDatabase
 from checkerd.store.postgres.migrations import migrate

@@ -18,9 +18,9 @@ from checkerd.cluster.progress import whereabouts
 from checkerd.cluster.pulse import Pulse
 from checkerd.cluster.queue import Cancel, Queue, watching
 from checkerd.language.values import Json
-from checkerd.runner.context import Context
-from checkerd.runner.run import Run
+from checkerd.runner.live_run import Run
 from checkerd.runner.runner import Drive, Runner, ScheduledValues
+from checkerd.runner.shared_resources import Resources
 from checkerd.store.postgres.database import PostgresDatabase
 from checkerd.store.task import VIP, QueueEntry, Task
 
@@ -32,20 +32,20 @@ _FAULT_POLL = 0.25
 class ClusterRunner(Runner):
     def __init__(
         self,
-        context: Context,
+        resources: Resources,
         group: TaskGroup,
         drive: Drive,
         scheduled_values: ScheduledValues,
         database: PostgresDatabase,
         pulse: Pulse,
     ) -> None:
-        super().__init__(context, group, drive, scheduled_values)
+        super().__init__(resources, group, drive, scheduled_values)
         self.database = database
         self._pulse = pulse
-        self._store = context.store
+        self._store = resources.store
         self.queue = Queue(database)
         self.endings = Endings()
-        self.cluster_locks = ClusterLocks(context, database, self.queue, self.endings)
+        self.cluster_locks = ClusterLocks(resources, database, self.queue, self.endings)
         self.to_give_back: list[Task] = []
 
     def launch(self, run: Run) -> None:
@@ -61,7 +61,7 @@ class ClusterRunner(Runner):
         found = await whereabouts(self.database, list(filter(self.is_elsewhere, tasks)))
         return [
             record
-            | {"on_other_node": task.node != self.context.node.name}
+            | {"on_other_node": task.node != self.resources.node.name}
             | (found[task.uuid].fields() if task.uuid in found else {})
             for task, record in zip(tasks, await super().records(tasks), strict=True)
         ]
@@ -94,7 +94,7 @@ class ClusterRunner(Runner):
             await self.queue.cancel(task, request)
 
     async def objection_to(self, task: Task) -> str | None:
-        node = self.context.node
+        node = self.resources.node
         while task.started is None and self._store.fault:
             if run := self.live.get(task.uuid):
                 run.show_waiting("the database")
@@ -111,16 +111,16 @@ class ClusterRunner(Runner):
 
     async def pass_on(self, run: Run) -> bool:
         task = run.task
-        if not task.run_on_vip or task.run_on_node or task.cancelled or self.context.node.holds_vip:
+        if not task.run_on_vip or task.run_on_node or task.cancelled or self.resources.node.holds_vip:
             return False
         try:
             pack(self, task, run.procedure, self.start_of(task), QueueEntry(VIP, starts_at=0))
         except Refused:
             return False
         task.node, task.steady_queued, task.steady_due, task.variables, task.overdue_holder = "", None, 0, {}, None
-        run.journal.close(keep_checkpoint=False)
+        run.checkpoints.close(keep_checkpoint=False)
         if task.lock:
-            self.context.locks.leave(task.lock, task.uuid)
+            self.resources.locks.leave(task.lock, task.uuid)
         del self.live[task.uuid]
         run.ended.set()
         self.to_give_back.append(task)
@@ -128,7 +128,7 @@ class ClusterRunner(Runner):
         return True
 
     def keep_output(self, task: Task, output: Mapping[str, bytes]) -> None:
-        outputs.keep(self.context, task, output)
+        outputs.keep(self.resources, task, output)
 
     async def forget(self, task: Task) -> None:
         await super().forget(task)

@@ -51,7 +51,7 @@ class ClusterScheduler(Scheduler):
         shared.listeners |= {"pause": self._take_in_pause, "schedule": self._take_in_schedule}
 
     def wake(self, schedule_id: str) -> None:
-        if not self._runner.context.store.outage:
+        if not self._runner.resources.store.outage:
             super().wake(schedule_id)
         else:
             if not self._put_off:
@@ -115,10 +115,10 @@ class ClusterScheduler(Scheduler):
         return bool((procedure := self.in_force(name)) and procedure.config.is_placed)
 
     def _starts_at_boot(self, procedure: Procedure) -> bool:
-        return not self._runner.context.node.objection(procedure.config.run_on_node, procedure.config.run_on_vip)
+        return not self._runner.resources.node.objection(procedure.config.run_on_node, procedure.config.run_on_vip)
 
     async def _wake_after_outage(self) -> None:
-        while self._runner.context.store.outage:
+        while self._runner.resources.store.outage:
             await anyio.sleep(_RETRY_DELAY)
         put_off, self._put_off = self._put_off, set()
         for schedule_id in put_off:

@@ -3,7 +3,7 @@
 import signal
 import sys
 
-from checkerd.process import tree
+from checkerd.process.process_tree import send
 from checkerd.process.signal_relay import fork_and_relay, reap_children
 
 
@@ -16,8 +16,8 @@ def split_off_init() -> None:
 
 def _end_commands() -> None:
     """The kernel kills everything when PID 1 exits. Each supervisor first ends its tree in order, and records that."""
-    while supervisors := [process for process in tree.living_processes() if process.name == tree.SUPERVISOR_NAME]:
+    while supervisors := [one for one in living_processes() if one.name == SUPERVISOR_NAME]:
         for supervisor in supervisors:
-            tree.send(supervisor.pid, signal.SIGHUP)  # SIGTERM would mean that its command has had one too
+            send(supervisor.pid, signal.SIGHUP)  # SIGTERM would mean that its command has had one too
         signal.sigtimedwait({signal.SIGCHLD}, 0.05)
         reap_children()

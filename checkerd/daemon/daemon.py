@@ -17,11 +17,11 @@ from checkerd.base.errors import Refused
 from checkerd.base.status import Status
 from checkerd.base.times import iso_time
 from checkerd.config.settings import Settings
+from checkerd.daemon.active_faults import Faults
 from checkerd.daemon.control_socket import ControlConnection
-from checkerd.daemon.directories import load_trusted_settings
-from checkerd.daemon.faults import Faults
+from checkerd.daemon.directory_setup import load_trusted_settings
+from checkerd.daemon.history_pruner import Pruner
 from checkerd.daemon.notifications import Notifications
-from checkerd.daemon.pruner import Pruner
 from checkerd.daemon.report_socket import Reports
 from checkerd.daemon.sd_notify import ServiceNotifier
 from checkerd.daemon.socket_listener import Listener
@@ -33,12 +33,12 @@ from checkerd.log import log
 from checkerd.metrics.health import Health
 from checkerd.metrics.textfiles import Textfiles
 from checkerd.metrics.totals import Totals
-from checkerd.runner.context import Context
-from checkerd.runner.driver import drive_with
-from checkerd.runner.events import Events
-from checkerd.runner.node import Node
-from checkerd.runner.resume import resume_runs
+from checkerd.runner.event_topics import Events
+from checkerd.runner.node_placement import Node
+from checkerd.runner.resume_after_restart import resume_runs
+from checkerd.runner.run_driver import drive_with
 from checkerd.runner.runner import Handlers, Runner
+from checkerd.runner.shared_resources import Resources
 from checkerd.runner.task_runtime import TaskRuntime
 from checkerd.schedule.internal import InternalScheduler
 from checkerd.schedule.registry import ScheduleRegistry
@@ -76,22 +76,24 @@ class Daemon:
         store = Store(database, Vault(places.state_dir, settings.cluster.key), faults.reporter("database"))
         folder = ProcedureFolder(places.procedures_dir, settings.defaults, store, events, faults.reporter("procedures"))
         fork_server = partial(_make_fork_server, config_option, manager)
-        seat = entrance.seat if entrance else None
-        context = Context("daemon", settings, places.state_dir, store, folder, events, fork_server, seat)
+        incarnation = entrance.seat if entrance else None
+        resources = Resources("daemon", settings, places.state_dir, store, folder, events, fork_server, incarnation)
         totals = Totals(store, events.figures_changed.publish)
-        notifications = Notifications(context, group, faults)
+        notifications = Notifications(resources, group, faults)
         registry = ScheduleRegistry(store, entrance.zone if entrance else None)
         drive = drive_with(partial(TaskRuntime, handlers))
         member = None
         if entrance:
             from checkerd.cluster.member import Member
-            from checkerd.daemon.shared_last_runs import SharedLastRuns
+            from checkerd.daemon.cluster_last_runs import SharedLastRuns
 
-            member = Member(entrance, context, group, drive, registry, folder.in_force, faults.current, faults.reporter)
-            SharedLastRuns(member.shared, context, totals, notifications)
-        runner = member.runner if member else Runner(context, group, drive, registry.values_of)
+            member = Member(
+                entrance, resources, group, drive, registry, folder.in_force, faults.current, faults.reporter
+            )
+            SharedLastRuns(member.shared, resources, totals, notifications)
+        runner = member.runner if member else Runner(resources, group, drive, registry.values_of)
         scheduler = member.scheduler if member else Scheduler(runner, registry, folder.in_force)
-        TaskObserver(context, totals, notifications, scheduler)
+        TaskObserver(resources, totals, notifications, scheduler)
         has_timers = settings.scheduler == "systemd" or (settings.scheduler == "auto" and manager.service)
         timers = Timers(scheduler, manager, places, faults.reporter) if has_timers else None
         procedures = ProcedureViews(folder, totals, scheduler, timers.name_of if timers else lambda _: None)
@@ -114,7 +116,7 @@ class Daemon:
         reports, control = Reports(runner, notifications, wrapped).protocol, partial(ControlConnection, handlers.get)
 
         self._config_option, self._group, self._started_at = config_option, group, time.time()
-        self._context, self._faults, self._folder, self._notifications = context, faults, folder, notifications
+        self._resources, self._faults, self._folder, self._notifications = resources, faults, folder, notifications
         self._runner, self._scheduler, self._timers, self._textfiles = runner, scheduler, timers, textfiles
         self._member, self._status_publisher = member, publisher
         self._notifier, self._reload_turn, self._watcher = ServiceNotifier(), anyio.Lock(), Watcher(folder)
@@ -122,7 +124,7 @@ class Daemon:
         self._pruner = Pruner(runner, folder, totals, scheduler.clock, faults.reporter("pruning"))
         self._listeners = (
             Listener(f"{places.runtime_dir}/report.sock", 0o666, None, reports, faults.reporter("report.sock")),
-            Listener(places.control_socket, 0o660, context.operators, control, faults.reporter("control.sock")),
+            Listener(places.control_socket, 0o660, resources.operators, control, faults.reporter("control.sock")),
         )
 
     async def run(self) -> NoReturn:
@@ -135,24 +137,24 @@ class Daemon:
             await self._stop()
 
     async def status(self) -> Json:
-        entries, places = self._folder.entries, self._context.settings.places
+        entries, places = self._folder.entries, self._resources.settings.places
         running = sum(run.task.status == Status.RUNNING for run in self._runner.live.values())
         return {
             "version": __version__,
             "pid": os.getpid(),
-            "node": self._context.node.name,
-            "node_uuid": self._context.node.uuid,
+            "node": self._resources.node.name,
+            "node_uuid": self._resources.node.uuid,
             "cluster": self._member.status() if self._member else None,
             "started_at": iso_time(self._started_at),
             "scheduler": "systemd" if self._timers else "internal",
-            "config": self._context.settings.path,
+            "config": self._resources.settings.path,
             "procedures_dir": places.procedures_dir,
             "procedures": len(entries),
             "broken": sorted(self._folder.broken),
             "schedules": len(self._scheduler.registry.by_id),
             "running": running,
             "pending": len(self._runner.live) - running,
-            "commands": self._context.processes.pool.running,
+            "commands": self._resources.processes.pool.running,
             "notifications_pending": self._notifications.outbox.pending,
             "faults": list(self._faults.current.values()),
         }
@@ -179,15 +181,15 @@ class Daemon:
         if self._member:
             await self._member.start()
         else:
-            await resume_runs(self._runner, await self._context.history.unfinished())
+            await resume_runs(self._runner, await self._resources.history.unfinished())
         self._scheduler.run_boot_schedules()
         with suppress(StoreError):  # it shows as a fault
-            await self._context.store.commit(patient=False)
+            await self._resources.store.commit(patient=False)
         for listener in self._listeners:
             await listener.open()
             self._group.start_soon(listener.keep_open)
         for subscriber in (self._log_file_change, self._pruner.consider):  # not for the files found at the start
-            self._context.events.file_changed.subscribe(subscriber)
+            self._resources.events.file_changed.subscribe(subscriber)
         gc.freeze()
         gc.set_threshold(_YOUNG_OBJECTS)
         gc.enable()
@@ -196,7 +198,7 @@ class Daemon:
             "ready", version=__version__, procedures=len(self._folder.entries), resumed=len(self._runner.live) or None
         )
         # Only after READY: asking systemd for units while it waits for this one can deadlock.
-        self._context.processes.pool.warm_up()
+        self._resources.processes.pool.warm_up()
         loops = self._textfiles.keep_current, self._watcher.run, self._waker.run, self._scheduler.watch_clock
         for loop in (*loops, self._pruner.run, self._show_life):
             self._group.start_soon(loop)
@@ -216,8 +218,8 @@ class Daemon:
             await self._notifications.outbox.close()
             if self._status_publisher:
                 await self._status_publisher.publish()
-            if not self._context.store.outage:
-                await self._context.store.commit()
+            if not self._resources.store.outage:
+                await self._resources.store.commit()
             await self._textfiles.write()
             if self._member:
                 await self._member.leave()
@@ -232,14 +234,14 @@ class Daemon:
         else:
             self._faults.report("config", None)
             self._notifications.forget_faults()
-        self._folder.use_defaults(self._context.settings.defaults)
+        self._folder.use_defaults(self._resources.settings.defaults)
         await self._watcher.catch_up()
         if self._timers:
             await self._timers.bring_in_step()
         log.info("reloaded", procedures=len(self._folder.entries))
 
     def _use(self, settings: Settings) -> None:
-        old = self._context.settings
+        old = self._resources.settings
         fixed = {
             key: (getattr(old.places, key), getattr(settings.places, key))
             for key in ("procedures_dir", "state_dir", "runtime_dir", "textfile_dir")
@@ -250,16 +252,16 @@ class Daemon:
         for key, (before, after) in fixed.items():
             if before != after:
                 raise Refused(f"{settings.path}: '{key.replace('_', '-')}' changes only on a restart; restart checkerd")
-        self._context.settings = settings
+        self._resources.settings = settings
         if not self._member:
-            self._context.node = Node(settings)
+            self._resources.node = Node(settings)
 
     def _health(self) -> Health:
         cluster = self._member.pulse.health if self._member else None
         return Health(len(self._faults.current), self._notifications.outbox.pending, cluster)
 
     async def _list_lone_node(self) -> Json:
-        status, node = await self.status(), self._context.node
+        status, node = await self.status(), self._resources.node
         own = {"name": node.name, "uuid": node.uuid, "state": "up", "is_this_node": True, "holds_vip": node.holds_vip}
         shown = {key: status[key] for key in ("version", "running", "pending", "faults")}
         return [own | shown | {"last_seen_at": iso_time(time.time())}]

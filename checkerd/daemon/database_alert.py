@@ -13,7 +13,7 @@ from checkerd.notify.events import stand_in_task
 from checkerd.notify.notice import Notice
 from checkerd.notify.outbox import SWITCHES
 from checkerd.notify.sender import Sender
-from checkerd.runner.node import Node
+from checkerd.runner.node_placement import Node
 
 # So that a restart of PostgreSQL wakes nobody. It doubles while a database keeps coming and going.
 FIRST_WAIT = 5.0

@@ -15,9 +15,9 @@ import anyio
 from checkerd.base.users import operators_group
 from checkerd.cluster.entrance import Entrance, enter, refuse_unjoined
 from checkerd.config.settings import Settings
+from checkerd.daemon.active_faults import Faults
 from checkerd.daemon.control_socket import ControlConnection
 from checkerd.daemon.database_alert import FIRST_WAIT, tell_of_failed_start
-from checkerd.daemon.faults import Faults
 from checkerd.daemon.sd_notify import ServiceNotifier
 from checkerd.daemon.socket_listener import Listener
 from checkerd.metrics.files import replace_files

@@ -8,8 +8,8 @@ from hashlib import blake2b
 import msgspec
 from anyio.abc import TaskGroup
 
+from checkerd.daemon.active_faults import Faults
 from checkerd.daemon.database_alert import DatabaseAlert, takes
-from checkerd.daemon.faults import Faults
 from checkerd.language.notifiers import Notifier
 from checkerd.log import log
 from checkerd.notify.backlog import Notification
@@ -18,23 +18,23 @@ from checkerd.notify.notice import Notice
 from checkerd.notify.outbox import Outbox
 from checkerd.notify.sender import Result
 from checkerd.notify.wrapped import could_vouch_for_another
-from checkerd.runner.context import Context
+from checkerd.runner.shared_resources import Resources
 from checkerd.store.task import Task
 
 _LOSS_SHOWN_FOR = 86400.0
 
 
 class Notifications:
-    def __init__(self, context: Context, group: TaskGroup, faults: Faults) -> None:
-        self._store = store = context.store
-        self._context = context
+    def __init__(self, resources: Resources, group: TaskGroup, faults: Faults) -> None:
+        self._store = store = resources.store
+        self._resources = resources
         self._faults = faults
         self._states = {
             key: msgspec.json.decode(data, type=AlertState) for key, data in store.read_all("alerts").items()
         }
         self._loss_timers: dict[str, asyncio.TimerHandle] = {}
         self.outbox = Outbox(store, group, self)
-        alert = DatabaseAlert(lambda: context.node.name, self._tell_from_memory)
+        alert = DatabaseAlert(lambda: resources.node.name, self._tell_from_memory)
         faults.reported.subscribe(lambda part, fault: alert.note(fault) if part == "database" else None)
 
     def tell(
@@ -74,7 +74,7 @@ class Notifications:
         self._store.put("alerts", job, msgspec.json.encode(state))
 
     def resolve(self, wanted: Iterable[Notifier | str]) -> dict[str, Notifier]:
-        named, notifiers = self._context.settings.notifiers, {}
+        named, notifiers = self._resources.settings.notifiers, {}
         for number, each in enumerate(wanted):
             if isinstance(each, Notifier):
                 digest = blake2b(msgspec.json.encode((each.destination, number)), digest_size=4).hexdigest()
@@ -86,7 +86,7 @@ class Notifications:
         return notifiers
 
     def has_pushgateway(self, wanted: Iterable[Notifier | str]) -> bool:
-        named = self._context.settings.notifiers
+        named = self._resources.settings.notifiers
         notifiers = (named.get(each) if isinstance(each, str) else each for each in wanted)
         return any(notifier and notifier.pushgateway for notifier in notifiers)
 
@@ -96,7 +96,7 @@ class Notifications:
             self._faults.report(part, None)
 
     def destination_of(self, notifier: str) -> Mapping[str, object] | None:
-        found = self._context.settings.notifiers.get(notifier)
+        found = self._resources.settings.notifiers.get(notifier)
         return found.destination if found else None
 
     def note_try(self, notification: Notification, result: Result) -> None:
@@ -131,12 +131,12 @@ class Notifications:
         self._loss_timers[name] = loop.call_later(_LOSS_SHOWN_FOR, self._faults.report, part, None)
 
     def _tell_from_memory(self, notice: Notice) -> None:
-        for name, notifier in self.resolve(self._context.settings.defaults.config.notify).items():
+        for name, notifier in self.resolve(self._resources.settings.defaults.config.notify).items():
             if takes(notifier, notice):
                 self.outbox.post_from_memory(self._notification(name, notifier, msgspec.structs.replace(notice)))
 
     def _notification(self, name: str, notifier: Notifier, notice: Notice) -> Notification:
-        destination = None if name in self._context.settings.notifiers else notifier.destination
+        destination = None if name in self._resources.settings.notifiers else notifier.destination
         return Notification(name, notifier.kind, destination, notice, time.time())
 
 

@@ -38,7 +38,7 @@ _LONGEST_TEXT = 4096
 class Reports:
     def __init__(self, runner: Runner, notifications: Notifications, wrapped: WrappedJobs) -> None:
         self._runner = runner
-        self._context = runner.context
+        self._resources = runner.resources
         self._notifications = notifications
         self._wrapped = wrapped
         self._connections: Counter[int] = Counter()
@@ -84,7 +84,7 @@ class Reports:
 
     async def _take(self, report: Report, uid: int) -> dict[str, Any]:
         """The answer says which events somebody hears of from here, so that the wrapper need not print those."""
-        settings, store = self._context.settings, self._context.store
+        settings, store = self._resources.settings, self._resources.store
         self._check(report, uid)
         if store.fault:
             raise StoreError("the daemon cannot write its database")
@@ -95,10 +95,10 @@ class Reports:
         for name in report["notify"] or ():
             if name not in settings.notifiers:
                 raise Refused(f"unknown notifier '{name}'{suggestion(name, settings.notifiers)}")
-        task_event = task_event_of(report, user, self._context.node.name)
+        task_event = task_event_of(report, user, self._resources.node.name)
         if report["status"] != Status.RUNNING:
-            task_event.task.seq = self._context.history.next_seq()
-            self._context.history.put_ended(task_event.task)
+            task_event.task.seq = self._resources.history.next_seq()
+            self._resources.history.put_ended(task_event.task)
             if uid == 0:  # other users' logs are theirs alone
                 output = {
                     name: text.encode(errors="replace") + b"\n" for name, text in report["output"].items() if text
@@ -112,7 +112,7 @@ class Reports:
             await anyio.to_thread.run_sync(write_metrics, settings.places.textfile_dir, user, report)
             has_metrics = True
         self._wrapped.note(task_event.task.history_name, user, report, has_metrics=has_metrics)
-        self._context.events.wrapped_job_reported.publish(task_event.task.history_name)
+        self._resources.events.wrapped_job_reported.publish(task_event.task.history_name)
         events = {
             event for notifier in self._notifications.resolve(wanted).values() for event in notifier.reported_events
         }

@@ -11,18 +11,20 @@ from checkerd.log import log
 from checkerd.metrics.totals import Totals
 from checkerd.notify.events import TaskEvent, stand_in_task
 from checkerd.notify.notice import Figures
-from checkerd.runner.context import Context
+from checkerd.runner.shared_resources import Resources
 from checkerd.schedule.scheduler import Scheduler
 from checkerd.store.task import Task
 
 
 class TaskObserver:
-    def __init__(self, context: Context, totals: Totals, notifications: Notifications, scheduler: Scheduler) -> None:
-        self._context = context
+    def __init__(
+        self, resources: Resources, totals: Totals, notifications: Notifications, scheduler: Scheduler
+    ) -> None:
+        self._resources = resources
         self._totals = totals
         self._notifications = notifications
         self._scheduler = scheduler
-        events = context.events
+        events = resources.events
         events.task_started.subscribe(self._task_started)
         events.task_resumed.subscribe(self._task_resumed)
         events.approval_wanted.subscribe(self._approval_wanted)
@@ -38,7 +40,7 @@ class TaskObserver:
             return
         next_runs = self._next_runs_to_push(name, procedure.config)
         for instance in self._totals.series_of(name):
-            task = stand_in_task(name, Status.SKIPPED, Trigger.SCHEDULE, self._context.node.name, instance)
+            task = stand_in_task(name, Status.SKIPPED, Trigger.SCHEDULE, self._resources.node.name, instance)
             state = self._notifications.state_of(job_of(task))
             if (state and state.next_run) != next_runs.get(instance):
                 self._notifications.tell(self._task_event(task, procedure.config), procedure.config.notify)
@@ -75,7 +77,7 @@ class TaskObserver:
                 missed_because=task.uuid if task.status == Status.MISSED else task.overdue_holder if is_tick else None,
             )
             self._notifications.tell(task_event, config.notify)
-        self._context.events.task_counted.publish(task)
+        self._resources.events.task_counted.publish(task)
         say = (
             log.error
             if task.status in FAILED

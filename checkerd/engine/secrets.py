@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from checkerd.language.values import Json, to_json
 from checkerd.language.variables import Variable
-from checkerd.process.masking import MASK, Masker, secret_lines
+from checkerd.process.secret_masking import MASK, Masker, secret_lines
 
 
 class Secrets:

@@ -19,8 +19,8 @@ from checkerd.language.loader import SUFFIXES, Defaults, load_procedure, load_ve
 from checkerd.language.model import Procedure
 from checkerd.language.yaml_file.document import LoadError
 from checkerd.log import log
-from checkerd.runner.catalog import CatalogEntry
-from checkerd.runner.events import Events
+from checkerd.runner.event_topics import Events
+from checkerd.runner.procedure_catalog import CatalogEntry
 from checkerd.store.database import StoreError
 from checkerd.store.store import Store
 

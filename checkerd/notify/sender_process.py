@@ -22,7 +22,7 @@ from checkerd.notify.connections import Connections
 from checkerd.notify.limit import DELIVERY_LIMIT, NO_ANSWER, deadline, time_left
 from checkerd.notify.notice import DeliveryError, Notice
 from checkerd.notify.sender import Result
-from checkerd.process.output_text import output_tails
+from checkerd.process.printable_output import output_tails
 
 _MODULES = {"url": "chat"}
 _SEND_NO_TEXT = ("zabbix", "pushgateway")

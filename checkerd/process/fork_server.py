@@ -9,7 +9,7 @@ import sys
 
 from checkerd.base.syscalls import set_process_name
 from checkerd.process import (
-    secret_output,  # noqa: F401  (likewise)
+    secret_fetch_stderr,  # noqa: F401  (likewise)
 )
 from checkerd.process.supervisor import Supervisor
 

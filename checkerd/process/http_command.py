@@ -10,8 +10,8 @@ from urllib.parse import urljoin, urlsplit
 from checkerd.base.syscalls import close_from
 from checkerd.process.http_address import Address
 from checkerd.process.http_client import Answer, Request, WebError, answer_to
-from checkerd.process.masking import Masker
 from checkerd.process.protocol import SILENCE_LIMIT, CommandSpec, is_wanted
+from checkerd.process.secret_masking import Masker
 from checkerd.process.tls import AUTHORITY_VARIABLES, shared_context
 
 _REDIRECTS = (301, 302, 303, 307, 308)

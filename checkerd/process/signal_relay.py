@@ -5,7 +5,7 @@ import signal
 from collections.abc import Collection
 from contextlib import suppress
 
-from checkerd.process import tree
+from checkerd.process import process_tree
 
 
 def fork_and_relay(passed_on: Collection[int]) -> int | None:
@@ -21,7 +21,7 @@ def fork_and_relay(passed_on: Collection[int]) -> int | None:
         return None
     while (status := reap_children().get(child)) is None:
         if (number := signal.sigwait(awaited)) != signal.SIGCHLD:
-            tree.send(child, number)
+            process_tree.send(child, number)
     return status
 
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from checkerd.process.process_tree import CALL_VARIABLE
 from checkerd.process.protocol import CommandSpec
-from checkerd.process.tree import CALL_VARIABLE
 
 NUL_PROBLEM = "an argument or variable holds a NUL byte, which no program can be given"
 CRLF_PROBLEM = "has a Windows line ending (CRLF), so its interpreter was not found; convert the file with dos2unix"

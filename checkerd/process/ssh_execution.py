@@ -10,13 +10,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from zlib import crc32
 
-from checkerd.process import ssh_script, tree
-from checkerd.process.execution import Execution
-from checkerd.process.poller import Poller
+from checkerd.process import process_tree, ssh_script
+from checkerd.process.event_loop import EventLoop
+from checkerd.process.local_execution import Execution
 from checkerd.process.protocol import CommandSpec, CommandStop
 from checkerd.process.spawn import NUL_PROBLEM, NotStarted, account_of, spawn
 from checkerd.process.ssh_framing import Framing
-from checkerd.process.stream_rewriter import Rewriter
+from checkerd.process.stream_replace import Rewriter
 
 _OPTIONS = (
     "BatchMode=yes",
@@ -35,7 +35,7 @@ _REDIAL_FOR = 15.0
 class SshExecution(Execution):
     """The far end says when it is ready and how the command ended, since ssh's own status cannot tell those apart."""
 
-    def __init__(self, spec: CommandSpec, poller: Poller, capture: Callable[[bytes], None] | None) -> None:
+    def __init__(self, spec: CommandSpec, loop: EventLoop, capture: Callable[[bytes], None] | None) -> None:
         self._unsent = memoryview(os.fsencode(ssh_script.script(spec)))
         self._lifeline: int | None = None
         self._is_sending = self._was_refused = False
@@ -43,7 +43,7 @@ class SshExecution(Execution):
         self._settled_streams = 0
         self._framings: list[Framing] = []
         self._inlets: list[int] = []  # for another ssh
-        super().__init__(spec, poller, capture)
+        super().__init__(spec, loop, capture)
 
     def has_survivors(self) -> bool:
         """The far end gives the command's ending only when they have gone."""
@@ -94,7 +94,7 @@ class SshExecution(Execution):
         """Then nothing has run, since the command is sent only after "ready"."""
         if "stopped" in self._outcome or self._outcome["status"] != 255:
             return False
-        self._poller.wait(0)
+        self._loop.wait(0)
         stdout, stderr = (framing.preamble for framing in self._framings)
         return stdout is not None and stderr is not None and bool(_TURNED_AWAY.search(stderr))
 
@@ -125,7 +125,7 @@ class SshExecution(Execution):
                 self._outcome["status"] = self._endings[0]
         elif self._lifeline is not None and not self._is_sending:
             self._is_sending = True
-            self._poller.add(self._lifeline, self._send, select.POLLOUT)
+            self._loop.add(self._lifeline, self._send, select.POLLOUT)
         return b""
 
     def _send(self) -> None:
@@ -140,7 +140,7 @@ class SshExecution(Execution):
     def _stop_sending(self) -> None:
         if self._is_sending and self._lifeline is not None:
             self._is_sending = False
-            self._poller.remove(self._lifeline)
+            self._loop.remove(self._lifeline)
 
     def _let_go(self) -> None:
         self._stop_sending()
@@ -172,12 +172,12 @@ class SshExecution(Execution):
                 self._wait_for_filters()
         self._let_go()
         if not self._unsent and len(self._endings) < 2:
-            limit = self._spec["kill_after"] * 1.5 + tree.SIGKILL_WAIT * 2
+            limit = self._spec["kill_after"] * 1.5 + process_tree.SIGKILL_WAIT * 2
             self._wait_until(lambda: self._has_exited or len(self._endings) == 2 or self.has_survivors(), limit)
             self._wait_until(lambda: self._has_exited, _GOODBYE_WAIT)
         for number in (signal.SIGTERM, signal.SIGKILL):
             if not self._has_exited and not self.has_survivors():
-                tree.send(self._pid, number)
+                process_tree.send(self._pid, number)
                 self._wait_until(lambda: self._has_exited, 1)
         self._take_last_output()
         if self._was_refused or (self._unsent and "stopped" not in self._outcome):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from checkerd.process.stream_rewriter import Rewriter
+from checkerd.process.stream_replace import Rewriter
 
 _MOST_HELD = 1 << 16
 _LONGEST_DETAIL = 80

@@ -3,10 +3,10 @@
 import math
 from shlex import join, quote
 
-from checkerd.process.output_filters import BACKGROUND_MASK, FOR_ENDLESS
+from checkerd.process.output_filter_processes import BACKGROUND_MASK, FOR_ENDLESS
+from checkerd.process.process_tree import OUT_OF_REACH_WAIT, SIGKILL_WAIT
 from checkerd.process.protocol import NAMED_SURVIVORS, CommandSpec
 from checkerd.process.spawn import CRLF_PROBLEM
-from checkerd.process.tree import OUT_OF_REACH_WAIT, SIGKILL_WAIT
 
 # Not the variable that ssh itself has, or on a loopback target the shared connection would count as the command's.
 _CALL_VARIABLE = "CHECKERD_REMOTE_CALL"

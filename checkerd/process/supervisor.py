@@ -15,14 +15,14 @@ from functools import partial
 
 from checkerd.base.sockets import Channel
 from checkerd.base.syscalls import become_subreaper, set_process_name
-from checkerd.process.execution import Execution
-from checkerd.process.lock_hold import Hold, hold_for
-from checkerd.process.poller import Poller
+from checkerd.process.event_loop import EventLoop
+from checkerd.process.local_execution import Execution
+from checkerd.process.lock_kept_for_survivors import Hold, hold_for
+from checkerd.process.process_tree import LINGERING_NAME, SUPERVISOR_NAME, Survivors, as_survivors
 from checkerd.process.protocol import CommandSpec, CommandStop, Outcome
 from checkerd.process.receipt import Receipt
 from checkerd.process.spawn import NotStarted
 from checkerd.process.ssh_execution import SshExecution
-from checkerd.process.tree import LINGERING_NAME, SUPERVISOR_NAME, Survivors, as_survivors
 from checkerd.process.unstarted_tickets import Unstarted
 
 _SURVIVOR_POLL = 1.0
@@ -44,11 +44,11 @@ class Supervisor:
         self._stop_reason: CommandStop | None = None
         self._is_last_call = False
         self._is_orphan = False
-        self._poller = Poller()
-        self._poller.on_signal(signal.SIGCHLD, self._reap)
-        self._poller.on_signal(signal.SIGTERM, self._shut_down)
+        self._loop = EventLoop()
+        self._loop.on_signal(signal.SIGCHLD, self._reap)
+        self._loop.on_signal(signal.SIGTERM, self._shut_down)
         for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT):
-            self._poller.on_signal(number, partial(self._retire, "interrupted"))
+            self._loop.on_signal(number, partial(self._retire, "interrupted"))
         self._accept_owner()
 
     def serve(self) -> None:
@@ -58,15 +58,15 @@ class Supervisor:
             elif self._spec:
                 self._carry_out(self._spec)
             else:
-                self._poller.wait()
+                self._loop.wait()
         self._let_go_of_owner()
         if self._is_orphan:
-            self._poller.remove(self._listener.fileno())
+            self._loop.remove(self._listener.fileno())
         self._listener.close()
         # A daemon that the command started would die of SIGPIPE if nobody read its output.
         set_process_name(LINGERING_NAME)
         while self._execution and self._execution.has_open_output:
-            self._poller.wait()
+            self._loop.wait()
 
     def _carry_out(self, spec: CommandSpec) -> None:
         receipt, outcome = None, Outcome()
@@ -75,7 +75,7 @@ class Supervisor:
             if "slot" in spec:
                 self._unstarted.remove(spec["slot"], spec["id"])
             kind = SshExecution if "remote" in spec else Execution
-            self._execution = kind(spec, self._poller, receipt.capture if spec["capture"] else None)
+            self._execution = kind(spec, self._loop, receipt.capture if spec["capture"] else None)
         except FileExistsError:
             outcome["stopped"] = "interrupted"
         except (NotStarted, OSError) as error:
@@ -112,7 +112,7 @@ class Supervisor:
         while self._hold and has_survivors():
             next_look = time.monotonic() + _SURVIVOR_POLL
             while self._hold and (left := next_look - time.monotonic()) > 0:
-                self._poller.wait(left)
+                self._loop.wait(left)
         self._hold = None
         self._close_lock()
 
@@ -136,7 +136,7 @@ class Supervisor:
 
     def _accept_owner(self) -> None:
         self._owner = Channel(self._listener.accept()[0])
-        self._poller.add(self._owner.socket.fileno(), self._hear_owner)
+        self._loop.add(self._owner.socket.fileno(), self._hear_owner)
 
     def _accept_heir(self) -> None:
         self._let_go_of_owner()
@@ -167,11 +167,11 @@ class Supervisor:
         elif not self._is_orphan:
             # Only now, so that a spec which the last owner sent as it died is known before the heir asks.
             self._is_orphan = self._is_last_call = True
-            self._poller.add(self._listener.fileno(), self._accept_heir)
+            self._loop.add(self._listener.fileno(), self._accept_heir)
 
     def _let_go_of_owner(self) -> None:
         if self._owner:
-            self._poller.remove(self._owner.socket.fileno())
+            self._loop.remove(self._owner.socket.fileno())
             self._owner.socket.close()
             self._owner = None
 

@@ -15,7 +15,7 @@ from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.scalars import show_duration
 from checkerd.language.values import Json
 from checkerd.process.spawn import python_module
-from checkerd.runner.run import Run
+from checkerd.runner.live_run import Run
 from checkerd.runner.runner import Handlers, Runner
 
 
@@ -35,7 +35,7 @@ class BuiltIn:
         if self._request.operation not in self._handlers or self._request.config:
             return False
         tasks = tasks_named(self._request.arguments)
-        return self._runner.context.runner_name == "daemon" or set(tasks) <= (await self._runner.tasks(tasks)).keys()
+        return self._runner.resources.runner_name == "daemon" or set(tasks) <= (await self._runner.tasks(tasks)).keys()
 
     @property
     def argv(self) -> list[str]:
@@ -46,7 +46,7 @@ class BuiltIn:
     async def pin(self) -> dict[str, Json]:
         """Returns the arguments whose meaning could change before a restart, as they are meant now."""
         try:
-            return await self._runner.context.store.retry_on_outage(self._resolve_names)
+            return await self._runner.resources.store.retry_on_outage(self._resolve_names)
         except Refused as error:
             raise Failure(ErrorType.COMMAND, f"checker: {error}") from None
 
@@ -56,13 +56,13 @@ class BuiltIn:
             raise Failure(ErrorType.TEMPLATE, f"{problem}; remove that, or use 'shell'")
         try:
             with anyio.move_on_after(call.timeout):
-                return await self._runner.context.store.retry_on_outage(self._ask, ticket, resumed)
+                return await self._runner.resources.store.retry_on_outage(self._ask, ticket, resumed)
         except Refused as error:
             raise Failure(ErrorType.COMMAND, f"checker: {error}") from None
         self._run.show_waiting(None)
         stop = cancelled(f"its parent {self._run.task.uuid} stopped waiting")
         await self._runner.cancel_and_await_children(self._run, [ticket.id], stop, force=False)
-        child = await self._runner.context.store.retry_on_outage(self._runner.task, ticket.id)
+        child = await self._runner.resources.store.retry_on_outage(self._runner.task, ticket.id)
         if child and child.status == Status.SUCCESS:  # all but its `finally` was done, and must not be done again
             return child.record()
         raise Failure(ErrorType.TIMEOUT, f"checker did not end within {show_duration(call.timeout or 0)}")
@@ -97,9 +97,9 @@ class BuiltIn:
         # Filters take only plain JSON, as the control socket would give.
         answer = msgspec.to_builtins(await operations[request.operation](**arguments))
         if request.traits.starts_task:
-            self._run.journal.report("child", {"task": answer["task_uuid"]})
+            self._run.checkpoints.report("child", {"task": answer["task_uuid"]})
         if request.traits.starts_task and (warning := answer.pop("warning", None)):
-            self._runner.context.events.trouble.publish(self._run.task, warning)
+            self._runner.resources.events.trouble.publish(self._run.task, warning)
         return (await self._wait([answer["task_uuid"]]))[0] if request.wait else answer
 
     async def _wait(self, task_ids: list[str]) -> list[Json]:

@@ -5,13 +5,13 @@ from checkerd.base.status import Status, Trigger
 from checkerd.engine.state import Position, RunState, Verdict
 from checkerd.language.failures import ErrorType
 from checkerd.language.model import Procedure
+from checkerd.runner.live_run import Run
 from checkerd.runner.retry_children import (
     carry_failures_over,
     keep_good_children,
     retry_children,
     take_in_awaited_children,
 )
-from checkerd.runner.run import Run
 from checkerd.runner.runner import Runner
 from checkerd.store.task import Task
 
@@ -33,7 +33,7 @@ async def prepare_retry(
     await prepare(failed, from_step, task_id, parent)
     for earlier, run in runs.values():
         earlier.retried_as = run.task.uuid
-        runner.context.history.put_ended(earlier)
+        runner.resources.history.put_ended(earlier)
     return [run for _, run in runs.values()]
 
 
@@ -45,7 +45,7 @@ async def prepare_one_retry(
     run.task.from_step = from_step
     if failed.started is None:
         return run
-    if not (checkpoint := await runner.context.history.checkpoint(failed.seq)):
+    if not (checkpoint := await runner.resources.history.checkpoint(failed.seq)):
         raise Refused(f"the state of task {failed.uuid} could not be stored, so it cannot go on; start a new run")
     earlier = RunState({})
     earlier.restore(checkpoint)
@@ -84,7 +84,7 @@ def _number_of(step: str, procedure: Procedure, from_step: str | None, *, may_be
 
 
 def _prepare_afresh(runner: Runner, earlier: Task, task_id: str | None, parent: str | None) -> Run:
-    procedure = runner.context.catalog.find(earlier.name).runnable()
+    procedure = runner.resources.catalog.find(earlier.name).runnable()
     public = {name for name, variable in procedure.variables.items() if variable.is_public}
     start = runner.start_of(earlier)
     values = {name: value for name, value in start.values.items() if name in public}

@@ -6,7 +6,7 @@ from checkerd.base.errors import Refused
 from checkerd.base.status import Status
 from checkerd.engine.state import FailedChild, RunState
 from checkerd.language.model import Procedure
-from checkerd.runner.run import Run
+from checkerd.runner.live_run import Run
 from checkerd.runner.runner import Runner
 from checkerd.store.task import Task
 

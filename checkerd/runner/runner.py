@@ -19,10 +19,10 @@ from checkerd.language.config import Config
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json
 from checkerd.language.variables import public_values
-from checkerd.runner.context import Context
-from checkerd.runner.deadlock import break_deadlocks
-from checkerd.runner.lock_and_instance import has_own_values, instance_of, lock_key
-from checkerd.runner.run import Run, lineage
+from checkerd.runner.deadlock_detection import break_deadlocks
+from checkerd.runner.live_run import Run, lineage
+from checkerd.runner.lock_and_instance_names import has_own_values, instance_of, lock_key
+from checkerd.runner.shared_resources import Resources
 from checkerd.store.task import Task
 
 MAX_LIVE_TASKS = 100_000
@@ -37,8 +37,8 @@ ScheduledValues = Callable[[Procedure], list[dict[str, Json]]]
 class Runner:
     """A lone node's. A cluster's also knows of the tasks on other nodes."""
 
-    def __init__(self, context: Context, group: TaskGroup, drive: Drive, scheduled_values: ScheduledValues) -> None:
-        self.context = context
+    def __init__(self, resources: Resources, group: TaskGroup, drive: Drive, scheduled_values: ScheduledValues) -> None:
+        self.resources = resources
         self.live: dict[str, Run] = {}
         self._drive = drive
         self._scheduled_values = scheduled_values
@@ -76,21 +76,21 @@ class Runner:
         task.instance = instance_of(procedure, task.values, scheduled, task.record)
         task.is_off_schedule = not task.instance and {} in scheduled and has_own_values(procedure, start.values)
         if wait := (random.uniform(*procedure.config.start_delay) if delay is None else delay):
-            task.steady_due = self.context.clock.now() + wait
-        return Run(task, procedure, state, self.context)
+            task.steady_due = self.resources.clock.now() + wait
+        return Run(task, procedure, state, self.resources)
 
     def seal(self, start: Start) -> bytes:
-        return self.context.store.vault.seal(msgspec.json.encode(start))
+        return self.resources.store.vault.seal(msgspec.json.encode(start))
 
     def start_of(self, task: Task) -> Start:
         """Raises Refused if it cannot be unsealed."""
         if task.sealed is None:
             return Start(task.values)
-        return msgspec.json.decode(self.context.store.vault.open(task.sealed), type=Start)
+        return msgspec.json.decode(self.resources.store.vault.open(task.sealed), type=Start)
 
     def submit(self, run: Run) -> None:
         """It is stored with the next commit, and starts no command before that."""
-        run.journal.begin(run.procedure)
+        run.checkpoints.begin(run.procedure)
         self.launch(run)
 
     def launch(self, run: Run) -> None:
@@ -100,12 +100,12 @@ class Runner:
     def new_task(self, procedure: Procedure, trigger: Trigger, task_id: str | None = None) -> Task:
         now = time.time()
         return Task(
-            seq=self.context.history.next_seq(),
+            seq=self.resources.history.next_seq(),
             uuid=task_id or new_task_id(),
             name=procedure.name,
             status=Status.PENDING,
             trigger=trigger,
-            node=self.context.node.name,
+            node=self.resources.node.name,
             steps_total=procedure.main_count,
             created=now,
             updated=now,
@@ -117,8 +117,8 @@ class Runner:
         """Records a task that has no run."""
         task.status, task.error = status, error
         task.finished = task.updated = time.time()
-        self.context.history.put_ended(task)
-        self.context.events.task_ended.publish(task, config, {})
+        self.resources.history.put_ended(task)
+        self.resources.events.task_ended.publish(task, config, {})
 
     async def task(self, task_id: str) -> Task | None:
         return (await self.tasks([task_id])).get(task_id)
@@ -126,7 +126,7 @@ class Runner:
     async def tasks(self, task_ids: Sequence[str]) -> dict[str, Task]:
         """By id, those that are known."""
         were_live = self._live_among(task_ids)
-        stored = await self.context.history.several([each for each in task_ids if each not in were_live])
+        stored = await self.resources.history.several([each for each in task_ids if each not in were_live])
         return stored | were_live | self._live_among(task_ids)
 
     async def records(self, tasks: Sequence[Task]) -> list[dict[str, Json]]:
@@ -143,7 +143,7 @@ class Runner:
         break_deadlocks(waiter, self.live)
         ended = []
         try:
-            tasks = await self.context.store.retry_on_outage(self.tasks, task_ids)
+            tasks = await self.resources.store.retry_on_outage(self.tasks, task_ids)
             for number, task_id in enumerate(task_ids, start=1):
                 if (task := tasks.get(task_id)) and task.finished is None:
                     waiter.show_waiting(f"task {task_id} of '{task.name}' ({number} of {len(task_ids)})")
@@ -171,11 +171,11 @@ class Runner:
 
     async def objection_to(self, task: Task) -> str | None:
         """Why it may not start or act here."""
-        return self.context.node.objection(task.run_on_node, task.run_on_vip)
+        return self.resources.node.objection(task.run_on_node, task.run_on_vip)
 
     async def take_cluster_lock(self, run: Run) -> str | None:
         """For a run that has the lock on this node. Gives the reason to skip it, if there is one."""
-        if self.context.settings.cluster.database and run.procedure.config.lock_scope == "cluster":
+        if self.resources.settings.cluster.database and run.procedure.config.lock_scope == "cluster":
             return "only the daemon can take a lock across the cluster; use 'checker procedure execute'"
         return None
 
@@ -187,7 +187,7 @@ class Runner:
         """For other nodes to read."""
 
     async def forget(self, task: Task) -> None:
-        await self.context.history.remove(task)
+        await self.resources.history.remove(task)
 
     def _live_among(self, task_ids: Sequence[str]) -> dict[str, Task]:
         return {each: run.task for each in task_ids if (run := self.live.get(each))}

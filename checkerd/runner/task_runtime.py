@@ -23,7 +23,7 @@ from checkerd.language.values import Json, to_json
 from checkerd.process.inherited_secrets import SECRETS_VARIABLE
 from checkerd.process.protocol import CommandSpec, Outcome, has_succeeded
 from checkerd.runner.forked_evaluation import evaluate_in_fork
-from checkerd.runner.run import Run
+from checkerd.runner.live_run import Run
 from checkerd.runner.runner import Handlers, Runner
 from checkerd.store.task import Task
 
@@ -36,24 +36,24 @@ _LONGEST_COMPUTATION = 0.03
 
 
 class TaskRuntime:
-    __slots__ = ("_context", "_handlers", "_run", "_runner")
+    __slots__ = ("_handlers", "_resources", "_run", "_runner")
 
     def __init__(self, handlers: Handlers, runner: Runner, run: Run) -> None:
         self._handlers = handlers
         self._runner = runner
         self._run = run
-        self._context = runner.context
+        self._resources = runner.resources
 
     def now(self) -> float:
-        return self._context.clock.now()
+        return self._resources.clock.now()
 
     async def sleep_until(self, moment: float) -> None:
         await anyio.sleep(max(moment - self.now(), 0))
 
     async def new_ticket(self, call: Call) -> Ticket:
-        ticket = self._context.processes.new_ticket()
+        ticket = self._resources.processes.new_ticket()
         # The quick look spares a fan-out of `procedure execute` a second parse of each call.
-        if not _TASK_COMMANDS.isdisjoint(call.kind.built_in_words(call, self._context.settings) or ()):
+        if not _TASK_COMMANDS.isdisjoint(call.kind.built_in_words(call, self._resources.settings) or ()):
             built_in = self._built_in(call)
             if built_in and await built_in.is_served():
                 return msgspec.structs.replace(ticket, pinned=await built_in.pin())
@@ -74,7 +74,7 @@ class TaskRuntime:
         if not isinstance(result := OF_THE_EVENT_LOOP.spend(_LONGEST_COMPUTATION, work), Spent):
             return result
         del result  # its traceback holds what was computed so far
-        with self._run.journal.held():  # a large result is about to be dropped, and its receipt has it meanwhile
+        with self._run.checkpoints.held():  # a large result is about to be dropped, and its receipt has it meanwhile
             return await evaluate_in_fork(work)
 
     async def wait_for_tasks(self, task_ids: list[str]) -> list[Task]:
@@ -85,7 +85,7 @@ class TaskRuntime:
         run.approval = asyncio.get_running_loop().create_future()
         try:
             if is_new:
-                self._context.events.approval_wanted.publish(run.current_task(), run.procedure.config, question)
+                self._resources.events.approval_wanted.publish(run.current_task(), run.procedure.config, question)
             await run.approval
         finally:
             run.approval = None
@@ -97,36 +97,36 @@ class TaskRuntime:
             self._run.turn.result()
 
     def export(self, gauge: Json) -> None:
-        self._context.events.gauge_set.publish(self._run.task, gauge)
+        self._resources.events.gauge_set.publish(self._run.task, gauge)
         self.report("metric", name=gauge["name"], labels=gauge["labels"], value=gauge["value"])
         self.save_soon()
 
     def trouble(self, problem: str) -> None:
-        self._context.events.trouble.publish(self._run.task, self._run.state.secrets.mask(problem))
+        self._resources.events.trouble.publish(self._run.task, self._run.state.secrets.mask(problem))
 
     def task_record(self) -> Json:
         return self._run.record() | self._run.state.verdict_so_far()
 
     async def save(self) -> None:
-        self._run.journal.state_changed()
-        await self._context.store.commit()
+        self._run.checkpoints.state_changed()
+        await self._resources.store.commit()
 
     def save_soon(self) -> None:
-        self._run.journal.state_changed()
+        self._run.checkpoints.state_changed()
 
     def report(self, event: str, **details: Json) -> None:
-        self._run.journal.report(event, details)
+        self._run.checkpoints.report(event, details)
 
     def show_waiting(self, reason: str | None) -> None:
         self._run.show_waiting(reason)
 
     async def stop_commands(self, *, force: bool) -> None:
-        run, processes = self._run, self._context.processes
+        run, processes = self._run, self._resources.processes
         children = self._runner.cancel_children(run, force=force)
         open_calls = [(index, call, call.ticket) for index, call in run.state.calls.items() if call.ticket]
         outcomes = await processes.stop(run.state.tickets)
         await self._runner.cancel_and_await_children(run, children, run.stop_for_children, force=force)
-        ended = await self._context.store.retry_on_outage(
+        ended = await self._resources.store.retry_on_outage(
             self._runner.tasks, [ticket.id for _, _, ticket in open_calls]
         )
         for (index, call, ticket), outcome in zip(open_calls, outcomes, strict=True):
@@ -139,7 +139,7 @@ class TaskRuntime:
             run.state.note_call(index, call)
 
     def _built_in(self, call: Call) -> "BuiltIn | None":
-        if (words := call.kind.built_in_words(call, self._context.settings)) is None:
+        if (words := call.kind.built_in_words(call, self._resources.settings)) is None:
             return None
         from checkerd.runner.built_in_checker import BuiltIn
 
@@ -161,17 +161,17 @@ class TaskRuntime:
             deadline=run.lifecycle.deadline,
             kill_after=config.kill_after,
         )
-        describe_call(spec, call, self._context.settings)
+        describe_call(spec, call, self._resources.settings)
         if run.state.secrets.lines:
             spec["secrets"] = run.state.secrets.lines
             if given := run.state.secrets.found_in([spec["argv"], spec["env"]]):
                 spec["env"] = spec["env"] | {SECRETS_VARIABLE: to_json(given)}
-        if run.task.run_on_vip and not (resumed and self._context.processes.may_have_begun(ticket)):
+        if run.task.run_on_vip and not (resumed and self._resources.processes.may_have_begun(ticket)):
             await self._stop_unless_on_vip()
         if not resumed:
             self.report("command", call=ticket.id, command=call.label)
-        lock = self._context.locks.descriptor(run.task.lock)
-        outcome = await self._context.processes.outcome(with_raw_bytes(spec), ticket, lock, resumed=resumed)
+        lock = self._resources.locks.descriptor(run.task.lock)
+        outcome = await self._resources.processes.outcome(with_raw_bytes(spec), ticket, lock, resumed=resumed)
         if "not_started" in outcome:  # it may quote the spec
             outcome["not_started"] = from_surrogates(outcome["not_started"])
         if resumed and "ended_at" in outcome and ticket.boot.startswith(boot_id()):
@@ -188,7 +188,7 @@ class TaskRuntime:
         run = self._run
         is_acting = run.state.position.stage in ("action", "handler") and not run.state.verdict
         if is_acting and (objection := await self._runner.objection_to(run.task)):
-            while any(map(self._context.processes.is_running, run.state.tickets)):
+            while any(map(self._resources.processes.is_running, run.state.tickets)):
                 await anyio.sleep(_SIBLING_POLL)  # calls under way beside it finish
             run.cancel(Stop(StopReason.VIP_LOST, f"{objection} any more"))
             await anyio.sleep_forever()
@@ -197,16 +197,16 @@ class TaskRuntime:
         if failure := failure_of(outcome, call, program):
             raise failure
         if call.needs_result:
-            return read_output(self._context.processes.captured(ticket.id, outcome), call.output)
+            return read_output(self._resources.processes.captured(ticket.id, outcome), call.output)
         return None
 
     def _account_for(self, ticket: Ticket, outcome: Outcome) -> None:
         run, task = self._run, self._run.task
-        run.journal.ticket_spent(ticket.id)
+        run.checkpoints.ticket_spent(ticket.id)
         task.cpu_seconds += outcome.get("cpu_seconds", 0)
         task.max_rss_bytes = max(task.max_rss_bytes, outcome.get("max_rss_bytes", 0))
         if outcome.get("seconds", 0) > 1:
-            run.journal.task_changed()
+            run.checkpoints.task_changed()
         if "log_error" in outcome:
             self.trouble(f"output was lost: {outcome['log_error']}")
         if outcome:

@@ -14,7 +14,7 @@ from checkerd.base.times import iso_time
 from checkerd.language.model import Procedure
 from checkerd.language.variables import public_values
 from checkerd.language.zones import host_timezone, host_timezone_stamp
-from checkerd.runner.lock_and_instance import instance_of
+from checkerd.runner.lock_and_instance_names import instance_of
 from checkerd.runner.runner import Runner
 from checkerd.schedule.pauses import Pause, Pauses
 from checkerd.schedule.registry import ScheduleRegistry
@@ -30,9 +30,9 @@ class Scheduler:
     def __init__(self, runner: Runner, registry: ScheduleRegistry, in_force: Callable[[str], Procedure | None]) -> None:
         self._runner = runner
         self.in_force = in_force
-        self.events = runner.context.events
-        store = runner.context.store
-        self.clock = runner.context.confirmed_clock
+        self.events = runner.resources.events
+        store = runner.resources.store
+        self.clock = runner.resources.confirmed_clock
         self.registry = registry
         self.pauses = Pauses(store, self.clock)
         self.events.file_changed.subscribe(self.follow_file)
@@ -91,7 +91,7 @@ class Scheduler:
         self.announce(name)
 
     def run_boot_schedules(self) -> None:
-        store = self._runner.context.store
+        store = self._runner.resources.store
         if store.read_one("facts", "boot") == boot_id().encode():
             return
         store.put("facts", "boot", boot_id().encode())

@@ -13,8 +13,8 @@ from checkerd.language.variables import Variable
 from checkerd.metrics.exposition import ProcedureFigures
 from checkerd.metrics.series import Series
 from checkerd.metrics.totals import Totals
-from checkerd.process.masking import MASK
-from checkerd.runner.catalog import CatalogEntry
+from checkerd.process.secret_masking import MASK
+from checkerd.runner.procedure_catalog import CatalogEntry
 from checkerd.schedule.scheduler import Scheduler
 
 

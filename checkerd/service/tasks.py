@@ -12,8 +12,8 @@ from checkerd.base.ids import TASK_ID
 from checkerd.base.status import Trigger
 from checkerd.base.stop import Stop, cancelled
 from checkerd.language.values import Json
+from checkerd.runner.live_run import Run
 from checkerd.runner.retry import prepare_retry
-from checkerd.runner.run import Run
 from checkerd.runner.runner import OperationHandler, Runner
 from checkerd.store.database import StoreError
 from checkerd.store.task import Task
@@ -44,7 +44,7 @@ class TaskOperations:
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
-        self._context = runner.context
+        self._resources = runner.resources
 
     def by_name(self) -> dict[str, OperationHandler]:
         return {
@@ -118,11 +118,11 @@ class TaskOperations:
         user: str | None = None,
     ) -> Json:
         """`before` ends the page before. A `user` picks a wrapped job, and an empty one the procedure."""
-        if not self._context.store.fault:
-            await self._context.store.commit(patient=False)
+        if not self._resources.store.fault:
+            await self._resources.store.commit(patient=False)
         last = (await self.find(before)).seq if before else None
         return await self._runner.records(
-            await self._context.history.newest(name, user, statuses or (), since, last, limit)
+            await self._resources.history.newest(name, user, statuses or (), since, last, limit)
         )
 
     async def show_several(self, tasks: list[str]) -> Json:
@@ -135,7 +135,7 @@ class TaskOperations:
 
     async def wait(self, tasks: list[str]) -> Json:
         # Held on to, since one may be pruned while another is still awaited.
-        found = [await self._context.store.retry_on_outage(self.find, task) for task in tasks]
+        found = [await self._resources.store.retry_on_outage(self.find, task) for task in tasks]
         return await self._runner.records([await self._runner.ending_of(task) for task in found])
 
     async def cancel(self, task: str, by: str | None = None, force: bool = False, who: str | None = None) -> Json:
@@ -157,7 +157,7 @@ class TaskOperations:
         elif not (step and step in [approval["step"] for approval in found.approvals]):
             at = f" at step '{step}'" if step else ""
             raise Refused(f"task {found.uuid} is not waiting for approval{at}; see 'checker task show {found.uuid}'")
-        await self._context.store.commit(patient=False)
+        await self._resources.store.commit(patient=False)
         return await self._record(found)
 
     async def give_up(self, task: str, who: str | None = None) -> Json:
@@ -172,8 +172,8 @@ class TaskOperations:
             return task
         if latest := await self._latest_of(reference):
             matches = [latest]
-        elif reference and not self._context.catalog.has(reference):
-            matches = await self._context.history.starting_with(reference.lower())
+        elif reference and not self._resources.catalog.has(reference):
+            matches = await self._resources.history.starting_with(reference.lower())
         else:
             matches = []
         if len(matches) > 1:
@@ -187,7 +187,7 @@ class TaskOperations:
         return run.task if (run := self._runner.live.get(matches[0].uuid)) else matches[0]
 
     async def _latest_of(self, name: str) -> Task | None:
-        return await self._context.history.latest_of(name)
+        return await self._resources.history.latest_of(name)
 
     async def _find_to_repeat(self, reference: str) -> Task:
         if (task := await self.find(reference)).user:
@@ -202,7 +202,7 @@ class TaskOperations:
 
     async def _cancel(self, task: Task, stop: Stop, force: bool) -> None:
         self._runner.live[task.uuid].cancel(stop, force=force)
-        await self._context.store.commit(patient=False)
+        await self._resources.store.commit(patient=False)
 
     async def _approve(self, task: Task, step: str, who: str) -> Task:
         self._runner.live[task.uuid].approve(who)
@@ -210,7 +210,7 @@ class TaskOperations:
 
     async def _answer_as_before(self, origin: Origin) -> Json:
         """None for a request that is new, and can be stored."""
-        store, task_id = self._context.store, origin.task_id
+        store, task_id = self._resources.store, origin.task_id
         if task_id is not None and not re.fullmatch(TASK_ID, task_id):
             raise Refused(f"'{task_id}' cannot be a task id; use a UUID in lower case")
         if store.fault and not origin.parent and (store.outage or not (task_id and await self._runner.task(task_id))):
@@ -223,7 +223,7 @@ class TaskOperations:
     async def _start(self, start_request: StartRequest, node: str | None, origin: Origin) -> Json:
         self._refuse_other_nodes(node)
         run = self._runner.prepare(
-            self._context.catalog.find(start_request.name).runnable(),
+            self._resources.catalog.find(start_request.name).runnable(),
             start_request.values,
             start_request.trigger,
             task_id=origin.task_id,
@@ -239,19 +239,19 @@ class TaskOperations:
         return await self._submit(runs, origin)
 
     def _refuse_other_nodes(self, node: str | None) -> None:
-        if node and not self._context.node.is_called(node):
-            raise Refused(f"unknown node '{node}'; the only one is '{self._context.node.name}'")
+        if node and not self._resources.node.is_called(node):
+            raise Refused(f"unknown node '{node}'; the only one is '{self._resources.node.name}'")
 
     async def _submit(self, runs: list[Run], origin: Origin) -> Json:
         task = runs[0].task
-        warning = self._context.catalog.warning(task.name)
+        warning = self._resources.catalog.warning(task.name)
         if task.uuid in self._runner.live:  # the same request, made twice at once
             runs = []
         for run in runs:
             run.task.requested_by = origin.who
             self._runner.submit(run)
         try:
-            await self._context.store.commit(patient=bool(origin.parent))
+            await self._resources.store.commit(patient=bool(origin.parent))
         except StoreError as error:
             for run in runs:
                 run.cancel(cancelled(f"it could not be stored: {error}"))

@@ -12,9 +12,9 @@ from checkerd.base.ids import new_task_id
 from checkerd.base.syscalls import boot_id
 from checkerd.engine.runtime import Ticket
 from checkerd.process import receipt
-from checkerd.process.lock_hold import work_of
+from checkerd.process.lock_kept_for_survivors import work_of
+from checkerd.process.process_tree import as_survivors, kill_leftovers
 from checkerd.process.protocol import CommandSpec, Outcome
-from checkerd.process.tree import as_survivors, kill_leftovers
 from checkerd.process.unstarted_tickets import SLOTS, Unstarted
 from checkerd.supervision.fork_server_client import ForkServerClient
 from checkerd.supervision.pool import Assignment, Pool
@@ -23,16 +23,16 @@ _TRIES_FOR_A_SUPERVISOR = 3
 
 
 class CommandRunner:
-    """A `seat` names this boot and this folder, where the tasks are stored somewhere else and could outlast it."""
+    """Runs calls through supervisors. In a cluster, `incarnation` names this boot and this state folder."""
 
     def __init__(
         self,
         folder: str,
         make_fork_server: Callable[[str], ForkServerClient],
         limit: Callable[[], int],
-        seat: str | None,
+        incarnation: str | None,
     ) -> None:
-        self._seat = seat
+        self._incarnation = incarnation
         self._receipts = f"{folder}/receipts"
         self._had_receipts = os.path.isdir(self._receipts)
         self._unstarted = Unstarted(self._receipts)
@@ -60,7 +60,7 @@ class CommandRunner:
             assignment.lock = None
             if call_id:
                 self._assignments[call_id] = assignment
-                if self._seat and call_id not in call_ids:  # its task was given up
+                if self._incarnation and call_id not in call_ids:  # its task was given up
                     self.pool.stop(assignment)
         for call_id in os.listdir(self._receipts):
             if call_id not in call_ids and call_id not in self._assignments:
@@ -70,7 +70,7 @@ class CommandRunner:
     def new_ticket(self) -> Ticket:
         call_id, slot = new_task_id(), next(self._slots)
         self._unstarted.add(slot, call_id)
-        return Ticket(call_id, self._seat or boot_id(), slot=slot)
+        return Ticket(call_id, self._incarnation or boot_id(), slot=slot)
 
     def is_running(self, ticket: Ticket) -> bool:
         return ticket.id in self._assignments
@@ -150,4 +150,4 @@ class CommandRunner:
         return self._unstarted.has(ticket.slot, ticket.id)
 
     def _is_ours(self, ticket: Ticket) -> bool:
-        return ticket.boot in (self._seat, boot_id())
+        return ticket.boot in (self._incarnation, boot_id())

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from checkerd.base.sockets import Channel
-from checkerd.process.lock_hold import Hold
+from checkerd.process.lock_kept_for_survivors import Hold
 from checkerd.process.protocol import CommandSpec, Outcome
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from checkerd.base import sockets
-from checkerd.process.lock_hold import Hold
+from checkerd.process.lock_kept_for_survivors import Hold
 from checkerd.process.protocol import CommandSpec, Outcome
 from checkerd.supervision.connection import SupervisorConnection
 from checkerd.supervision.fork_server_client import ForkServerClient

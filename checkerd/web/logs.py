@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 from checkerd.base.errors import NotFound
 from checkerd.base.users import user_name
-from checkerd.process.output_text import plain_text
+from checkerd.process.printable_output import plain_text
 from checkerd.web.records import LogPiece, Task
 
 PIECE = 64 << 10

@@ -11,10 +11,10 @@ from checkerd.base.file_lock import FileLock
 from checkerd.base.run_folder import STREAMS
 from checkerd.base.status import Status
 from checkerd.base.syscalls import become_subreaper, boot_id
-from checkerd.process import tree
-from checkerd.process.execution import Execution
+from checkerd.process import process_tree
+from checkerd.process.event_loop import EventLoop
+from checkerd.process.local_execution import Execution
 from checkerd.process.log_file import LogFile
-from checkerd.process.poller import Poller
 from checkerd.process.protocol import CommandSpec, Outcome, survivors_text
 from checkerd.process.spawn import NotStarted
 from checkerd.wrap.journal import Journal
@@ -41,7 +41,7 @@ class WrappedCommand:
     def __init__(self, options: Options, journal: Journal) -> None:
         self._options = options
         self._journal = journal
-        self._poller = Poller()
+        self._loop = EventLoop()
         self._executions: list[Execution] = []
         self.result: Result = journal.facts.get("result") or Result(
             status=Status.SUCCESS, exit_status=0, error=None, outcome={}, survivors=[]
@@ -50,10 +50,10 @@ class WrappedCommand:
     def take_charge(self) -> None:
         """Makes this process the one that reaps the commands' processes and passes signals on to them."""
         become_subreaper()
-        self._poller.on_signal(signal.SIGCHLD, self._reap)
+        self._loop.on_signal(signal.SIGCHLD, self._reap)
         for number in PASSED_ON:
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                self._poller.on_signal(number, partial(self._pass_on, number))
+                self._loop.on_signal(number, partial(self._pass_on, number))
 
     def run_command(self) -> None:
         self._run(_COMMAND, self._options.command, self._options.timeout, self._options.marker)
@@ -82,7 +82,7 @@ class WrappedCommand:
             pipes = dict(zip(traces["pipes"], logs, strict=True)) if traces else {}
             survivors = leftovers.end(pids, find, self._options.kill_after, pipes)
             self.result["survivors"] += survivors
-            outcome = tree.as_survivors(survivors)
+            outcome = process_tree.as_survivors(survivors)
             outcome["seconds"] = time.clock_gettime(time.CLOCK_BOOTTIME) - facts["since"]
             problem = f"the wrapper was killed, so {what} was stopped"
         else:
@@ -108,7 +108,7 @@ class WrappedCommand:
             for stream in range(3):
                 os.dup2(os.open(os.devnull, os.O_RDWR), stream)  # or cron would wait for it
             while any(each.has_open_output for each in self._executions):
-                self._poller.wait()
+                self._loop.wait()
             os._exit(0)
 
     def _run(self, what: str, argv: list[str], timeout: float | None, marker: str | None) -> None:
@@ -145,7 +145,7 @@ class WrappedCommand:
         if marker:
             spec["marker"] = marker
         try:
-            self._executions.append(Execution(spec, self._poller, None))
+            self._executions.append(Execution(spec, self._loop, None))
         except NotStarted as error:
             if error.errno == errno.ENOEXEC:
                 # A script with no #! line, which cron's shell would run too.

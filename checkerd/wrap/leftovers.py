@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from checkerd.base.file_lock import FileLock
 from checkerd.base.syscalls import close_from, set_process_name
-from checkerd.process import tree
+from checkerd.process import process_tree
 from checkerd.process.log_file import LogFile
 from checkerd.process.receipt import Traces
 
@@ -19,8 +19,8 @@ _SURVIVOR_POLL = 0.5
 
 def leftovers_of(task_id: str, traces: Traces | None, since: float, subreaper: int | None) -> set[int]:
     """Returns the pids of the command that started at `since`, on CLOCK_BOOTTIME."""
-    found, living = tree.leftovers(task_id, traces), tree.living_processes()
-    found |= {process.pid for process in tree.descendants([subreaper] if subreaper else [], living)}
+    found, living = process_tree.leftovers(task_id, traces), process_tree.living_processes()
+    found |= {process.pid for process in process_tree.descendants([subreaper] if subreaper else [], living)}
     # The command began a session, so an older one is the wrapper's, or that of a daemon that an earlier command left.
     earliest = since - 2 / os.sysconf("SC_CLK_TCK")
     others = {0, os.getsid(0)}
@@ -31,10 +31,10 @@ def leftovers_of(task_id: str, traces: Traces | None, since: float, subreaper: i
 def end(pids: set[int], find_more: Callable[[], set[int]], kill_after: float, logs: dict[int, LogFile]) -> set[int]:
     """Ends them as a timeout does, and returns those that live on. `logs` take their output, by each pipe's inode."""
     output = _Output(pids, logs)
-    followed = tree.Survivors(pids)
+    followed = process_tree.Survivors(pids)
     kill_at = time.monotonic() + kill_after
     _signal_groups(pids, signal.SIGTERM, signal.SIGCONT)
-    while (pids := followed.living() | find_more()) and time.monotonic() < kill_at + tree.time_to_die(pids):
+    while (pids := followed.living() | find_more()) and time.monotonic() < kill_at + process_tree.time_to_die(pids):
         if time.monotonic() >= kill_at:
             _signal_groups(pids, signal.SIGKILL)
         output.copy_for(_STOP_POLL)
@@ -43,13 +43,13 @@ def end(pids: set[int], find_more: Callable[[], set[int]], kill_after: float, lo
 
 
 def _signal_groups(pids: set[int], *signals: int) -> None:
-    for group in {process.group for process in tree.living_processes() if process.pid in pids}:
-        tree.send(-group, *signals)
+    for group in {process.group for process in process_tree.living_processes() if process.pid in pids}:
+        process_tree.send(-group, *signals)
 
 
 def keep_lock_for(pids: list[int], lock: FileLock) -> None:
     """Leaves the lock with a process that releases it when those, and what they start, have gone."""
-    survivors = tree.Survivors(pids)
+    survivors = process_tree.Survivors(pids)
     if os.fork() == 0:
         try:
             os.setsid()

@@ -13,7 +13,7 @@ from checkerd.base.syscalls import close_from
 from checkerd.base.users import user_name
 from checkerd.config.places import Places, config_mentions, runtime_dirs
 from checkerd.metrics.series import LastRun, Series, count, note_run
-from checkerd.process.output_text import output_tails
+from checkerd.process.printable_output import output_tails
 from checkerd.process.protocol import Outcome
 from checkerd.wrap.journal import Journal, journal_path
 from checkerd.wrap.options import Options

@@ -1,6 +1,6 @@
 import pytest
 
-from checkerd.process.output_text import output_tails
+from checkerd.process.printable_output import output_tails
 
 MARK = "[… earlier output left out]\n"
 

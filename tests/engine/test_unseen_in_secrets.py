@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from checkerd.process.masking import Masker
-from checkerd.process.output_text import plain_text
+from checkerd.process.printable_output import plain_text
+from checkerd.process.secret_masking import Masker
 from tests.harness import until
 
 SECRET = "Zq9hunter-2я77"

@@ -1,6 +1,6 @@
 import pytest
 
-from checkerd.process.secret_output import WITHHELD, SecretOutput
+from checkerd.process.secret_fetch_stderr import WITHHELD, SecretOutput
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from checkerd.base.errors import Refused
 from checkerd.folder.trusted_files import BeingWritten, read_whole
 from checkerd.language.yaml_file.document import Document, LoadError, keyword
 from checkerd.language.yaml_file.redaction import NOTIFIER_CREDENTIALS, VALUE_KEYS, is_like, may_mark_a_secret
-from checkerd.process.masking import MASK, Masker, secret_lines
-from checkerd.runner.catalog import CatalogEntry
+from checkerd.process.secret_masking import MASK, Masker, secret_lines
+from checkerd.runner.procedure_catalog import CatalogEntry
 
 _HARMLESS = {"type", "visibility", "description", "secret", "from-file", "from-env"}
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)(?!\{\{)[^/\s]+(?=@)")

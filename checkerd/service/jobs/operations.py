@@ -48,8 +48,8 @@ class JobOperations:
         own: OwnStatuses,
         peers: "PeerStatuses | None",
     ) -> None:
-        self._context = runner.context
-        self._history = runner.context.history
+        self._resources = runner.resources
+        self._history = runner.resources.history
         self._folder = folder
         self._procedure_views = procedure_views
         self._own = own
@@ -193,7 +193,7 @@ class JobOperations:
         return run.record(now) | {"worker_node": run.node or None, "on_other_node": self._is_elsewhere(run)}
 
     def _is_elsewhere(self, run: TaskSummary) -> bool:
-        return self._peers is not None and run.node != self._context.node.name
+        return self._peers is not None and run.node != self._resources.node.name
 
     async def _recent(self, keys: list[str], limit: int) -> dict[str, list[TaskSummary]]:
         """How jobs stand is worth showing even while the history is out of reach."""
@@ -204,7 +204,7 @@ class JobOperations:
 
     def _by_node(self, key: str, own: JobStatus | None) -> dict[str, JobStatus]:
         """Empty on a lone node."""
-        return ({self._context.node.name: own} if own else {}) | self._peers.of(key) if self._peers else {}
+        return ({self._resources.node.name: own} if own else {}) | self._peers.of(key) if self._peers else {}
 
     async def _refresh(self) -> None:
         async with self._turn:

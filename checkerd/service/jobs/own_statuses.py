@@ -4,7 +4,7 @@ import anyio
 
 from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.metrics.exposition import ProcedureFigures
-from checkerd.runner.events import Topic
+from checkerd.runner.event_topics import Topic
 from checkerd.runner.runner import Runner
 from checkerd.service.jobs.status import JOBS_IN_A_ROW, Approval, JobStatus
 from checkerd.service.procedures import ProcedureViews
@@ -26,15 +26,15 @@ class OwnStatuses:
         self._turn = anyio.Lock()
         self.by_key: dict[str, JobStatus] = {}
         self.changed = Topic[str]()
-        runner.context.events.figures_changed.subscribe(self._touch)
-        runner.context.events.wrapped_job_reported.subscribe(self._touch)
+        runner.resources.events.figures_changed.subscribe(self._touch)
+        runner.resources.events.wrapped_job_reported.subscribe(self._touch)
 
     def _touch(self, key: str) -> None:
         if self._stale is not None:
             self._stale.add(key)
 
     def forget_retired(self) -> None:
-        for key in self._wrapped.forget_retired(self._runner.context.settings.places.textfile_dir):
+        for key in self._wrapped.forget_retired(self._runner.resources.settings.places.textfile_dir):
             self._touch(key)
 
     async def refresh(self) -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 import anyio
 import msgspec
 
-from checkerd.runner.events import Topic
+from checkerd.runner.event_topics import Topic
 from checkerd.service.jobs.status import JobStatus
 from checkerd.store.database import Outage
 from checkerd.store.postgres.database import THIS_NODE, PostgresDatabase

@@ -6,7 +6,7 @@ from checkerd.base.errors import Refused
 from checkerd.config.settings import Settings
 from checkerd.folder.trusted_files import BeingWritten, read_whole, refuse_if_replaceable
 from checkerd.language.loader import load_procedure, procedure_name
-from checkerd.runner.catalog import CatalogEntry
+from checkerd.runner.procedure_catalog import CatalogEntry
 from checkerd.tools.doctor.accounts import is_hidden
 
 

@@ -25,8 +25,8 @@ from checkerd.config.places import (
 )
 from checkerd.config.settings import Settings, load_settings
 from checkerd.language.model import Procedure
-from checkerd.runner.catalog import CatalogEntry
-from checkerd.runner.node import Node
+from checkerd.runner.node_placement import Node
+from checkerd.runner.procedure_catalog import CatalogEntry
 from checkerd.schedule.systemd import Manager, SystemctlError, service_in
 from checkerd.tools.doctor.accounts import Account
 from checkerd.tools.doctor.catalog import load_folder

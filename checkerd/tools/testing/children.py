@@ -10,7 +10,7 @@ from checkerd.base.errors import suggestion
 from checkerd.base.status import Status, Trigger
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json, to_json
-from checkerd.process.masking import MASK
+from checkerd.process.secret_masking import MASK
 from checkerd.store.task import Task
 from checkerd.tools.testing.cases import Child
 

@@ -15,7 +15,7 @@ from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import BUILT_IN_HANDLERS, Action, Command, Condition, Kind, Log, Procedure, Step
 from checkerd.language.values import BEFORE_SHORTENING, Json, to_json
 from checkerd.language.variables import public_values
-from checkerd.process.masking import MASK
+from checkerd.process.secret_masking import MASK
 from checkerd.tools.testing.call_text import shown_call
 from checkerd.tools.testing.children import running_task
 from checkerd.tools.testing.known_values import KnownValues

@@ -11,7 +11,7 @@ from checkerd.language.model import Procedure
 from checkerd.language.scalars import read_boolean, read_number
 from checkerd.language.values import Json, from_json, to_json
 from checkerd.language.variables import Variable
-from checkerd.process.masking import MASK
+from checkerd.process.secret_masking import MASK
 
 NUMBER = 9999  # the test masks it in turn, so it must be one that its messages seldom hold
 _LINE = re.compile(r"[^\r\n]+")

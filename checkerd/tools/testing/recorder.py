@@ -11,7 +11,7 @@ from checkerd.language.failures import Failure
 from checkerd.language.raw_bytes import from_bytes
 from checkerd.language.values import Json, to_json
 from checkerd.process.protocol import SILENCE_LIMIT, Outcome
-from checkerd.runner.run import Run
+from checkerd.runner.live_run import Run
 from checkerd.runner.runner import Handlers, Runner
 from checkerd.runner.task_runtime import TaskRuntime
 from checkerd.store.task import Task
@@ -66,7 +66,7 @@ class Recorder(TaskRuntime):
     def answers(self, placeholders: Placeholders) -> list[tuple[str, Answer]]:
         """With no secrets, which takes the whole run: a command may have fetched one."""
         secrets, found = self._run.state.secrets, []
-        built_ins = BuiltInCalls(self._run.procedure, self._context.settings)
+        built_ins = BuiltInCalls(self._run.procedure, self._resources.settings)
         children = {name for task in self._children.values() for name in (task.uuid, task.name)}
         for ticket, (call, answer) in self._calls.items():
             if child := self._children.get(ticket):
@@ -91,7 +91,7 @@ class Recorder(TaskRuntime):
 
     def result_of(self, call: Call, ticket: Ticket, outcome: Outcome, program: str) -> Json:
         self._outcomes[ticket.id] = outcome
-        self._outputs[ticket.id] = self._context.processes.captured(ticket.id, outcome)
+        self._outputs[ticket.id] = self._resources.processes.captured(ticket.id, outcome)
         return super().result_of(call, ticket, outcome, program)
 
     def _note(self, call: Call, ticket: Ticket, served: Answer, seconds: float) -> None:

@@ -10,7 +10,7 @@ from checkerd.base.times import iso_time
 from checkerd.config.settings import Settings
 from checkerd.language.scalars import show_duration
 from checkerd.language.values import Json, from_json, to_json
-from checkerd.runner.run import Run
+from checkerd.runner.live_run import Run
 from checkerd.tools.testing.cases import Answer, Case, Child
 from checkerd.tools.testing.placeholders import Placeholders
 from checkerd.tools.testing.recorder import Recorder

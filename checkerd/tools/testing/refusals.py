@@ -16,8 +16,8 @@ from checkerd.language.model import Procedure
 from checkerd.language.values import Json
 from checkerd.language.variables import Variable, public_values, refuse_secrets_in_schedule
 from checkerd.process.protocol import CommandSpec
-from checkerd.runner.file_catalog import FilesCatalog
-from checkerd.runner.lock_and_instance import instance_of, lock_key
+from checkerd.runner.daemonless_catalog import DaemonlessCatalog
+from checkerd.runner.lock_and_instance_names import instance_of, lock_key
 
 
 def program_of(call: Call, settings: Settings) -> str:
@@ -43,7 +43,7 @@ class BuiltInCalls:
     ) -> None:
         self._settings = settings
         self._is_unfilled = is_unfilled
-        self.catalog = FilesCatalog(procedure, settings)
+        self.catalog = DaemonlessCatalog(procedure, settings)
 
     def words_of(self, call: Call) -> list[str] | None:
         return call.kind.built_in_words(call, self._settings)

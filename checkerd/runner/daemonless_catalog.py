@@ -7,10 +7,10 @@ from checkerd.config.settings import Settings
 from checkerd.language.loader import SUFFIXES, load_procedure
 from checkerd.language.model import Procedure
 from checkerd.language.yaml_file.document import read_source
-from checkerd.runner.catalog import CatalogEntry
+from checkerd.runner.procedure_catalog import CatalogEntry
 
 
-class FilesCatalog:
+class DaemonlessCatalog:
     """Looks beside the file being run, then in the procedures folder."""
 
     def __init__(self, main: Procedure, settings: Settings) -> None:

@@ -3,8 +3,8 @@
 import re
 from urllib.parse import unquote
 
-from checkerd.process.masking import MASK
-from checkerd.process.output_text import plain_text
+from checkerd.process.printable_output import plain_text
+from checkerd.process.secret_masking import MASK
 
 WITHHELD = "[checkerd: stderr is left out, since this command fetches a secret]"
 _MOST_KEPT = 1 << 20

@@ -6,10 +6,10 @@ from functools import partial
 from checkerd.base.confirmed_clock import ConfirmedClock
 from checkerd.base.users import operators_group
 from checkerd.config.settings import Settings
-from checkerd.runner.catalog import Catalog
-from checkerd.runner.events import Events
+from checkerd.runner.event_topics import Events
 from checkerd.runner.lock_queues import Locks
-from checkerd.runner.node import Node
+from checkerd.runner.node_placement import Node
+from checkerd.runner.procedure_catalog import Catalog
 from checkerd.runner.steady_clock import SteadyClock
 from checkerd.store.history import History
 from checkerd.store.store import Store
@@ -19,7 +19,7 @@ from checkerd.supervision.fork_server_client import ForkServerClient
 _CLOCK_FACT = "confirmed-clock"
 
 
-class Context:
+class Resources:
     """Holds the parts below the runner. A reload replaces `settings` and `node`."""
 
     def __init__(
@@ -31,7 +31,7 @@ class Context:
         catalog: Catalog,
         events: Events,
         make_fork_server: Callable[[str], ForkServerClient],
-        seat: str | None = None,
+        incarnation: str | None = None,
     ) -> None:
         self.runner_name = runner_name
         self.settings = settings
@@ -45,6 +45,6 @@ class Context:
         self.node = Node(settings)
         self.locks = Locks(settings.places.lock_dir)
         self.processes = CommandRunner(
-            state_dir, make_fork_server, lambda: 0 if store.outage else self.settings.max_commands, seat
+            state_dir, make_fork_server, lambda: 0 if store.outage else self.settings.max_commands, incarnation
         )
         self.operators = operators_group()

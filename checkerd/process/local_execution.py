@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 
 from checkerd.base.run_folder import STREAMS
 from checkerd.base.syscalls import memory_file
-from checkerd.process import tree
+from checkerd.process import process_tree
+from checkerd.process.event_loop import EventLoop
 from checkerd.process.log_file import LogFile
-from checkerd.process.marker_search import MarkerSearch
-from checkerd.process.output_stream import Stream
-from checkerd.process.poller import Poller
+from checkerd.process.output_pipe import Stream
 from checkerd.process.protocol import QUOTED_STDOUT, CommandSpec, CommandStop, Outcome, has_succeeded
 from checkerd.process.receipt import Traces
 from checkerd.process.spawn import spawn
-from checkerd.process.stream_rewriter import Rewriter
+from checkerd.process.stream_replace import Rewriter
+from checkerd.process.success_marker import MarkerSearch
 
 if TYPE_CHECKING:
-    from checkerd.process.secret_output import SecretOutput
+    from checkerd.process.secret_fetch_stderr import SecretOutput
 
 # A daemon never closes the pipe, so this is all that it gets.
 _LAST_OUTPUT_WAIT = 0.25
@@ -29,17 +29,17 @@ _SCANS = 20
 
 
 class Execution:
-    """Raises NotStarted. The owner of `poller` calls `reap` on SIGCHLD."""
+    """Raises NotStarted. The owner of `loop` calls `reap` on SIGCHLD."""
 
-    def __init__(self, spec: CommandSpec, poller: Poller, capture: Callable[[bytes], None] | None) -> None:
+    def __init__(self, spec: CommandSpec, loop: EventLoop, capture: Callable[[bytes], None] | None) -> None:
         self._spec = spec
-        self._poller = poller
+        self._loop = loop
         self._outcome: Outcome = {"cpu_seconds": 0.0, "max_rss_bytes": 0}
         self._only_session: int | None = None
         self._has_exited = self._is_told_to_stop = False
         self.has_children = True
         self.may_have_had_sigterm = False
-        self.survivors: tree.Survivors | None = None
+        self.survivors: process_tree.Survivors | None = None
         self._streams = self._open_stream("stdout"), self._open_stream("stderr")
         self._marker = MarkerSearch(spec["marker"]) if "marker" in spec else None
         self._streams[0].readers = [read for read in (capture, self._marker.feed if self._marker else None) if read]
@@ -77,7 +77,7 @@ class Execution:
 
     def pass_on(self, number: int) -> None:
         if "status" not in self._outcome:
-            tree.send(-self._pid, number)
+            process_tree.send(-self._pid, number)
 
     def reap(self) -> None:
         try:
@@ -122,13 +122,13 @@ class Execution:
         spec, masking = self._spec, None
         log = LogFile(f"{spec['log_dir']}/{name}", spec["max_log_size"])
         if secrets := spec.get("secrets"):
-            from checkerd.process.masking import Masker
+            from checkerd.process.secret_masking import Masker
 
             masking = Masker(secrets).rewriter()
-        return Stream(self._poller, log, self._framing(), masking)
+        return Stream(self._loop, log, self._framing(), masking)
 
     def _hold_output_back(self) -> "SecretOutput":
-        from checkerd.process.secret_output import SecretOutput
+        from checkerd.process.secret_fetch_stderr import SecretOutput
 
         held = SecretOutput(is_request="request" in self._spec)
         stdout, stderr = self._streams
@@ -170,7 +170,7 @@ class Execution:
     def _wait_for_exit(self) -> None:
         while "status" not in self._outcome and "stopped" not in self._outcome:
             left = self._limit - time.monotonic()
-            self._poller.wait(left)
+            self._loop.wait(left)
             if left <= 0:
                 self.stop("timeout" if self._limit == self._own_limit else "deadline")
 
@@ -180,7 +180,7 @@ class Execution:
 
     def _wait_for_filters(self) -> None:
         """Waits while filters of the command's own are still printing its output."""
-        from checkerd.process.output_filters import FOR_ENDING, find_filters
+        from checkerd.process.output_filter_processes import FOR_ENDING, find_filters
 
         began = last_read = time.monotonic()
         least_unread = math.inf
@@ -195,7 +195,7 @@ class Execution:
                     self._give_up_on_filters()
                 break
             self._wait_until(lambda: not self.has_open_output, _STOP_POLL)
-        self._poller.wait(0)
+        self._loop.wait(0)
 
     def _give_up_on_filters(self) -> None:
         if self._spec["capture"]:
@@ -215,18 +215,18 @@ class Execution:
             for process in (processes := self._descendants()):
                 if process.parent == os.getpid() and process.pid not in terminated:
                     terminated.add(process.pid)
-                    tree.send(process.pid, signal.SIGTERM, signal.SIGCONT)
-        while processes and time.monotonic() < kill_at + tree.time_to_die(process.pid for process in processes):
+                    process_tree.send(process.pid, signal.SIGTERM, signal.SIGCONT)
+        while processes and time.monotonic() < kill_at + process_tree.time_to_die(process.pid for process in processes):
             _signal_groups(processes, signal.SIGKILL)
             self._wait_for_children(_STOP_POLL)
             processes = self._descendants()
         pids = [process.pid for process in processes]
         if not pids and self.has_children and self._only_session is None:  # /proc may hide other users' processes
             self._wait_for_children(kill_at - time.monotonic())
-            pids = tree.own_children()
+            pids = process_tree.own_children()
         if pids:
-            self._outcome.update(tree.as_survivors(pids))
-            self.survivors = tree.Survivors(pids)
+            self._outcome.update(process_tree.as_survivors(pids))
+            self.survivors = process_tree.Survivors(pids)
 
     def _wait_for_children(self, seconds: float) -> None:
         self._wait_until(lambda: not self.has_children, seconds)
@@ -234,29 +234,29 @@ class Execution:
     def _wait_until(self, condition: Callable[[], bool], seconds: float) -> None:
         until = time.monotonic() + seconds
         while not condition() and (left := until - time.monotonic()) > 0:
-            self._poller.wait(left)
+            self._loop.wait(left)
 
     def _take_last_output(self) -> None:
         until = time.monotonic() + _LAST_OUTPUT_WAIT
         # A read empties the pipe, so what the command itself wrote is taken in the first round.
         while self.has_open_output:
             left = until - time.monotonic()
-            self._poller.wait(left)
+            self._loop.wait(left)
             if left <= 0:
                 break
 
-    def _descendants(self) -> list[tree.Process]:
+    def _descendants(self) -> list[process_tree.Process]:
         # A scan can miss a process that forks and exits meanwhile; only having no child at all is proof.
         for _ in range(_SCANS):
             self.reap()
             if not self.has_children:
                 break
-            if found := tree.descendants([os.getpid()], tree.living_processes()):
+            if found := process_tree.descendants([os.getpid()], process_tree.living_processes()):
                 return [process for process in found if self._only_session in (None, process.session)]
         return []
 
 
-def _signal_groups(processes: list[tree.Process], *signals: int) -> None:
+def _signal_groups(processes: list[process_tree.Process], *signals: int) -> None:
     # By group, which a fork cannot outrun. They are all the command's own, since it leads a new session.
     for group in {process.group for process in processes}:
-        tree.send(-group, *signals)
+        process_tree.send(-group, *signals)

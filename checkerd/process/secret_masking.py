@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
 from checkerd.process.invisible_characters import views_of
-from checkerd.process.stream_rewriter import Rewriter
+from checkerd.process.stream_replace import Rewriter
 
 MASK = "***"
 _NEVER_QUOTED = re.compile("[A-Za-z0-9]+")

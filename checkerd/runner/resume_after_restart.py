@@ -10,22 +10,22 @@ from checkerd.engine.state import RunState
 from checkerd.language.loader import load_version
 from checkerd.language.model import Procedure
 from checkerd.language.yaml_file.document import LoadError
-from checkerd.runner.journal import VERSION_ENTRY
-from checkerd.runner.run import Run
+from checkerd.runner.checkpoint_writer import VERSION_ENTRY
+from checkerd.runner.live_run import Run
 from checkerd.runner.runner import Runner
 from checkerd.store.task import Task
 
 
 async def resume_runs(runner: Runner, tasks: list[Task]) -> None:
-    context = runner.context
+    resources = runner.resources
     versions: dict[tuple[str, bytes], Procedure] = {}
     runs = [await _restore(task, runner, versions) for task in tasks]
-    held = await context.processes.adopt([ticket for run in runs for ticket in run.state.tickets])
+    held = await resources.processes.adopt([ticket for run in runs for ticket in run.state.tickets])
     for run in runs:
         names = [run.task.log_dir or "", *(ticket.id for ticket in run.state.tickets)]
         descriptors = [held.pop(name) for name in names if name in held]
         if descriptors and run.task.lock:
-            context.locks.inherit(run.task.lock, run.task.uuid, FileLock(descriptors.pop()))
+            resources.locks.inherit(run.task.lock, run.task.uuid, FileLock(descriptors.pop()))
         for descriptor in descriptors:
             os.close(descriptor)
     for descriptor in held.values():
@@ -41,10 +41,10 @@ async def resume_runs(runner: Runner, tasks: list[Task]) -> None:
 
 
 async def _restore(task: Task, runner: Runner, versions: dict[tuple[str, bytes], Procedure]) -> Run:
-    settings, entries = runner.context.settings, {}
+    settings, entries = runner.resources.settings, {}
     unread: list[str] = []
     try:
-        entries = await runner.context.store.retry_on_outage(runner.context.history.checkpoint, task.seq)
+        entries = await runner.resources.store.retry_on_outage(runner.resources.history.checkpoint, task.seq)
         version = task.name, entries.pop(VERSION_ENTRY)
         if version not in versions:
             path = f"{settings.places.procedures_dir}/{task.name}.yaml"
@@ -63,4 +63,4 @@ async def _restore(task: Task, runner: Runner, versions: dict[tuple[str, bytes],
     # The run may be past needing it, and has its `finally` to do in any case.
     for problem in unread:
         state.add_message(f"after a restart: {problem}")
-    return Run(task, procedure, state, runner.context)
+    return Run(task, procedure, state, runner.resources)

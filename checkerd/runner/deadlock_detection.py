@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from checkerd.base.stop import Stop, StopReason
-from checkerd.runner.run import Run, lineage
+from checkerd.runner.live_run import Run, lineage
 
 
 def break_deadlocks(run: Run, live: Mapping[str, Run]) -> None:
@@ -38,5 +38,5 @@ def _circles(start: Run, live: Mapping[str, Run]) -> Iterator[list[Run]]:
 
 
 def _blockers(run: Run, live: Mapping[str, Run]) -> list[Run]:
-    holder = run.context.locks.holder(run.task.lock) if run.is_queued else None
+    holder = run.resources.locks.holder(run.task.lock) if run.is_queued else None
     return [blocker for task in ([holder] if holder else run.awaited) if (blocker := live.get(task))]

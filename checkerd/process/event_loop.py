@@ -6,7 +6,7 @@ import signal
 from collections.abc import Callable
 
 
-class Poller:
+class EventLoop:
     def __init__(self) -> None:
         self._poll = select.poll()
         self._actions: dict[int, Callable[[], None]] = {}

@@ -12,7 +12,7 @@ import termios
 from contextlib import suppress
 from typing import NamedTuple
 
-from checkerd.process.tree import Process
+from checkerd.process.process_tree import Process
 
 # A shell starts each part of `a | b &` with these ignored.
 BACKGROUND_MASK = 1 << signal.SIGINT - 1 | 1 << signal.SIGQUIT - 1

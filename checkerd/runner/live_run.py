@@ -13,8 +13,8 @@ from checkerd.engine.lifecycle import Lifecycle
 from checkerd.engine.state import RunState
 from checkerd.language.model import Procedure
 from checkerd.language.values import ENCODING_ERRORS, Json, shorten, to_json
-from checkerd.runner.context import Context
-from checkerd.runner.journal import Journal
+from checkerd.runner.checkpoint_writer import CheckpointWriter
+from checkerd.runner.shared_resources import Resources
 from checkerd.store.task import Task
 
 _LARGEST_SHOWN_VALUE = 64 << 10
@@ -25,23 +25,23 @@ class Run:
         "admission",
         "approval",
         "awaited",
+        "checkpoints",
         "collection_lag",
-        "context",
         "ended",
-        "journal",
         "lifecycle",
         "procedure",
+        "resources",
         "state",
         "task",
         "turn",
     )
 
-    def __init__(self, task: Task, procedure: Procedure, state: RunState, context: Context) -> None:
+    def __init__(self, task: Task, procedure: Procedure, state: RunState, resources: Resources) -> None:
         self.task = task
         self.procedure = procedure
         self.state = state
-        self.context = context
-        self.journal = Journal(task, state, context, lambda stop: self.cancel(stop, force=True))
+        self.resources = resources
+        self.checkpoints = CheckpointWriter(task, state, resources, lambda stop: self.cancel(stop, force=True))
         self.lifecycle = Lifecycle(procedure, state)
         self.approval: asyncio.Future[None] | None = None  # while it is waiting for one
         self.awaited: list[str] = []  # the tasks that it is waiting for
@@ -98,17 +98,17 @@ class Run:
             self.state.position.waiting_for = reason
             if reason:
                 at = self.state.position
-                self.journal.report(
+                self.checkpoints.report(
                     "waiting", {"reason": reason} | ({"for_approval": True} if at.stage == "approve" else {})
                 )
-                self.journal.state_changed()
+                self.checkpoints.state_changed()
 
     def cancel(self, stop: Stop, *, force: bool = False) -> None:
         """Ends the run early. With `force` that takes in `finally`."""
         if self.lifecycle.cancel(stop, force=force) and stop.reason != StopReason.TIMEOUT:
             self.task.cancelled = stop.error
         self.task.is_forced |= force
-        self.journal.task_changed()
+        self.checkpoints.task_changed()
         if self.admission:
             self.admission.cancel()
 
@@ -119,8 +119,8 @@ class Run:
             *self.task.approvals,
             {"step": self.lifecycle.step_name, "by": who, "at": iso_time(time.time())},
         ]
-        self.journal.report("approved", {"by": who})
-        self.journal.change_together()
+        self.checkpoints.report("approved", {"by": who})
+        self.checkpoints.change_together()
         self.approval.set_result(None)
 
     @property
@@ -129,13 +129,13 @@ class Run:
         return self.state.position.question if self.approval and not self.approval.done() else None
 
     def queue_for_lock(self) -> None:
-        locks = self.context.locks
+        locks = self.resources.locks
         if self.task.lock and locks.holder(self.task.lock) != self.task.uuid:
             self.turn = locks.queue(self.task.lock, self.task.uuid)
 
     def describe_lock_holder(self) -> str:
         assert self.task.lock
-        return self.context.locks.describe_holder(self.task.lock)
+        return self.resources.locks.describe_holder(self.task.lock)
 
 
 def lineage(live: Mapping[str, Run], task_id: str | None) -> Iterator[Run]:

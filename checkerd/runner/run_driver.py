@@ -11,8 +11,8 @@ from checkerd.base.stop import Stop, cancelled
 from checkerd.base.times import iso_time
 from checkerd.engine.lifecycle import Ending, ending_for_fault
 from checkerd.engine.runtime import Runtime
-from checkerd.runner.deadlock import break_deadlocks
-from checkerd.runner.run import Run, lock_name
+from checkerd.runner.deadlock_detection import break_deadlocks
+from checkerd.runner.live_run import Run, lock_name
 from checkerd.runner.runner import Drive, Runner
 
 
@@ -22,18 +22,18 @@ def drive_with(make_runtime: Callable[[Runner, Run], Runtime]) -> Drive:
 
 
 class _Driver:
-    __slots__ = ("_context", "_run", "_runner", "_runtime")
+    __slots__ = ("_resources", "_run", "_runner", "_runtime")
 
     def __init__(self, runner: Runner, run: Run, runtime: Runtime) -> None:
         self._runner = runner
-        self._context = runner.context
+        self._resources = runner.resources
         self._run = run
         self._runtime = runtime
 
     async def drive(self) -> None:
         task, ending = self._run.task, None
         if task.status == Status.RUNNING:
-            self._context.events.task_resumed.publish(task)
+            self._resources.events.task_resumed.publish(task)
         elif not task.cancelled:
             try:
                 with anyio.CancelScope() as self._run.admission:
@@ -49,9 +49,9 @@ class _Driver:
 
     async def _admit(self) -> Ending | None:
         """Starts the run once its delay is over and it has its lock. Returns its ending if it may not start."""
-        task, context = self._run.task, self._context
-        if (delay := task.steady_due - context.clock.now()) > 0:
-            self._run.show_waiting(f"the start delay, until {iso_time(context.clock.as_wall(task.steady_due))}")
+        task, resources = self._run.task, self._resources
+        if (delay := task.steady_due - resources.clock.now()) > 0:
+            self._run.show_waiting(f"the start delay, until {iso_time(resources.clock.as_wall(task.steady_due))}")
             await anyio.sleep(delay)
             self._run.show_waiting(None)
         await anyio.lowlevel.checkpoint_if_cancelled()
@@ -61,12 +61,12 @@ class _Driver:
         if objection:
             return Status.SKIPPED, f"Skipped: {objection}"
         self._start()
-        context.events.task_started.publish(task, self._run.procedure.config)
+        resources.events.task_started.publish(task, self._run.procedure.config)
         return None
 
     async def _take_lock(self, lock: str) -> str | None:
         """Waits for the lock, or returns the reason to skip the run."""
-        is_contested = not self._run.turn and not self._context.locks.take(lock, self._run.task.uuid)
+        is_contested = not self._run.turn and not self._resources.locks.take(lock, self._run.task.uuid)
         if is_contested and (objection := self._contend(lock)):
             return objection
         if self._run.turn:
@@ -75,40 +75,40 @@ class _Driver:
 
     def _contend(self, lock: str) -> str | None:
         if self._run.overlap == "skip":
-            now = self._context.confirmed_clock.now()
-            self._run.task.overdue_holder = self._context.locks.overdue_holder(lock, now)
+            now = self._resources.confirmed_clock.now()
+            self._run.task.overdue_holder = self._resources.locks.overdue_holder(lock, now)
             return f"the lock '{lock_name(lock)}' is held by {self._run.describe_lock_holder()}"
         if self._run.overlap == "replace":
-            for other in self._context.locks.contenders(lock):
+            for other in self._resources.locks.contenders(lock):
                 self._runner.live[other].cancel(cancelled(f"replaced by task {self._run.task.uuid}"))
-        self._run.task.steady_queued = self._context.clock.now()
-        self._run.journal.task_changed()
+        self._run.task.steady_queued = self._resources.clock.now()
+        self._run.checkpoints.task_changed()
         self._run.queue_for_lock()
         break_deadlocks(self._run, self._runner.live)
         return None
 
     def _start(self) -> None:
-        task, context = self._run.task, self._context
-        task.status, task.started, task.steady_started = Status.RUNNING, time.time(), context.clock.now()
-        task.log_dir = run_folder_path(f"{context.settings.places.log_dir}/{task.name}", task.uuid, task.started)
-        self._run.journal.task_changed()
+        task, resources = self._run.task, self._resources
+        task.status, task.started, task.steady_started = Status.RUNNING, time.time(), resources.clock.now()
+        task.log_dir = run_folder_path(f"{resources.settings.places.log_dir}/{task.name}", task.uuid, task.started)
+        self._run.checkpoints.task_changed()
         try:
-            make_run_folder(task.log_dir, context.operators)
+            make_run_folder(task.log_dir, resources.operators)
         except OSError as error:
             # A full log disk must not stop the job that would clean it.
-            context.events.trouble.publish(task, f"cannot make the run's log folder: {error}")
+            resources.events.trouble.publish(task, f"cannot make the run's log folder: {error}")
         details = {
             "procedure": task.name,
-            "runner": context.runner_name,
+            "runner": resources.runner_name,
             "trigger": task.trigger,
             "steps": task.steps_total,
         }
-        self._run.journal.report("start", details)
+        self._run.checkpoints.report("start", details)
 
     async def _end(self, status: Status, error: str | None) -> None:
-        task, context = self._run.task, self._context
+        task, resources = self._run.task, self._resources
         self._run.current_task()
-        survivors = context.processes.survivors_of(task.log_dir)
+        survivors = resources.processes.survivors_of(task.log_dir)
         if error:
             error = "; ".join([error, *(text for text in survivors if text not in error)])
         elif survivors:
@@ -118,13 +118,13 @@ class _Driver:
         task.finished = task.updated = time.time()
         if task.steady_started:
             task.duration = round(
-                max(context.clock.now() - task.steady_started - (self._run.collection_lag or 0), 0), 6
+                max(resources.clock.now() - task.steady_started - (self._run.collection_lag or 0), 0), 6
             )
-        self._run.journal.report("end", {"status": status, "error": task.error, "seconds": task.duration})
-        self._run.journal.close(keep_checkpoint=status != Status.SUCCESS and task.started is not None)
-        context.events.task_ended.publish(task, self._run.procedure.config, self._run.state.gauges)
+        self._run.checkpoints.report("end", {"status": status, "error": task.error, "seconds": task.duration})
+        self._run.checkpoints.close(keep_checkpoint=status != Status.SUCCESS and task.started is not None)
+        resources.events.task_ended.publish(task, self._run.procedure.config, self._run.state.gauges)
         if task.lock:
-            context.locks.leave(task.lock, task.uuid, has_survivors=bool(survivors))
-        await context.store.commit()
+            resources.locks.leave(task.lock, task.uuid, has_survivors=bool(survivors))
+        await resources.store.commit()
         del self._runner.live[task.uuid]
         self._run.ended.set()

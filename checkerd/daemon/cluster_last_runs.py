@@ -7,7 +7,7 @@ from checkerd.daemon.notifications import Notifications, job_of
 from checkerd.metrics.series import Series
 from checkerd.metrics.totals import Totals
 from checkerd.notify.events import AlertState
-from checkerd.runner.context import Context
+from checkerd.runner.shared_resources import Resources
 from checkerd.store.task import Task
 
 
@@ -18,20 +18,20 @@ class _SharedLastRun(msgspec.Struct):
 
 
 class SharedLastRuns:
-    def __init__(self, shared: Shared, context: Context, totals: Totals, notifications: Notifications) -> None:
+    def __init__(self, shared: Shared, resources: Resources, totals: Totals, notifications: Notifications) -> None:
         self._shared = shared
         self._totals = totals
         self._notifications = notifications
-        self._context = context
-        context.events.task_counted.subscribe(self._note_end)
+        self._resources = resources
+        resources.events.task_counted.subscribe(self._note_end)
         shared.listeners["last-run"] = self._take_in
 
     def _note_end(self, task: Task) -> None:
         series = self._totals.series_of(task.name)[task.instance].copy()
         if (task.run_on_node or task.run_on_vip) and "last_run" in series and series["last_run"]["task"] == task.uuid:
             series["totals"] = {}
-            if self._context.catalog.has(task.name):  # and so has it in its metrics
-                series["exported_by"] = self._context.node.name
+            if self._resources.catalog.has(task.name):  # and so has it in its metrics
+                series["exported_by"] = self._resources.node.name
                 series.pop("gauges", None)
             word = _SharedLastRun(series, job_of(task), self._notifications.state_of(job_of(task)))
             self._shared.put("last-run", f"{task.name}/{task.instance}", msgspec.json.encode(word))

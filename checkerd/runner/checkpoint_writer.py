@@ -15,21 +15,21 @@ from checkerd.engine.state import RunState
 from checkerd.language.loader import stored_version
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json
-from checkerd.runner.context import Context
+from checkerd.runner.shared_resources import Resources
 from checkerd.store.task import Task
 
 VERSION_ENTRY = "version"
 _FREE_TEXT = {"command", "message", "reason", "not_started"}
 
 
-class Journal:
+class CheckpointWriter:
     __slots__ = (
-        "_context",
         "_events",
         "_has_events_fault",
         "_is_closed",
         "_is_held",
         "_is_stale",
+        "_resources",
         "_spent",
         "_state",
         "_stop_run",
@@ -37,11 +37,11 @@ class Journal:
         "_task_changed",
     )
 
-    def __init__(self, task: Task, state: RunState, context: Context, stop_run: Callable[[Stop], None]) -> None:
+    def __init__(self, task: Task, state: RunState, resources: Resources, stop_run: Callable[[Stop], None]) -> None:
         self._stop_run = stop_run
         self._task = task
         self._state = state
-        self._context = context
+        self._resources = resources
         self._events: list[bytes] = []
         self._spent: list[str] = []
         self._task_changed = self._is_closed = self._has_events_fault = self._is_stale = self._is_held = False
@@ -49,7 +49,7 @@ class Journal:
     def begin(self, procedure: Procedure) -> None:
         """Stores the version that the run keeps to its end."""
         sealed = procedure.has_secrets or procedure.has_credentials
-        self._context.history.change_checkpoint(
+        self._resources.history.change_checkpoint(
             self._task.seq, {VERSION_ENTRY: stored_version(procedure)}, sealed=sealed
         )
         (self.change_together if self._task.retry_of else self.task_changed)()
@@ -65,7 +65,7 @@ class Journal:
 
     def state_changed(self) -> None:
         self._task.updated = time.time()
-        self._context.store.before_commit(self._collect)
+        self._resources.store.before_commit(self._collect)
 
     def ticket_spent(self, call_id: str) -> None:
         self._spent.append(call_id)
@@ -89,9 +89,9 @@ class Journal:
         dropped = (
             [VERSION_ENTRY] if keep_checkpoint and not self._is_stale else [VERSION_ENTRY, *self._state.stored_keys]
         )
-        self._context.history.change_checkpoint(self._task.seq, dict.fromkeys(dropped))
+        self._resources.history.change_checkpoint(self._task.seq, dict.fromkeys(dropped))
         self.write_events()
-        self._context.events.run_stored.publish(self._task)
+        self._resources.events.run_stored.publish(self._task)
 
     def report(self, event: str, details: dict[str, Json]) -> None:
         if self._task.log_dir:
@@ -109,7 +109,7 @@ class Journal:
         except OSError as error:
             if not self._has_events_fault:
                 self._has_events_fault = True
-                self._context.events.trouble.publish(self._task, f"cannot write the run's events: {error}")
+                self._resources.events.trouble.publish(self._task, f"cannot write the run's events: {error}")
 
     def _collect(self) -> None:
         try:
@@ -121,7 +121,7 @@ class Journal:
                 self._stop_run(Stop(StopReason.INTERNAL_ERROR, f"the run's state cannot be stored: {error}"))
 
     def _put_changes(self) -> None:
-        history = self._context.history
+        history = self._resources.history
         if self._task_changed:
             self._task_changed = False
             history.put(self._task)
@@ -129,10 +129,10 @@ class Journal:
             return
         if not self._is_closed:
             if self._task.finished is None:
-                self._context.events.run_stored.publish(self._task)
+                self._resources.events.run_stored.publish(self._task)
             history.change_checkpoint(self._task.seq, self._state.take_changes(), sealed=self._task.sealed is not None)
         if self._is_stale:
             return  # receipts stay, since the checkpoint does not have their outcomes
         for call_id in self._spent:
-            self._context.store.after_commit(partial(self._context.processes.forget, call_id))
+            self._resources.store.after_commit(partial(self._resources.processes.forget, call_id))
         self._spent.clear()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from checkerd.log import log
-from checkerd.runner.events import Topic
+from checkerd.runner.event_topics import Topic
 
 
 class Faults:

@@ -33,7 +33,7 @@ class Pruner:
         on_fault: Callable[[str | None], None],
     ) -> None:
         self._runner = runner
-        self._context = runner.context
+        self._resources = runner.resources
         self._folder = folder
         self._totals = totals
         self._clock = clock
@@ -42,8 +42,8 @@ class Pruner:
         self._names: set[str] = set()
         self._full_pass_at = 0.0
         self._has_failed = False
-        self._context.events.task_counted.subscribe(lambda task: self.consider(task.name))
-        self._context.events.wrapped_job_reported.subscribe(self.consider)
+        self._resources.events.task_counted.subscribe(lambda task: self.consider(task.name))
+        self._resources.events.wrapped_job_reported.subscribe(self.consider)
 
     def consider(self, name: str) -> None:
         self._names.add(name)
@@ -57,8 +57,8 @@ class Pruner:
             try:
                 if is_full := time.monotonic() >= self._full_pass_at:
                     self._full_pass_at, self._has_failed = time.monotonic() + _FULL_PASS_INTERVAL, False
-                    await anyio.to_thread.run_sync(remove_unused_locks, self._context.settings.places.lock_dir)
-                    self._names.update(await self._context.history.names())
+                    await anyio.to_thread.run_sync(remove_unused_locks, self._resources.settings.places.lock_dir)
+                    self._names.update(await self._resources.history.names())
                 names, self._names = self._names, set()
                 runs = self._runner.live.values() if names else ()
                 awaited = {dep["task_uuid"] for run in runs for dep in run.state.variables["@deps"]}
@@ -83,24 +83,24 @@ class Pruner:
         procedure = self._folder.in_force(name)
         if self._folder.has(name) and not procedure:
             return  # its own `keep` is unknown, and may be longer than the default
-        keep = (procedure or self._context.settings.defaults).config.keeping
+        keep = (procedure or self._resources.settings.defaults).config.keeping
         oldest, after = days_before(self._clock.now(), keep.days), 0
-        if not await self._context.history.may_have_beyond(name, keep.runs, oldest):
+        if not await self._resources.history.may_have_beyond(name, keep.runs, oldest):
             return
         if (
             not procedure
             and "/" not in name
-            and (latest := await self._context.history.latest_of(name, only_own=True))
+            and (latest := await self._resources.history.latest_of(name, only_own=True))
             and latest.created >= oldest
         ):
             return  # its file may only have been moved aside
-        while tasks := await self._context.history.beyond(name, keep.runs, oldest, after, _BATCH):
+        while tasks := await self._resources.history.beyond(name, keep.runs, oldest, after, _BATCH):
             after = tasks[-1].seq
             # Logs first: without its task, a folder would never be found again.
             unneeded = await self._unneeded(name, tasks, awaited)
             for task in await anyio.to_thread.run_sync(self._remove_logs, unneeded):
                 await self._runner.forget(task)
-            await self._context.store.commit()
+            await self._resources.store.commit()
 
     async def _unneeded(self, name: str, tasks: list[Task], awaited: set[str]) -> list[Task]:
         latest = {

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from checkerd.process.event_loop import EventLoop
 from checkerd.process.log_file import LogFile
-from checkerd.process.poller import Poller
-from checkerd.process.stream_rewriter import Rewriter
+from checkerd.process.stream_replace import Rewriter
 
 _USUAL_PIPE_SIZE = 1 << 16
 _LARGE_PIPE_SIZE = 1 << 20
@@ -18,8 +18,8 @@ _TAIL_SIZE = 2000
 class Stream:
     """Passes through `framing`, then goes to `readers` as it is, and through `masking` to the log."""
 
-    def __init__(self, poller: Poller, log: LogFile, framing: Rewriter | None, masking: Rewriter | None) -> None:
-        self._poller = poller
+    def __init__(self, loop: EventLoop, log: LogFile, framing: Rewriter | None, masking: Rewriter | None) -> None:
+        self._loop = loop
         self._framing = framing
         self._masking = masking
         self._read_size = _USUAL_PIPE_SIZE
@@ -30,7 +30,7 @@ class Stream:
         self.is_open = True
         self.last_read = 0.0  # on the monotonic clock
         self._keep: Callable[[bytes], None] = self._write_log
-        poller.add(self._pipe, self._copy)
+        loop.add(self._pipe, self._copy)
 
     @property
     def inode(self) -> int:
@@ -39,7 +39,7 @@ class Stream:
     def close(self) -> None:
         if self.is_open:
             self.is_open = False
-            self._poller.remove(self._pipe)
+            self._loop.remove(self._pipe)
             os.close(self._pipe)
             self.flush()
             self.log.close()
