@@ -3,7 +3,7 @@
 import signal
 import sys
 
-from checkerd.process.process_tree import send
+from checkerd.process.process_tree import SUPERVISOR_NAME, living_processes, send
 from checkerd.process.signal_relay import fork_and_relay, reap_children
 
 
