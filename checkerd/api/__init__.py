@@ -1,1 +1,1 @@
-"""What can be asked of a daemon, and how: the command grammar and the socket client."""
+"""Defines what can be asked of a daemon, and how: the operations, the command grammar and the socket client."""

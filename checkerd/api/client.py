@@ -1,4 +1,4 @@
-"""The client side of the control socket: one JSON line each way."""
+"""Asks the daemon over the control socket, with one JSON line each way."""
 
 import json
 import select
@@ -6,9 +6,9 @@ import socket
 import struct
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
-from checkerd.api.operations import Operation
+from checkerd.api.operation import Answer, Operation
 from checkerd.base import sockets
 from checkerd.base.errors import NotFound, Refused, Unreachable
 
@@ -21,32 +21,34 @@ _MEANWHILE_INTERVAL = 0.05
 
 class Client:
     def __init__(self, paths: Sequence[str], *, patient: bool = False, patience: float = _ANSWER_PATIENCE) -> None:
-        """`patient` waits for a daemon that is restarting. `patience` is how long an answer may take."""
+        """Connects, if `patient` even to a daemon that is restarting. An answer may take `patience` seconds."""
         self._patience = patience
         self._paths = paths
         self._channel = self._await_daemon() if patient else self._connect()
 
-    def ask(self, operation: Operation, arguments: dict[str, Any], meanwhile: Callable[[], None] | None = None) -> Any:
-        """Asks again if the daemon restarts: every operation is safe to repeat."""
-        line = json.dumps({"op": operation, "args": arguments}).encode() + b"\n"
+    def ask(self, operation: Operation[Answer], meanwhile: Callable[[], None] | None = None) -> Answer:
+        """Returns the answer or raises Refused, calling `meanwhile` as it waits. It asks again after a restart."""
+        line = json.dumps({"op": operation.op, "args": vars(operation)}).encode() + b"\n"
         if len(line) > MAX_REQUEST_BYTES:  # the daemon would hang up, which looks like a restart
             raise Refused(REQUEST_TOO_LARGE)
         while True:
             try:
                 self._channel.socket.sendall(line)
-                answer = self._receive(meanwhile, endless=operation.traits.is_endless)
+                answer = self._receive(meanwhile, endless=operation.is_endless)
                 break
             except (EOFError, ConnectionError):
                 self._channel.socket.close()
                 self._channel = self._await_daemon()
+        if problem := answer.get("missing"):
+            raise NotFound(problem, answer["error"].removeprefix(problem))
         if "error" in answer:
-            refusal = (NotFound if answer.get("not_found") else Refused)(answer["error"])
+            refusal = Refused(answer["error"])
             refusal.exit_status = answer["exit_status"]
             raise refusal
-        return answer["result"]
+        return cast(Answer, answer["result"])
 
     def peer(self) -> tuple[int, int]:
-        """The daemon's pid and uid, by the kernel's word. The pid is 0 if it is outside our namespace."""
+        """Returns the daemon's pid and uid, as the kernel gives them. The pid is 0 if it is outside our namespace."""
         credentials = self._channel.socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
         pid, uid, _ = struct.unpack("iII", credentials)
         return pid, uid

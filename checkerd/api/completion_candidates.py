@@ -1,4 +1,4 @@
-"""What the shell is offered for each kind of argument. Only a completion imports this."""
+"""Finds what the shell is offered for each kind of argument. Only a completion imports this."""
 
 import glob
 import os
@@ -10,7 +10,10 @@ from click.shell_completion import CompletionItem
 
 from checkerd.api.client import Client
 from checkerd.api.deadline import TimeIsUp, deadline
-from checkerd.api.operations import Operation
+from checkerd.api.nodes import ShowStatus
+from checkerd.api.operation import Answer, Operation
+from checkerd.api.procedures import ListProcedures, ShowProcedure
+from checkerd.api.tasks import ListTasks
 from checkerd.base.errors import Refused
 from checkerd.base.status import UNFINISHED, Status
 from checkerd.config.places import config_path, config_source, control_sockets, read_places
@@ -43,13 +46,13 @@ def _procedures(ctx: Context) -> Candidates:
     try:
         names = [procedure_name(entry.name) for entry in os.scandir(_procedures_dir(ctx)) if entry.is_file()]
     except OSError:
-        names = [row["name"] for row in _ask(ctx, Operation.PROCEDURE_LIST) or ()]
+        names = [row["name"] for row in _ask(ctx, ListProcedures()) or ()]
     return dict.fromkeys(sorted(filter(None, names)))
 
 
 def _tasks(ctx: Context) -> Candidates:
-    statuses = _STATUSES_BY_COMMAND.get(ctx.command.name or "")
-    tasks = _ask(ctx, Operation.TASK_LIST, statuses=statuses, limit=30) or ()
+    statuses = _STATUSES_BY_COMMAND.get(ctx.command.name or "", ())
+    tasks = _ask(ctx, ListTasks(statuses=statuses, limit=30)) or ()
     ids: Candidates = {task["task_uuid"]: f"{task['task_name']} {task['task_status']}" for task in tasks}
     names = dict.fromkeys(task["task_name"] for task in tasks)
     return ids | names | ({} if statuses else _procedures(ctx))
@@ -70,7 +73,7 @@ def _variables(ctx: Context) -> Candidates:
     name = ctx.params.get("file") or ctx.params.get("name") or ctx.meta.get("name") or "".join(ctx.args[:1])
     if ctx.command.name == "run":
         return _variables_in(ctx, name)
-    if shown := _ask(ctx, Operation.PROCEDURE_SHOW, name=name):
+    if shown := _ask(ctx, ShowProcedure(name=name)):
         declared = shown["vars"].items()
         return {f"{key}=": each["description"] for key, each in declared if each["visibility"] == "public"}
     return _variables_in(ctx, min(glob.glob(glob.escape(f"{_procedures_dir(ctx)}/{name}") + ".y*ml"), default=""))
@@ -91,18 +94,18 @@ def _values_files(typed: str) -> Candidates:
 
 
 def _procedures_dir(ctx: Context) -> str:
-    """The daemon's, which for an operator is not the one in their own config."""
-    status = _ask(ctx, Operation.STATUS)
-    return str(status["procedures_dir"]) if status else read_places(_config(ctx)).procedures_dir
+    """Returns the daemon's procedures folder, which for an operator is not the one in their own config."""
+    status = _ask(ctx, ShowStatus())
+    return status["procedures_dir"] if status else read_places(_config(ctx)).procedures_dir
 
 
-def _ask(ctx: Context, operation: Operation, **arguments: Any) -> Any:
-    """None if there is no answer. A daemon that hangs is waited for only once."""
+def _ask(ctx: Context, operation: Operation[Answer]) -> Answer | None:
+    """Returns the answer, or None if there is none. A daemon that hangs is waited for only once."""
     paths = control_sockets(_config(ctx))
     if not ctx.meta.get("daemon hangs"):
         try:
             with suppress(Refused), deadline(_DAEMON_PATIENCE):
-                return Client(paths).ask(operation, arguments)
+                return Client(paths).ask(operation)
         except TimeIsUp:
             ctx.meta["daemon hangs"] = True
     return None

@@ -1,4 +1,4 @@
-"""Each shell's side of completion. click's own scripts neither quote what they insert nor keep `NAME=` open.
+"""Provides each shell's side of completion. click's scripts neither quote what they insert nor keep `NAME=` open.
 
 A script sends the line up to the cursor. It gets back a line for each candidate, in that shell's own form,
 under a first line that says how to insert them: `word`, `part` (of a word, so no space follows), `file` or `dir`.
@@ -102,7 +102,7 @@ class Zsh(Shell):
 
 
 class Bash(Shell):
-    """Bash inserts a candidate as it is, in place of what follows an open quote or the last of COMP_WORDBREAKS."""
+    """Quotes for bash, which puts a candidate in place of what follows an open quote or the last word break."""
 
     source_template = _BASH
 
@@ -133,7 +133,7 @@ SHELLS: dict[str, type[Shell]] = {"bash": Bash, "zsh": Zsh, "fish": Fish}
 
 
 def _words_of(line: str) -> list[str]:
-    """The last is the one under the cursor, and may be empty."""
+    """Splits the line into words. The last is the one under the cursor, and may be empty."""
     *words, last = split_arg_string(f"{line}\0")
     return [*words, last.removesuffix("\0").removesuffix("\\")]
 

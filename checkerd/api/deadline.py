@@ -1,4 +1,4 @@
-"""A time limit for a program that must come back whatever hangs: a stopped daemon, a full backlog, a pipe."""
+"""Limits the time of a program that must come back whatever hangs: a stopped daemon, a full backlog, a pipe."""
 
 import signal
 from collections.abc import Iterator
@@ -7,12 +7,12 @@ from typing import NoReturn
 
 
 class TimeIsUp(Exception):
-    """Not an OSError or a Refused, which the code that it interrupts would catch and go on from."""
+    """Says that the limit has passed. It is no OSError or Refused, which the interrupted code would catch."""
 
 
 @contextmanager
 def deadline(seconds: float) -> Iterator[None]:
-    """For the main thread. They do not nest."""
+    """Raises TimeIsUp in the block after this long. It works only in the main thread, and does not nest."""
 
     def give_up(*_: object) -> NoReturn:
         raise TimeIsUp

@@ -1,24 +1,24 @@
-"""The `checker` command line. A command only parses: it returns the Request, for the caller to carry out."""
+"""Defines the `checker` command line. A command only parses: it returns the Request, for the caller to carry out."""
 
 from typing import Any
 
 import click
 
 from checkerd import __version__
+from checkerd.api import nodes, procedures, tasks
 from checkerd.api.local_commands import LOCAL_COMMANDS
-from checkerd.api.operations import Operation
 from checkerd.api.options import (
     DURATION,
     PAST_TIME,
     TIMEZONE,
     Group,
+    LocalCall,
     Request,
     config_option,
     future_time,
     name_argument,
     now_option,
     offer,
-    values_of,
     variable_options,
 )
 from checkerd.base.errors import Refused
@@ -52,13 +52,13 @@ for local_command in LOCAL_COMMANDS:
 @checker.command(example="checker status --json")
 def status() -> Request:
     """Show how the daemon is doing."""
-    return Request(Operation.STATUS, {})
+    return Request(nodes.ShowStatus())
 
 
 @checker.command(example="checker reload")
 def reload() -> Request:
     """Have the daemon read checkerd.yaml and every procedure again."""
-    return Request(Operation.RELOAD, {})
+    return Request(nodes.Reload())
 
 
 @checker.group(example="checker procedure execute backup --wait")
@@ -71,14 +71,14 @@ def procedure() -> None:
 @click.option("--tag", "tags", multiple=True, help="Only those with this tag.")
 def list_procedures(failed: bool, tags: tuple[str, ...]) -> Request:
     """List procedures, with their last and next runs."""
-    return Request(Operation.PROCEDURE_LIST, {"failed": failed, "tags": list(tags)})
+    return Request(procedures.ListProcedures(failed=failed, tags=tags))
 
 
 @procedure.command("show", example="checker procedure show backup")
 @name_argument
 def show_procedure(name: str) -> Request:
     """Show a procedure's variables, steps and schedules."""
-    return Request(Operation.PROCEDURE_SHOW, {"name": name})
+    return Request(procedures.ShowProcedure(name=name))
 
 
 @procedure.command(example="checker procedure execute backup --var database=shop --follow")
@@ -90,17 +90,12 @@ def show_procedure(name: str) -> Request:
 @_node
 @click.option("--as-unit", is_flag=True, hidden=True)
 def execute(
-    name: str, each: Any, many: Any, now: bool, wait: bool, follow: bool, node: str | None, as_unit: bool
+    name: str, values: dict[str, Any], now: bool, wait: bool, follow: bool, node: str | None, as_unit: bool
 ) -> Request:
     """Start a procedure, and print its task id once that is stored."""
-    arguments = {
-        "name": name,
-        "values": values_of(each, many),
-        "now": now,
-        "node": node,
-        "trigger": Trigger.SYSTEMD if as_unit else Trigger.MANUAL,
-    }
-    return Request(Operation.PROCEDURE_EXECUTE, arguments, wait=wait or follow or as_unit, follow=follow)
+    trigger = Trigger.SYSTEMD if as_unit else Trigger.MANUAL
+    operation = tasks.ExecuteProcedure(name=name, values=values, now=now, node=node, trigger=trigger)
+    return Request(operation, wait=wait or follow or as_unit, follow=follow)
 
 
 @procedure.command(example='checker procedure schedule backup --cron "30 2 * * *" --var database=shop')
@@ -109,20 +104,19 @@ def execute(
 @click.option("--at", metavar="TIME", help="Run once: '2027-03-01 14:30', 14:30, or a duration from now.")
 @click.option("--timezone", type=TIMEZONE, help="[default: the procedure's for --cron, yours for --at]")
 @variable_options
-def schedule(name: str, cron: str | None, at: str | None, timezone: str | None, each: Any, many: Any) -> Request:
+def schedule(name: str, cron: str | None, at: str | None, timezone: str | None, values: dict[str, Any]) -> Request:
     """Store a schedule for a procedure, beside those in its file."""
     if (cron is None) == (at is None):
         raise click.UsageError("give either --cron EXPR or --at TIME")
     moment = None if at is None else future_time(timezone).convert(at, None, None)
-    arguments = {"name": name, "cron": cron, "at": moment, "timezone": timezone, "values": values_of(each, many)}
-    return Request(Operation.PROCEDURE_SCHEDULE, arguments)
+    return Request(procedures.AddSchedule(name=name, cron=cron, at=moment, timezone=timezone, values=values))
 
 
 @procedure.command(example="checker procedure unschedule 5c0a91d2e7f3")
 @click.argument("schedule", metavar="ID")
 def unschedule(schedule: str) -> Request:
     """Remove a stored schedule. 'checker procedure show' has the ids."""
-    return Request(Operation.PROCEDURE_UNSCHEDULE, {"schedule": schedule})
+    return Request(procedures.RemoveSchedule(schedule=schedule))
 
 
 @procedure.command("next", example="checker procedure next backup --count 10")
@@ -130,7 +124,7 @@ def unschedule(schedule: str) -> Request:
 @click.option("--count", "-n", type=click.IntRange(1, 1000), default=5, show_default=True, metavar="N")
 def next_ticks(name: str, count: int) -> Request:
     """List the coming ticks of a procedure's schedules."""
-    return Request(Operation.PROCEDURE_NEXT, {"name": name, "count": count})
+    return Request(procedures.ListTicks(name=name, count=count))
 
 
 @procedure.command(example='checker procedure pause backup --until 2h --reason "disk swap"')
@@ -139,14 +133,14 @@ def next_ticks(name: str, count: int) -> Request:
 @click.option("--reason", help="Shown by 'checker procedure show'.")
 def pause(name: str, until: float | None, reason: str | None) -> Request:
     """Stop a procedure's schedules. Runs under way go on, and it can still be started by hand."""
-    return Request(Operation.PROCEDURE_PAUSE, {"name": name, "until": until, "reason": reason})
+    return Request(procedures.PauseProcedure(name=name, until=until, reason=reason))
 
 
 @procedure.command(example="checker procedure resume backup")
 @name_argument
 def resume(name: str) -> Request:
     """End a pause. Its ticks are not caught up on."""
-    return Request(Operation.PROCEDURE_RESUME, {"name": name})
+    return Request(procedures.ResumeProcedure(name=name))
 
 
 @checker.group(example="checker task logs backup --follow")
@@ -173,21 +167,21 @@ def task() -> None:
 @click.option("--limit", type=click.IntRange(1, 1_000_000), default=50, show_default=True, metavar="N")
 def list_tasks(name: str | None, statuses: tuple[str, ...], since: float | None, limit: int) -> Request:
     """List tasks, newest first."""
-    return Request(Operation.TASK_LIST, {"name": name, "statuses": list(statuses), "since": since, "limit": limit})
+    return Request(tasks.ListTasks(name=name, statuses=statuses, since=since, limit=limit))
 
 
 @task.command("show", example="checker task show backup")
 @_task_id
 def show_task(task: str) -> Request:
     """Show a task, and what it is waiting for."""
-    return Request(Operation.TASK_SHOW, {"task": task})
+    return Request(tasks.ShowTask(task=task))
 
 
 @task.command("wait", example="checker task wait 3f2a 9c1d")
-@click.argument("tasks", nargs=-1, required=True, metavar="ID...", shell_complete=offer("task"))
-def wait_for_tasks(tasks: tuple[str, ...]) -> Request:
+@click.argument("ids", nargs=-1, required=True, metavar="ID...", shell_complete=offer("task"))
+def wait_for_tasks(ids: tuple[str, ...]) -> Request:
     """Wait for tasks to end, and exit as the first that did not succeed."""
-    return Request(Operation.TASK_WAIT, {"tasks": list(tasks)})
+    return Request(tasks.WaitForTasks(tasks=list(ids)))
 
 
 @task.command(example="checker task logs backup --stderr")
@@ -200,7 +194,7 @@ def logs(task: str, follow: bool, stdout: bool, stderr: bool) -> Request:
     if stdout and stderr:
         raise click.UsageError("give --stdout or --stderr; with neither, both are shown")
     stream = "stdout" if stdout else "stderr" if stderr else None
-    return Request("task.logs", {"task": task, "stream": stream}, follow=follow)
+    return Request(LocalCall("remote.print_logs", {"task": task, "stream": stream}, gives_data=False), follow=follow)
 
 
 @task.command(example="checker task cancel backup")
@@ -208,7 +202,7 @@ def logs(task: str, follow: bool, stdout: bool, stderr: bool) -> Request:
 @click.option("--force", is_flag=True, help="End its 'finally' steps too, or leave them out.")
 def cancel(task: str, force: bool) -> Request:
     """Cancel a task, ending all of its processes. Its 'finally' steps still run."""
-    return Request(Operation.TASK_CANCEL, {"task": task, "force": force})
+    return Request(tasks.CancelTask(task=task, force=force))
 
 
 @task.command(example="checker task approve upgrade")
@@ -216,7 +210,7 @@ def cancel(task: str, force: bool) -> Request:
 @click.option("--step", help="Only if this is the step that is waiting.")
 def approve(task: str, step: str | None) -> Request:
     """Let a task go on past the step that is waiting for approval."""
-    return Request(Operation.TASK_APPROVE, {"task": task, "step": step})
+    return Request(tasks.ApproveTask(task=task, step=step))
 
 
 @task.command(example="checker task retry backup --from-step upload")
@@ -227,15 +221,14 @@ def approve(task: str, step: str | None) -> Request:
 @_follow
 def retry(task: str, from_step: str | None, node: str | None, wait: bool, follow: bool) -> Request:
     """Start a task that goes on where this one failed, with its variables and without its finished calls."""
-    arguments = {"task": task, "from_step": from_step, "node": node}
-    return Request(Operation.TASK_RETRY, arguments, wait=wait or follow, follow=follow)
+    return Request(tasks.RetryTask(task=task, from_step=from_step, node=node), wait=wait or follow, follow=follow)
 
 
 @task.command("give-up", example="checker task give-up 3f2a")
 @_task_id
 def give_up(task: str) -> Request:
     """End a task whose node is silent, and free its lock. Make sure first that its command is not still running."""
-    return Request(Operation.TASK_GIVE_UP, {"task": task})
+    return Request(tasks.GiveUpTask(task=task))
 
 
 @checker.group(example="checker node list")
@@ -246,14 +239,14 @@ def node() -> None:
 @node.command("list", example="checker node list")
 def list_nodes() -> Request:
     """List the nodes, with their state and their tasks."""
-    return Request(Operation.NODE_LIST, {})
+    return Request(nodes.ListNodes())
 
 
 @node.command(example="checker node forget db-3")
 @click.argument("name")
 def forget(name: str) -> Request:
     """Remove a node that is gone for good. Its tasks stay in the history."""
-    return Request(Operation.NODE_FORGET, {"node": name})
+    return Request(nodes.ForgetNode(node=name))
 
 
 @checker.group(example="checker scheduler request reschedule --task backup --delay 10m")
@@ -273,16 +266,20 @@ def request() -> None:
 @_wait
 def reschedule(task: str, delay: float | None, node: str | None, wait: bool) -> Request:
     """Start the same procedure with the same values again, and print the new task id."""
-    return Request(Operation.TASK_RESCHEDULE, {"task": task, "delay": delay, "node": node}, wait=wait)
+    return Request(tasks.RescheduleTask(task=task, delay=delay, node=node), wait=wait)
+
+
+class InvalidValue(Refused):
+    """Says that a command line has the right form, but an argument or option has a bad value."""
 
 
 def parse_quietly(words: list[str]) -> Request:
-    """For a procedure's built-in `checker`: prints nothing, and reads no file."""
+    """Parses for a procedure's built-in `checker`, or raises Refused. It prints nothing, and reads no file."""
     try:
         if not words or "--version" in words[:3]:
             raise click.UsageError("a command is missing")
         with checker.make_context("checker", list(words), obj="built-in", help_option_names=[]) as context:
             parsed: Request = checker.invoke(context)
     except click.ClickException as error:
-        raise Refused(error.format_message()) from None
+        raise (InvalidValue if type(error) is click.BadParameter else Refused)(error.format_message()) from None
     return parsed

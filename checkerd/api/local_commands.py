@@ -1,4 +1,4 @@
-"""The commands of `checker` that need no daemon."""
+"""Defines the commands of `checker` that need no daemon."""
 
 from typing import Any
 
@@ -8,11 +8,11 @@ from checkerd.api.options import (
     DURATION,
     Command,
     Group,
+    LocalCall,
     Request,
     config_option,
     now_option,
     offer,
-    values_of,
     variable_options,
 )
 
@@ -33,12 +33,14 @@ _prefix = click.option(
 @now_option
 @click.option("--dry-run", is_flag=True, help="Show what it would run, and run nothing.")
 @click.option("--record", is_flag=True, help="Write the run as a test, in NAME.test.yaml beside FILE.")
-def run(file: str, each: Any, many: Any, now: bool, dry_run: bool, record: bool) -> Request:
+def run(file: str, values: dict[str, Any], now: bool, dry_run: bool, record: bool) -> Request:
     """Run one procedure in the foreground, with no daemon."""
     if dry_run and record:
         raise click.UsageError("a dry run has nothing to record; give --dry-run or --record")
-    arguments = {"file": file, "values": values_of(each, many), "now": now, "record": record}
-    return Request("dry-run" if dry_run else "run", arguments)
+    if dry_run:
+        return Request(LocalCall("dry_run.show_plan", {"path": file, "values": values}))
+    arguments = {"path": file, "values": values, "now": now, "record": record}
+    return Request(LocalCall("run.run_file", arguments, gives_data=False))
 
 
 @click.command(cls=Command, example="checker lint /etc/checkerd/procedures /etc/checkerd/checkerd.yaml")
@@ -46,7 +48,7 @@ def run(file: str, each: Any, many: Any, now: bool, dry_run: bool, record: bool)
 @click.option("--strict", is_flag=True, help="Exit 1 if there are warnings.")
 def lint(paths: tuple[str, ...], strict: bool) -> Request:
     """Check procedures, their tests, folders of them, or checkerd.yaml."""
-    return Request("lint", {"paths": paths, "strict": strict})
+    return Request(LocalCall("lint.lint", {"paths": paths, "strict": strict}, gives_data=False))
 
 
 @click.command(cls=Command, example="checker test /etc/checkerd/procedures --junit results.xml")
@@ -56,14 +58,14 @@ def lint(paths: tuple[str, ...], strict: bool) -> Request:
 @click.option("--strict", is_flag=True, help="Exit 1 if a step, handler, answer or procedure goes untested.")
 def test(paths: tuple[str, ...], match: str | None, junit: str | None, strict: bool) -> Request:
     """Run procedures' tests, with canned answers and virtual time."""
-    return Request("test", {"paths": paths, "match": match, "junit": junit, "strict": strict})
+    return Request(LocalCall("test.run_tests", {"paths": paths, "match": match, "junit": junit, "strict": strict}))
 
 
 @click.command(cls=Command, example="checker schema > procedure.schema.json")
 @click.argument("kind", type=click.Choice(("procedure", "config", "test")), default="procedure")
 def schema(kind: str) -> Request:
     """Print the JSON Schema of a procedure, checkerd.yaml or a test file, for editors."""
-    return Request("schema", {"kind": kind})
+    return Request(LocalCall("schema.print_schema", {"kind": kind}))
 
 
 @click.command(cls=Command, example="checker completion bash > /etc/bash_completion.d/checker")
@@ -71,27 +73,27 @@ def schema(kind: str) -> Request:
 @click.option("--line", hidden=True)
 def completion(shell: str, line: str | None) -> Request:
     """Print a shell's completion script."""
-    return Request("completion", {"shell": shell, "line": line})
+    return Request(LocalCall("completion.print_script", {"name": shell, "line": line}))
 
 
 @click.command(cls=Command, example="sudo checker doctor")
 def doctor() -> Request:
     """Check this host's set-up, and say how to mend each fault."""
-    return Request("doctor", {})
+    return Request(LocalCall("doctor.examine", {}))
 
 
 @click.command(cls=Command, example="sudo /opt/checkerd/bin/checker install")
 @_prefix
 def install(prefix: str) -> Request:
     """Put the units, config and examples in place, and restart a running daemon."""
-    return Request("install", {"prefix": prefix})
+    return Request(LocalCall("install.set_up_host", {"prefix": prefix}))
 
 
 @click.command(cls=Command, example="sudo checker uninstall")
 @_prefix
 def uninstall(prefix: str) -> Request:
     """Stop the services and undo `install`. The config, state and logs stay."""
-    return Request("uninstall", {"prefix": prefix})
+    return Request(LocalCall("install.clear_host", {"prefix": prefix}))
 
 
 @click.group("import", cls=Group, example="checker import crontab /etc/cron.d/* --out procedures")
@@ -114,7 +116,7 @@ def crontab(files: tuple[str, ...], out: str, system: bool, user: str | None) ->
     """Write a procedure for each job of a crontab."""
     if system and user:
         raise click.UsageError("give --system or --user; a system crontab names the user of each job")
-    return Request("import.crontab", {"files": files, "out": out, "system": system, "user": user})
+    return Request(LocalCall("crontab.import_crontabs", {"files": files, "out": out, "system": system, "user": user}))
 
 
 @click.group(cls=Group, example="checker notify test ops")
@@ -134,7 +136,7 @@ def notify() -> None:
 )
 def test_notifier(notifier: str, procedure: str) -> Request:
     """Send a notifier the success of a run that never was, and say whether it arrived."""
-    return Request("notify.test", {"notifier": notifier, "procedure": procedure})
+    return Request(LocalCall("notify.send_test", {"name": notifier, "procedure": procedure}))
 
 
 @click.group(cls=Group, invoke_without_command=True, params=[config_option()], example="checker web\nchecker web login")
@@ -144,20 +146,20 @@ def test_notifier(notifier: str, procedure: str) -> Request:
 def web(ctx: click.Context, config: str | None, listen: str | None, no_link: bool) -> Request:
     """Serve the dashboard and its API, and print a login link."""
     config = config or ctx.find_root().params.get("config")
-    return Request("web", {"listen": listen, "with_link": not no_link}, config=config)
+    return Request(LocalCall("web.serve", {"address": listen, "with_link": not no_link}), config=config)
 
 
 @web.command(example="checker web login")
 def login() -> Request:
     """Print a link that logs one browser in."""
-    return Request("web.login", {})
+    return Request(LocalCall("web.print_link", {}))
 
 
 @web.command(example="checker web logout alice")
 @click.argument("user", required=False)
 def logout(user: str | None) -> Request:
     """End a user's sessions in every browser, or your own."""
-    return Request("web.logout", {"user": user})
+    return Request(LocalCall("web.log_out", {"user": user}))
 
 
 @web.group(example="checker web token create deploy --procedure release")
@@ -179,22 +181,21 @@ def token() -> None:
 @click.option("--expires", type=DURATION, help="After this long [default: never].")
 def create_token(name: str, procedures: tuple[str, ...], read_only: bool, expires: float | None) -> Request:
     """Print a new token. It is not kept, and cannot be shown again."""
-    return Request(
-        "web.token.create", {"name": name, "procedures": procedures, "read_only": read_only, "lifetime": expires}
-    )
+    arguments = {"name": name, "procedures": procedures, "read_only": read_only, "lifetime": expires}
+    return Request(LocalCall("web.create_token", arguments))
 
 
 @token.command("list", example="checker web token list")
 def list_tokens() -> Request:
     """List the tokens by name."""
-    return Request("web.token.list", {})
+    return Request(LocalCall("web.list_tokens", {}))
 
 
 @token.command("revoke", example="checker web token revoke deploy")
 @click.argument("name")
 def revoke_token(name: str) -> Request:
     """Make a token stop working, at once."""
-    return Request("web.token.revoke", {"name": name})
+    return Request(LocalCall("web.revoke_token", {"name": name}))
 
 
 @click.group(cls=Group, example="checker cluster join")
@@ -205,7 +206,7 @@ def cluster() -> None:
 @cluster.command(example="systemctl stop checkerd && checker cluster join && systemctl start checkerd")
 def join() -> Request:
     """Carry this node's history and schedules over to cluster.database."""
-    return Request("cluster.join", {})
+    return Request(LocalCall("cluster.join_cluster", {}))
 
 
 LOCAL_COMMANDS = (run, lint, test, schema, completion, doctor, install, uninstall, import_jobs, notify, web, cluster)

@@ -1,4 +1,4 @@
-"""The pieces that the command grammar is built from."""
+"""Provides the pieces that the command grammar is built from."""
 
 import json
 import re
@@ -9,30 +9,33 @@ from typing import Any, NamedTuple
 
 import click
 
-from checkerd.api.operations import Operation, Traits, traits_of
+from checkerd.api.operation import Operation
 from checkerd.language.files import read_file
 from checkerd.language.scalars import read_boolean, read_duration
 
 _LARGEST_JSON_FILE = 16 << 20
 
 
-class Request(NamedTuple):
-    """A parsed command line. `arguments` go to the operation; the rest says how to present its answer."""
+class LocalCall(NamedTuple):
+    """Names a function in `checkerd.cli` that does a command's work itself, given the request and these arguments."""
 
-    operation: Operation | str  # text for what the command line does by itself
+    function: str  # module.name
     arguments: dict[str, Any]
+    gives_data: bool = True  # a procedure's built-in `checker` asks it for JSON
+
+
+class Request(NamedTuple):
+    """Holds a parsed command line: what to do, and how to present its answer."""
+
+    action: Operation[Any] | LocalCall
     wait: bool = False
     follow: bool = False
     as_json: bool = False
     config: str | None = None
 
-    @property
-    def traits(self) -> Traits:
-        return traits_of(self.operation)
-
 
 class Command(click.Command):
-    """Its callback returns a Request. It adds `--config`, `--json` and the example in `--help`."""
+    """Adds `--config`, `--json` and an example in `--help` to a command whose callback returns a Request."""
 
     def __init__(self, *args: Any, example: str, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -55,6 +58,8 @@ class Command(click.Command):
 
     def invoke(self, ctx: click.Context) -> Request:
         as_json, config = ctx.params.pop("as_json", False), ctx.params.pop("config")
+        if "each" in ctx.params:
+            ctx.params["values"] = (ctx.params.pop("many") or {}) | dict(ctx.params.pop("each"))
         request: Request = super().invoke(ctx)
         return request._replace(as_json=bool(as_json), config=config or _inherited_config(ctx))
 
@@ -77,7 +82,7 @@ def examples(lines: str) -> str:
 
 
 def offer(kind: str) -> Callable[[click.Context, click.Parameter, str], list[Any]]:
-    """A parameter's `shell_complete`. It imports nothing until a shell asks."""
+    """Returns a parameter's `shell_complete`, which imports nothing until a shell asks."""
 
     def complete(ctx: click.Context, param: click.Parameter, typed: str) -> list[Any]:
         from checkerd.api.completion_candidates import candidates
@@ -97,7 +102,7 @@ def config_option() -> click.Option:
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg]
-    """A value that `parse` reads, or refuses with a ValueError."""
+    """Reads a value with `parse`, which raises ValueError for a bad one."""
 
     def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
         self.name = name
@@ -111,7 +116,7 @@ class Parsed(click.ParamType):  # type: ignore[type-arg]
 
 
 def read_moment(text: str, direction: int, zone_name: str | None = None) -> float:
-    """A date and time, a time of today, or a duration from now: back if `direction` is -1, on if it is 1."""
+    """Reads a date and time, a time of day, or a duration from now: back if `direction` is -1, on if it is 1."""
     from zoneinfo import ZoneInfo
 
     zone = ZoneInfo(zone_name) if zone_name else None
@@ -173,6 +178,7 @@ def future_time(zone: str | None) -> Parsed:
 
 
 def variable_options(command: Callable[..., Request]) -> Callable[..., Request]:
+    """Adds `--var` and `--vars`, which reach the command together as `values`."""
     many = click.option(
         "--vars",
         "many",
@@ -191,12 +197,8 @@ def variable_options(command: Callable[..., Request]) -> Callable[..., Request]:
     return one(many(command))
 
 
-def values_of(each: tuple[tuple[str, str], ...], many: dict[str, Any] | None) -> dict[str, Any]:
-    return (many or {}) | dict(each)
-
-
 def name_argument(command: Callable[..., Request]) -> Callable[..., Request]:
-    """NAME, or `--name NAME`."""
+    """Lets a command take its procedure as NAME or as `--name NAME`."""
 
     def merge(ctx: click.Context, param: click.Parameter, value: str | None) -> str:
         name = value or ctx.meta.get("name")

@@ -1,4 +1,4 @@
-"""What `checker-wrap` says of a job, to the daemon's report.sock or to its own notifiers."""
+"""Defines what `checker-wrap` reports of a job, to the daemon's report.sock or to its own notifiers."""
 
 from typing import TypedDict
 
@@ -41,7 +41,7 @@ def figures_of(user: str, report: Report) -> ProcedureFigures:
 
 
 def write_metrics(folder: str, user: str, report: Report) -> None:
-    """Wrapper and daemon write a job's series to the same file, so there are never two of one."""
+    """Writes a job's textfile. Wrapper and daemon use the same one, so that no series stands twice."""
     replace_files(folder, {metrics_file(user, report["name"]): procedures_text([figures_of(user, report)])})
 
 

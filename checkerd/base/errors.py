@@ -12,7 +12,11 @@ class Refused(Exception):
 
 
 class NotFound(Refused):
-    """There is no such procedure or task."""
+    """Says that there is no such procedure or task. The `advice` that ends its message may name others."""
+
+    def __init__(self, problem: str, advice: str = "") -> None:
+        super().__init__(problem + advice)
+        self.problem = problem
 
 
 class Unreachable(Refused):

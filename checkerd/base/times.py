@@ -2,8 +2,13 @@
 
 import time
 from functools import lru_cache
+from typing import overload
 
 
+@overload
+def iso_time(moment: float) -> str: ...
+@overload
+def iso_time(moment: None) -> None: ...
 def iso_time(moment: float | None) -> str | None:
     if moment is None:
         return None

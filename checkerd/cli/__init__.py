@@ -1,1 +1,1 @@
-"""The `checker` program: carries out a parsed request and presents the answer."""
+"""Carries out a parsed `checker` command line, and presents the answer."""

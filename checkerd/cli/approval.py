@@ -1,4 +1,4 @@
-"""Approvals under `checker run`, where there is no daemon to send them to: they are read from standard input."""
+"""Reads approvals from standard input under `checker run`, where there is no daemon to send them to."""
 
 import asyncio
 import os
@@ -42,7 +42,7 @@ async def ask_for_approvals(questions: asyncio.Queue[tuple[str, str]], runner: R
 
 
 def _next_line() -> asyncio.Future[bytes]:
-    """In a thread of its own, which never holds up the exit."""
+    """Reads a line in a daemon thread. One of anyio's could not be abandoned, and would hold up the exit."""
     loop = asyncio.get_running_loop()
     line: asyncio.Future[bytes] = loop.create_future()
 

@@ -1,4 +1,4 @@
-"""`checker cluster join`."""
+"""Carries out `checker cluster join`."""
 
 import anyio
 

@@ -1,4 +1,4 @@
-"""`checker completion`: a shell's script, and the answers that the script asks for."""
+"""Carries out `checker completion`: prints a shell's script, or the answer that the script asks for."""
 
 import os
 from threading import Timer
@@ -12,8 +12,7 @@ from checkerd.language.yaml_file.document import Rejected
 _LIMIT = 2.0
 
 
-def print_script(request: Request) -> int:
-    name, line = request.arguments["shell"], request.arguments["line"]
+def print_script(request: Request, name: str, line: str | None) -> int:
     shell = SHELLS[name](line or "")
     if line is not None:
         # The line may name a pipe, or a file on a dead mount, and the prompt must come back.

@@ -1,4 +1,4 @@
-"""`checker import crontab`."""
+"""Carries out `checker import crontab`."""
 
 from pathlib import Path
 
@@ -13,17 +13,12 @@ from checkerd.tools.crontab.procedure import default_warnings
 from checkerd.tools.crontab.sources import read_sources
 
 
-def import_crontabs(request: Request) -> int:
-    arguments, settings, findings = request.arguments, load_settings(request.config), Findings()
-    folder = Path(arguments["out"])
-    jobs = [
-        job
-        for source in read_sources(arguments["files"], findings)
-        for job in read_jobs(source, arguments["system"], arguments["user"], findings)
-    ]
+def import_crontabs(request: Request, files: tuple[str, ...], out: str, system: bool, user: str | None) -> int:
+    settings, findings, folder = load_settings(request.config), Findings(), Path(out)
+    jobs = [job for source in read_sources(files, findings) for job in read_jobs(source, system, user, findings)]
     complain("\n".join(dict.fromkeys(findings.warnings)), label="warning")
     if not jobs and not findings.problems:
-        findings.problems.append(f"there are no jobs in {', '.join(arguments['files'])}")
+        findings.problems.append(f"there are no jobs in {', '.join(files)}")
     findings.refuse_if_any_problem()
     try:
         imports = plan_imports(jobs, folder, settings.defaults, findings)

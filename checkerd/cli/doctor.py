@@ -1,4 +1,4 @@
-"""`checker doctor`."""
+"""Carries out `checker doctor`."""
 
 import gc
 import re
@@ -58,7 +58,7 @@ def examine(request: Request) -> int:
 
 
 def _run(check: Callable[[Subject], Iterator[Finding]], subject: Subject) -> list[Finding]:
-    """A check's `ok` stands only if it has nothing else to say."""
+    """Returns a check's findings, with its `ok` only if it has nothing else to say."""
     findings: list[Finding] = []
     try:
         findings.extend(check(subject))

@@ -1,19 +1,20 @@
-"""`checker run --dry-run`."""
+"""Carries out `checker run --dry-run`."""
 
 from checkerd.api.options import Request
 from checkerd.cli.terminal import compact, harmless, print_json, styled
 from checkerd.config.settings import load_settings
 from checkerd.language.loader import load_procedure
+from checkerd.language.values import Json
 from checkerd.language.yaml_file.document import read_source
 from checkerd.tools.testing.dry_run import DryRun, Part
 
 _MOST_CALLS_SHOWN = 200
 
 
-def show_plan(request: Request) -> int:
-    settings, path = load_settings(request.config), request.arguments["file"]
+def show_plan(request: Request, path: str, values: dict[str, Json]) -> int:
+    settings = load_settings(request.config)
     procedure = load_procedure(path, read_source(path), settings.defaults)
-    parts = DryRun(procedure, request.arguments["values"], settings).parts()
+    parts = DryRun(procedure, values, settings).parts()
     if request.as_json:
         print_json(parts)
     else:

@@ -16,7 +16,7 @@ _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 
 
 class Follower:
-    """Progress goes to `progress`, and each stream in `outputs` is copied byte for byte to its place."""
+    """Writes a run's steps to `progress`, and copies each stream in `outputs` byte for byte to its place."""
 
     def __init__(self, progress: TextIO | None, outputs: dict[str, TextIO]) -> None:
         self._progress = progress
@@ -41,7 +41,7 @@ class Follower:
             raise Refused(f"cannot read the run's logs in {log_dir}: {error.strerror}") from None
 
     def show_waiting(self, reason: str | None) -> None:
-        """For a run that has not started, and so has no folder."""
+        """Shows what a run is waiting for when it has not started, and so has no folder."""
         if reason:
             self._show({"event": "waiting", "reason": reason})
 
@@ -75,7 +75,7 @@ class Follower:
         return events
 
     def _find_place_again(self, file: BinaryIO) -> None:
-        """The middle of the events has been dropped."""
+        """Seeks to after the last event that was shown, once the middle of the file has been dropped."""
         file.seek(0, os.SEEK_END)  # forgets what is buffered
         file.seek(0)
         text = file.read()
@@ -134,19 +134,14 @@ class Follower:
         if self._progress:
             self._clear_status_line()
             start = "" if self._is_at_line_start else "\n"
-            print(
-                start + (text and styled(harmless(text), self._progress, **style)),
-                end=end,
-                file=self._progress,
-                flush=True,
-            )
+            shown = text and styled(harmless(text), self._progress, **style)
+            print(start + shown, end=end, file=self._progress, flush=True)
             self._is_at_line_start = True
 
     def _draw_status_line(self, terminal: TextIO) -> None:
         elapsed = time.monotonic() - self._activity_since
-        line = (
-            f"{_SPINNER[int(elapsed * 10) % len(_SPINNER)]} {elapsed:.0f}s {harmless(' '.join(self._activity.split()))}"
-        )
+        spinner = _SPINNER[int(elapsed * 10) % len(_SPINNER)]
+        line = f"{spinner} {elapsed:.0f}s {harmless(' '.join(self._activity.split()))}"
         print(styled(clipped(line, width_of(terminal) - 1), terminal, dim=True), end="", file=terminal, flush=True)
         self._has_status_line = True
 
@@ -157,7 +152,7 @@ class Follower:
 
 
 def follower_for(*, as_json: bool, with_output: bool) -> Follower:
-    """With --json, stdout is kept for the record."""
+    """Returns the follower for these options. With --json it leaves stdout free for the record."""
     if as_json:
         return Follower(sys.stderr if sys.stderr.isatty() else None, {})
     return Follower(sys.stdout, {"stdout": sys.stdout, "stderr": sys.stderr} if with_output else {})

@@ -1,4 +1,4 @@
-"""`checker install` and `checker uninstall`."""
+"""Carries out `checker install` and `checker uninstall`."""
 
 from pathlib import Path
 
@@ -13,18 +13,18 @@ from checkerd.tools.install.removal import COMMAND_SCOPES, are_commands_running,
 _KEPT = (str(CONFIG.parent), SYSTEM_PLACES.state_dir, str(WEB_STATE), SYSTEM_PLACES.log_dir)
 
 
-def set_up_host(request: Request) -> int:
-    install(prefix := Prefix(Path(request.arguments["prefix"]).absolute()))
+def set_up_host(request: Request, prefix: str) -> int:
+    install(places := Prefix(Path(prefix).absolute()))
     if request.as_json:
-        print_json({"programs": str(SCRIPTS), "procedures": str(PROCEDURES), "examples": str(prefix.examples)})
+        print_json({"programs": str(SCRIPTS), "procedures": str(PROCEDURES), "examples": str(places.examples)})
     else:
-        print(f"Installed. Put procedures in {PROCEDURES} (examples: {prefix.examples / 'procedures'}), then:")
+        print(f"Installed. Put procedures in {PROCEDURES} (examples: {places.examples / 'procedures'}), then:")
         print("  systemctl enable --now checkerd")
     return 0
 
 
-def clear_host(request: Request) -> int:
-    uninstall(Prefix(Path(request.arguments["prefix"]).absolute()))
+def clear_host(request: Request, prefix: str) -> int:
+    uninstall(Prefix(Path(prefix).absolute()))
     if request.as_json:
         print_json({"kept": _KEPT, "commands_running": are_commands_running()})
         return 0

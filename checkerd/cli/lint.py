@@ -1,4 +1,4 @@
-"""`checker lint`."""
+"""Carries out `checker lint`."""
 
 import os
 from collections.abc import Iterator
@@ -21,15 +21,15 @@ class _Row(TypedDict):
     warnings: list[str]
 
 
-def lint(request: Request) -> int:
-    paths = [file for path in request.arguments["paths"] for file in _files_in(path)]
+def lint(request: Request, paths: tuple[str, ...], strict: bool) -> int:
+    files = [file for path in paths for file in _files_in(path)]
     try:
         settings = load_settings(request.config)
     except Refused:
-        if not any(map(_is_settings, paths)):
+        if not any(map(_is_settings, files)):
             raise
         settings = read_settings(SettingsReader("", b""))
-    rows = [_check(path, settings) for path in paths]
+    rows = [_check(file, settings) for file in files]
     broken, warned = sum(bool(row["error"]) for row in rows), sum(bool(row["warnings"]) for row in rows)
     if request.as_json:
         print_json(rows)
@@ -38,7 +38,7 @@ def lint(request: Request) -> int:
         complain("\n".join(dict.fromkeys(text for row in rows for text in (row["error"], *row["warnings"]) if text)))
         summary = f"{len(rows)} file{'s' * (len(rows) != 1)} checked, {broken} with errors"
         print(f"{summary}, {warned} with warnings" if warned else summary)
-    return 2 if broken else 1 if warned and request.arguments["strict"] else 0
+    return 2 if broken else 1 if warned and strict else 0
 
 
 def _files_in(path: str) -> Iterator[str]:
@@ -58,7 +58,7 @@ def _check(path: str, settings: Settings) -> _Row:
 
 
 def _warnings(path: str, settings: Settings) -> list[str]:
-    """Raises Refused."""
+    """Returns the warnings for a file of any kind, or raises Refused if it does not load."""
     source = read_source(path)
     if is_test_file(path):
         load_tests(path, source, settings.defaults)

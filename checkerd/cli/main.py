@@ -1,4 +1,4 @@
-"""The entry point. Each kind of request imports what it needs, since start-up is most of a command's time."""
+"""Runs the `checker` program. Each command imports only what it needs, since start-up is most of its time."""
 
 import os
 import signal
@@ -9,30 +9,9 @@ from typing import NoReturn
 import click
 
 from checkerd.api.grammar import checker
-from checkerd.api.options import Request
+from checkerd.api.options import LocalCall, Request
 from checkerd.base.errors import Refused
 from checkerd.base.utf8_mode import restart_in_utf8_mode
-
-_LOCAL_OPERATIONS = {
-    "run": ("run", "run_file"),
-    "dry-run": ("dry_run", "show_plan"),
-    "lint": ("lint", "lint"),
-    "test": ("test", "run_tests"),
-    "schema": ("schema", "print_schema"),
-    "completion": ("completion", "print_script"),
-    "doctor": ("doctor", "examine"),
-    "install": ("install", "set_up_host"),
-    "uninstall": ("install", "clear_host"),
-    "import.crontab": ("crontab", "import_crontabs"),
-    "web": ("web", "serve"),
-    "web.login": ("web", "print_link"),
-    "web.logout": ("web", "log_out"),
-    "web.token.create": ("web", "create_token"),
-    "web.token.list": ("web", "list_tokens"),
-    "web.token.revoke": ("web", "revoke_token"),
-    "cluster.join": ("cluster", "join_cluster"),
-    "notify.test": ("notify", "send_test"),
-}
 
 
 def main() -> NoReturn:
@@ -63,6 +42,9 @@ def main() -> NoReturn:
 
 
 def _carry_out(request: Request) -> int:
-    module, function = _LOCAL_OPERATIONS.get(request.operation, ("remote", "ask_daemon"))
-    status: int = getattr(import_module(f"checkerd.cli.{module}"), function)(request)
+    call = request.action
+    if not isinstance(call, LocalCall):
+        call = LocalCall("remote.ask_daemon", {"operation": call})
+    module, function = call.function.split(".")
+    status: int = getattr(import_module(f"checkerd.cli.{module}"), function)(request, **call.arguments)
     return status

@@ -1,4 +1,4 @@
-"""`checker notify test`."""
+"""Carries out `checker notify test`."""
 
 from checkerd.api.options import Request
 from checkerd.base.errors import Refused, suggestion
@@ -10,12 +10,12 @@ from checkerd.notify.sender import Sender
 from checkerd.runner.node_placement import Node
 
 
-def send_test(request: Request) -> int:
-    settings, name = load_settings(request.config), request.arguments["notifier"]
+def send_test(request: Request, name: str, procedure: str) -> int:
+    settings = load_settings(request.config)
     if not (notifier := settings.notifiers.get(name)):
         advice = suggestion(name, settings.notifiers) or f"; define it under 'notifiers' in {settings.path}"
         raise Refused(f"unknown notifier '{name}'{advice}")
-    task = stand_in_task(request.arguments["procedure"], Status.SUCCESS, Trigger.NOTIFY_TEST, Node(settings).name)
+    task = stand_in_task(procedure, Status.SUCCESS, Trigger.NOTIFY_TEST, Node(settings).name)
     task.started = task.finished = task.created
     notice = write_notice(
         "success", TaskEvent(task=task, description="A test of this notifier. Nothing ran."), notifier

@@ -1,12 +1,13 @@
-"""`checker run --record`."""
+"""Carries out `checker run --record`."""
 
 import os
 
+from checkerd.api.operation import Handlers
 from checkerd.base.errors import Refused
 from checkerd.cli.terminal import complain
 from checkerd.config.settings import Settings
 from checkerd.runner.live_run import Run
-from checkerd.runner.runner import Handlers, Runner
+from checkerd.runner.runner import Runner
 from checkerd.runner.task_runtime import TaskRuntime
 from checkerd.tools.testing.cases import test_path_of
 from checkerd.tools.testing.recorder import Recorder
@@ -14,7 +15,7 @@ from checkerd.tools.testing.recording import recorded_test
 
 
 class Recording:
-    """Refuses before the run what would lose the recording after it."""
+    """Writes a run as a test. It refuses before the run whatever would lose the recording after it."""
 
     def __init__(self, procedure_path: str) -> None:
         self._path = test_path_of(procedure_path)

@@ -1,4 +1,4 @@
-"""`checker run`: the daemon's own runner, in the foreground, with a store that lasts as long as the run."""
+"""Carries out `checker run`: the daemon's own runner in the foreground, with a store that lasts for one run."""
 
 import asyncio
 import signal
@@ -9,8 +9,9 @@ from functools import partial
 
 import anyio
 
-from checkerd.api.operations import Operation
+from checkerd.api.operation import Handlers
 from checkerd.api.options import Request
+from checkerd.api.tasks import ListTasks
 from checkerd.base.confirmed_clock import confirmed_time_in, days_before
 from checkerd.base.errors import Refused
 from checkerd.base.run_folder import prune_run_folders
@@ -23,13 +24,14 @@ from checkerd.cli.views import show_outcome
 from checkerd.config.settings import Settings, load_settings
 from checkerd.language.loader import load_procedure
 from checkerd.language.model import Procedure
+from checkerd.language.values import Json
 from checkerd.language.yaml_file.document import read_source
 from checkerd.process.inherited_secrets import inherited_secrets
 from checkerd.runner.daemonless_catalog import DaemonlessCatalog
 from checkerd.runner.event_topics import Events
 from checkerd.runner.live_run import Run
 from checkerd.runner.run_driver import drive_with
-from checkerd.runner.runner import Handlers, Runner
+from checkerd.runner.runner import Runner
 from checkerd.runner.shared_resources import Resources
 from checkerd.runner.task_runtime import TaskRuntime
 from checkerd.service.tasks import TaskOperations
@@ -43,28 +45,28 @@ _SHOW_INTERVAL = 0.05
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def run_file(request: Request) -> int:
-    settings, path = load_settings(request.config), request.arguments["file"]
+def run_file(request: Request, path: str, values: dict[str, Json], now: bool, record: bool) -> int:
+    settings = load_settings(request.config)
     procedure = load_procedure(path, read_source(path), settings.defaults)
     recording = None
-    if request.arguments["record"]:
+    if record:
         from checkerd.cli.record import Recording
 
         recording = Recording(path)
     prepare_process()
     with tempfile.TemporaryDirectory(prefix="checker-run-", ignore_cleanup_errors=True) as state_dir:
-        run = anyio.run(
-            _run, procedure, request, settings, state_dir, recording.make_runtime if recording else TaskRuntime
-        )
+        make_runtime = recording.make_runtime if recording else TaskRuntime
+        run = anyio.run(_run, procedure, values, now, request, settings, state_dir, make_runtime)
         if recording:
             recording.write(run, settings)
-    record = run.record()
-    (print_json if request.as_json else show_outcome)(record)
-    return exit_status(record)
+    (print_json if request.as_json else show_outcome)(outcome := run.record())
+    return exit_status(outcome)
 
 
 async def _run(
     procedure: Procedure,
+    values: dict[str, Json],
+    now: bool,
     request: Request,
     settings: Settings,
     state_dir: str,
@@ -79,17 +81,11 @@ async def _run(
     events.trouble.subscribe(lambda _, problem: complain(problem, "warning"))
     resources = Resources(_RUNNER, settings, state_dir, store, catalog, events, make_fork_server)
     group = anyio.create_task_group()
-    handlers: Handlers = {}
+    handlers = Handlers()
     runner = Runner(resources, group, drive_with(partial(make_runtime, handlers)), scheduled_values=lambda _: [])
-    handlers |= TaskOperations(runner).by_name()
-    del handlers[Operation.TASK_LIST]
-    run = runner.prepare(
-        procedure,
-        request.arguments["values"],
-        Trigger.RUN,
-        delay=0 if request.arguments["now"] else None,
-        secrets=inherited_secrets(),
-    )
+    handlers.add(TaskOperations(runner))
+    del handlers.operations[ListTasks.op]  # a list means the daemon's history
+    run = runner.prepare(procedure, values, Trigger.RUN, delay=0 if now else None, secrets=inherited_secrets())
     resources.processes.pool.warm_up()
     with anyio.open_signal_receiver(*_STOP_SIGNALS) as signals:
         async with group:

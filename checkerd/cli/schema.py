@@ -1,4 +1,4 @@
-"""`checker schema`."""
+"""Carries out `checker schema`."""
 
 from checkerd.api.options import Request
 from checkerd.cli.terminal import print_json
@@ -8,8 +8,8 @@ from checkerd.tools.authoring.schema import file_schema
 from checkerd.tools.testing.cases import TestFile
 
 
-def print_schema(request: Request) -> int:
-    match request.arguments["kind"]:
+def print_schema(request: Request, kind: str) -> int:
+    match kind:
         case "config":
             print_json(file_schema("The settings of checkerd.", SettingsFile, has_sources=True))
         case "test":

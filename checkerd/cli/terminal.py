@@ -1,4 +1,4 @@
-"""Text for people: in colour and cut to fit on a terminal, plain and whole in a pipe."""
+"""Prints text for people: in colour and cut to fit on a terminal, plain and whole in a pipe."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from typing import Any, TextIO
 import click
 
 from checkerd.base.status import Status
+from checkerd.base.task_record import TaskRecord
 
 _COLOURS = {
     Status.SUCCESS: "green",
@@ -25,15 +26,15 @@ _COLOURS = {
     "PAUSED": "yellow",
 }
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_EXIT_STATUSES = {Status.SUCCESS: 0, Status.TIMEOUT: 124, Status.SKIPPED: 75, Status.MISSED: 75}
+_EXIT_STATUSES: dict[str, int] = {Status.SUCCESS: 0, Status.TIMEOUT: 124, Status.SKIPPED: 75, Status.MISSED: 75}
 
 
-def exit_status(record: dict[str, Any]) -> int:
+def exit_status(record: TaskRecord) -> int:
     return _EXIT_STATUSES.get(record["task_status"], 1)
 
 
 def harmless(text: str) -> str:
-    """A job's output must not get to drive the terminal."""
+    """Escapes control characters, so that a job's output cannot drive the terminal."""
     return _CONTROL_CHARACTERS.sub(lambda character: f"\\x{ord(character[0]):02x}", text)
 
 
@@ -74,7 +75,7 @@ def print_json(value: Any) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """The last column may be empty, and gives way on a narrow terminal."""
+    """Prints aligned columns. The last may be empty, and is cut to fit a narrow terminal."""
     cells = [list(headings), *([harmless(" ".join(cell.split())) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)][:-1]
     room = max(width_of(sys.stdout) - sum(widths) - 2 * len(widths), 20)
@@ -87,8 +88,9 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         print(line if number else styled(line, bold=True))
 
 
-def print_fields(fields: dict[str, str | None]) -> None:
-    shown = {name: value for name, value in fields.items() if value}
+def print_fields(fields: dict[str, object]) -> None:
+    """Prints a line for each field whose value is not empty."""
+    shown = {name: str(value) for name, value in fields.items() if value}
     width = max(map(len, shown)) + 2
     for name, value in shown.items():
         print(

@@ -1,4 +1,4 @@
-"""`checker test`."""
+"""Carries out `checker test`."""
 
 import os
 import textwrap
@@ -20,8 +20,8 @@ from checkerd.tools.testing.session import Result, Session
 _COLOURS = {"- ": "red", "+ ": "green"}
 
 
-def run_tests(request: Request) -> int:
-    settings, paths, match = load_settings(request.config), request.arguments["paths"], request.arguments["match"]
+def run_tests(request: Request, paths: tuple[str, ...], match: str | None, junit: str | None, strict: bool) -> int:
+    settings = load_settings(request.config)
     files = list(dict.fromkeys(file for path in paths for file in _files_in(path)))
     session, load_errors = Session(settings), {}
     for path in filter(is_test_file, files):
@@ -38,7 +38,7 @@ def run_tests(request: Request) -> int:
         if any(map(is_test_file, files)):
             raise Refused(f"no test has '{match}' in its name; run without -k to see the names")
         raise Refused(f"there are no tests in {', '.join(paths)}; {_advice('NAME.test.yaml', 'NAME.yaml')}")
-    if junit := request.arguments["junit"]:
+    if junit:
         _write(junit, junit_xml(session.results, load_errors))
     untested = [file for file in files if not (match or load_errors or is_test_file(file) or session.has_tested(file))]
     unreached, unused = ([], []) if match else (list(session.unreached()), session.unused_answers())
@@ -63,12 +63,12 @@ def run_tests(request: Request) -> int:
             print(styled(harmless(f"{file}: has no test"), fg="yellow"))
         unloaded = f", {len(load_errors)} not loaded" if load_errors else ""
         print(f"{len(session.results) - failed} passed, {failed} failed{unloaded}")
-    has_gaps = request.arguments["strict"] and bool(unreached or unused or untested)
+    has_gaps = strict and bool(unreached or unused or untested)
     return 2 if load_errors else 1 if failed or has_gaps else 0
 
 
 def _files_in(path: str) -> Iterator[str]:
-    """Test files, and the procedures of a folder."""
+    """Yields the test files at a path, and the procedures of a folder."""
     if not os.path.exists(path):
         raise Refused(f"{path}: there is no such file or folder")
     if not os.path.isdir(path):

@@ -1,17 +1,19 @@
-"""How each of the daemon's answers is shown to a person."""
+"""Shows each of the daemon's answers to a person."""
 
 from collections.abc import Callable
 from typing import Any
 
-from checkerd.api.operations import Operation
+from checkerd.api import nodes, procedures, tasks
+from checkerd.api.nodes import ClusterStatus, DaemonStatus, NodeRecord
+from checkerd.api.operation import Operation
+from checkerd.api.procedures import ProcedureDetails, ProcedureRecord, ScheduleRecord, TickRecord, VariableRecord
 from checkerd.base.status import Status
+from checkerd.base.task_record import TaskRecord
 from checkerd.cli.terminal import compact, complain, harmless, local_time, print_fields, print_table, status_text
 from checkerd.language.scalars import show_duration
 
-Record = dict[str, Any]
 
-
-def show_status(status: Record) -> None:
+def show_status(status: DaemonStatus) -> None:
     broken = f", {len(status['broken'])} broken: {', '.join(status['broken'])}" if status["broken"] else ""
     print_fields(
         {
@@ -28,16 +30,16 @@ def show_status(status: Record) -> None:
     )
 
 
-def _cluster(cluster: Record) -> str:
+def _cluster(cluster: ClusterStatus) -> str:
     parts = (
         f"{cluster['database']} is {'up' if cluster['database_up'] else 'away'}",
         cluster["holds_vip"] and "this node holds the VIP",
         cluster["silent_nodes"] and f"{cluster['silent_nodes']} silent; see 'checker node list'",
     )
-    return ", ".join(filter(None, parts))
+    return ", ".join(str(part) for part in parts if part)
 
 
-def show_nodes(nodes: list[Record]) -> None:
+def show_nodes(records: list[NodeRecord]) -> None:
     print_table(
         ("NAME", "STATE", "VIP", "RUNNING", "PENDING", "LAST SEEN", "VERSION", "UUID"),
         (
@@ -51,25 +53,25 @@ def show_nodes(nodes: list[Record]) -> None:
                 node["version"],
                 node["uuid"],
             )
-            for node in nodes
+            for node in records
         ),
     )
-    for node in nodes:
+    for node in records:
         for fault in node["faults"]:
             print(harmless(f"{node['name']}: {fault}"))
 
 
-def show_forgotten(node: Record) -> None:
+def show_forgotten(node: nodes.NodeName) -> None:
     print(harmless(f"forgot the node {node['name']} ({node['uuid']})"))
 
 
-def show_reload(status: Record) -> None:
+def show_reload(status: DaemonStatus) -> None:
     print(f"reloaded {status['procedures']} procedures")
     if status["broken"]:
         complain(f"broken: {', '.join(status['broken'])}; see 'checker procedure list --failed'", "warning")
 
 
-def show_procedures(rows: list[Record]) -> None:
+def show_procedures(rows: list[ProcedureRecord]) -> None:
     print_table(
         ("NAME", "STATUS", "LAST RUN", "NEXT RUN", "DESCRIPTION"),
         (
@@ -82,20 +84,20 @@ def show_procedures(rows: list[Record]) -> None:
             print(f"\n{harmless(_breakage(row))}")
 
 
-def _state(row: Record) -> str:
+def _state(row: ProcedureRecord) -> str:
     return "BROKEN" if row["error"] else Status.RUNNING if row["running"] else row["last_status"] or ""
 
 
-def _next_run(row: Record) -> str:
+def _next_run(row: ProcedureRecord) -> str:
     return "PAUSED" if row["paused"] else local_time(row["next_run_at"])
 
 
-def _breakage(row: Record) -> str:
+def _breakage(row: ProcedureRecord) -> str:
     fate = "its last good version stays in force" if row["in_force"] else "it cannot run"
     return f"{row['name']} is broken, and {fate}:\n{row['error']}"
 
 
-def show_procedure(row: Record) -> None:
+def show_procedure(row: ProcedureDetails) -> None:
     print_fields(
         {
             "procedure": row["name"],
@@ -115,25 +117,25 @@ def show_procedure(row: Record) -> None:
     )
 
 
-def _pause(row: Record) -> str:
+def _pause(row: ProcedureRecord) -> str:
     until = f"until {local_time(row['paused_until'])}" if row["paused_until"] else "until resumed"
     return ": ".join(filter(None, (until, row["pause_reason"])))
 
 
-def show_pause(row: Record) -> None:
+def show_pause(row: ProcedureRecord) -> None:
     resumed = f"not paused; next run at {local_time(row['next_run_at'])}" if row["next_run_at"] else "not paused"
     print(harmless(f"{row['name']} is {f'paused {_pause(row)}' if row['paused'] else resumed}"))
 
 
-def show_schedule(schedule: Record) -> None:
+def show_schedule(schedule: ScheduleRecord) -> None:
     print(harmless(f"{schedule['procedure']}: {_schedule(schedule)}"))
 
 
-def show_unschedule(schedule: Record) -> None:
+def show_unschedule(schedule: ScheduleRecord) -> None:
     print(harmless(f"removed the schedule {schedule['id']} of {schedule['procedure']}"))
 
 
-def show_ticks(ticks: list[Record]) -> None:
+def show_ticks(ticks: list[TickRecord]) -> None:
     rows = (
         (local_time(tick["at"]), tick["cron"] or "once", compact(tick["vars"]) if tick["vars"] else "")
         for tick in ticks
@@ -141,7 +143,7 @@ def show_ticks(ticks: list[Record]) -> None:
     print_table(("TIME", "SCHEDULE", "VARS"), rows)
 
 
-def _variable(name: str, variable: Record) -> str:
+def _variable(name: str, variable: VariableRecord) -> str:
     required = " (required)" if variable["visibility"] == "public" and not variable["source"] else ""
     parts = (
         f"{name}: {variable['visibility']} {variable['type']}",
@@ -153,7 +155,7 @@ def _variable(name: str, variable: Record) -> str:
     return "".join(parts)
 
 
-def _schedule(schedule: Record) -> str:
+def _schedule(schedule: ScheduleRecord) -> str:
     parts = (
         schedule["cron"] or f"once at {local_time(schedule['at'])}",
         schedule["timezone"],
@@ -162,10 +164,10 @@ def _schedule(schedule: Record) -> str:
         schedule["timer"],
         schedule["stored"] and f"stored as {schedule['id']}",
     )
-    return ", ".join(filter(None, parts))
+    return ", ".join(str(part) for part in parts if part)
 
 
-def show_tasks(records: list[Record]) -> None:
+def show_tasks(records: list[TaskRecord]) -> None:
     has_nodes = any(record.get("on_other_node") for record in records)
     print_table(
         ("ID", "PROCEDURE", *["NODE"] * has_nodes, "STATUS", "CREATED", "TOOK", "STEP", "DETAIL"),
@@ -185,7 +187,7 @@ def show_tasks(records: list[Record]) -> None:
     )
 
 
-def show_task(record: Record) -> None:
+def show_task(record: TaskRecord) -> None:
     print_fields(
         {
             "task": record["task_uuid"],
@@ -213,50 +215,54 @@ def show_task(record: Record) -> None:
     )
 
 
-def _approval(approval: Record) -> str:
+def _approval(approval: dict[str, str]) -> str:
     return f"step {approval['step']}, by {approval['by']} at {local_time(approval['at'])}"
 
 
-def show_approval(record: Record) -> None:
+def show_approval(record: TaskRecord) -> None:
     print(harmless(f"task {record['task_uuid']}: approved {_approval(record['approvals'][-1])}"))
 
 
-def show_outcome(record: Record) -> None:
-    """One line, and the error."""
+def show_outcome(record: TaskRecord) -> None:
+    """Prints how a run ended in one line, and then its error."""
     took = f" in {_took(record)}" if _took(record) else ""
     where = f" at step {record['step']}" if record["run_error"] and record["step"] else ""
-    name = harmless(record["task_name"])
-    print(
-        f"{name}: {status_text(record['task_status'])}{harmless(where)}{took} (task {record['task_uuid']})", flush=True
-    )
+    name, status = harmless(record["task_name"]), status_text(record["task_status"])
+    print(f"{name}: {status}{harmless(where)}{took} (task {record['task_uuid']})", flush=True)
     if record["run_error"]:
         complain(record["run_error"], name)
 
 
-def _took(record: Record) -> str:
+def show_outcomes(records: list[TaskRecord]) -> None:
+    for record in records:
+        show_outcome(record)
+
+
+def _took(record: TaskRecord) -> str:
     return "" if record["duration_seconds"] is None else show_duration(record["duration_seconds"])
 
 
-def show_cancel(record: Record) -> None:
+def show_cancel(record: TaskRecord) -> None:
     state = status_text(record["task_status"]) if record["finished_at"] else "being cancelled"
     print(f"task {record['task_uuid']}: {state}")
 
 
-VIEWS: dict[str, Callable[[Any], None]] = {
-    Operation.STATUS: show_status,
-    Operation.RELOAD: show_reload,
-    Operation.PROCEDURE_LIST: show_procedures,
-    Operation.PROCEDURE_SHOW: show_procedure,
-    Operation.PROCEDURE_SCHEDULE: show_schedule,
-    Operation.PROCEDURE_UNSCHEDULE: show_unschedule,
-    Operation.PROCEDURE_NEXT: show_ticks,
-    Operation.PROCEDURE_PAUSE: show_pause,
-    Operation.PROCEDURE_RESUME: show_pause,
-    Operation.TASK_LIST: show_tasks,
-    Operation.TASK_SHOW: show_task,
-    Operation.TASK_CANCEL: show_cancel,
-    Operation.TASK_APPROVE: show_approval,
-    Operation.TASK_GIVE_UP: show_cancel,
-    Operation.NODE_LIST: show_nodes,
-    Operation.NODE_FORGET: show_forgotten,
+VIEWS: dict[type[Operation[Any]], Callable[[Any], None]] = {
+    nodes.ShowStatus: show_status,
+    nodes.Reload: show_reload,
+    procedures.ListProcedures: show_procedures,
+    procedures.ShowProcedure: show_procedure,
+    procedures.AddSchedule: show_schedule,
+    procedures.RemoveSchedule: show_unschedule,
+    procedures.ListTicks: show_ticks,
+    procedures.PauseProcedure: show_pause,
+    procedures.ResumeProcedure: show_pause,
+    tasks.ListTasks: show_tasks,
+    tasks.ShowTask: show_task,
+    tasks.WaitForTasks: show_outcomes,
+    tasks.CancelTask: show_cancel,
+    tasks.ApproveTask: show_approval,
+    tasks.GiveUpTask: show_cancel,
+    nodes.ListNodes: show_nodes,
+    nodes.ForgetNode: show_forgotten,
 }

@@ -1,6 +1,6 @@
-"""`checker web`, its logins and its tokens."""
+"""Carries out `checker web`, with its logins and its tokens."""
 
-import msgspec
+from msgspec.structs import replace
 
 from checkerd.api.options import Request
 from checkerd.base.errors import Refused
@@ -9,22 +9,20 @@ from checkerd.base.users import person_asking
 from checkerd.cli.terminal import complain, local_time, print_json, print_table
 from checkerd.config.web import load_web_settings, read_listen
 from checkerd.web.keys import LINK_LIFETIME, Key, Keys
-from checkerd.web.presence import Presence, base_url, become_service_user, listen
+from checkerd.web.listening import ServerFile, base_url, become_service_user, listen
 
 
-def serve(request: Request) -> int:
+def serve(request: Request, address: str | None, with_link: bool) -> int:
     settings, who = load_web_settings(request.config), person_asking()
-    if option := request.arguments["listen"]:
+    if address:
         try:
-            settings = msgspec.structs.replace(
-                settings, web=msgspec.structs.replace(settings.web, listen=read_listen(option))
-            )
+            settings = replace(settings, web=replace(settings.web, listen=read_listen(address)))
         except ValueError as error:
             raise Refused(str(error)) from None
     keys = Keys(settings.keys_dir)
-    presence = Presence(settings.keys_dir)
-    if running_at := presence.other_server():
-        if option or not request.arguments["with_link"]:
+    server_file = ServerFile(settings.keys_dir)
+    if running_at := server_file.other_server():
+        if address or not with_link:
             raise Refused(f"the dashboard is already running, at {running_at}; stop that one first")
         print(f"The dashboard is already running. {_invitation(running_at, keys, who)}")
         return 0
@@ -35,13 +33,11 @@ def serve(request: Request) -> int:
     port = listener.getsockname()[1]
     url = base_url(settings.web, port)
     server = make_server(settings, keys, listener)
-    presence.announce(url)
+    server_file.announce(url)
     for warning in become_service_user(settings, listener):
         complain(warning, "warning")
     mode = "with actions" if settings.web.actions else "read-only"
-    invitation = (
-        _invitation(url, keys, who) if request.arguments["with_link"] else "To log in, run 'checker web login'."
-    )
+    invitation = _invitation(url, keys, who) if with_link else "To log in, run 'checker web login'."
     print(f"Serving the dashboard on {listener.getsockname()[0]} port {port}, {mode}. {invitation}", flush=True)
     server.run([listener])
     return 0
@@ -50,33 +46,36 @@ def serve(request: Request) -> int:
 def print_link(request: Request) -> int:
     settings = load_web_settings(request.config)
     keys = Keys(settings.keys_dir)
-    if not (url := Presence(settings.keys_dir).other_server()):
+    if not (url := ServerFile(settings.keys_dir).other_server()):
         complain("the dashboard is not running; start it with 'systemctl start checkerd-web'", "warning")
     link = _link(url or base_url(settings.web, settings.web.listen[1]), keys, person_asking())
     print_json({"url": link}) if request.as_json else print(link)
     return 0
 
 
-def log_out(request: Request) -> int:
-    who = request.arguments["user"] or person_asking()
+def log_out(request: Request, user: str | None) -> int:
+    who = user or person_asking()
     count = _keys(request).revoke(lambda key: key.kind != "token" and key.who == who)
     print_json({"ended": count}) if request.as_json else print(f"sessions and links of {who} ended: {count}")
     return 0
 
 
-def create_token(request: Request) -> int:
-    keys, given = _keys(request), request.arguments
-    if not (given["name"].isprintable() and 0 < len(given["name"]) <= 100):
+def create_token(
+    request: Request, name: str, procedures: tuple[str, ...], read_only: bool, lifetime: float | None
+) -> int:
+    keys = _keys(request)
+    if not (name.isprintable() and 0 < len(name) <= 100):
         raise Refused("a token's name is one short line of text, such as 'deploy'")
-    if any(key.name == given["name"] for key in keys.tokens()):
-        raise Refused(f"there is already a token '{given['name']}'; revoke it, or choose another name")
-    key = Key("token", person_asking(), given["name"], given["procedures"], given["read_only"])
-    secret = keys.issue(key, given["lifetime"])
+    if any(key.name == name for key in keys.tokens()):
+        raise Refused(f"there is already a token '{name}'; revoke it, or choose another name")
+    key = Key("token", person_asking(), name, procedures, read_only)
+    secret = keys.issue(key, lifetime)
     print_json({"name": key.name, "token": secret}) if request.as_json else print(secret)
     return 0
 
 
 def list_tokens(request: Request) -> int:
+    tokens = _keys(request).tokens()
     rows = [
         {
             "name": key.name,
@@ -85,29 +84,21 @@ def list_tokens(request: Request) -> int:
             "read_only": key.read_only,
             "expires_at": iso_time(key.expires),
         }
-        for key in _keys(request).tokens()
+        for key in tokens
     ]
     if request.as_json:
         print_json(rows)
-        return 0
-    print_table(
-        ("NAME", "MADE BY", "MAY", "EXPIRES", "PROCEDURES"),
-        (
-            (
-                key.name,
-                key.who,
-                "read" if key.read_only else "act",
-                local_time(iso_time(key.expires)),
-                ", ".join(key.procedures) or "all",
-            )
-            for key in _keys(request).tokens()
-        ),
-    )
+    else:
+        print_table(("NAME", "MADE BY", "MAY", "EXPIRES", "PROCEDURES"), map(_token_row, tokens))
     return 0
 
 
-def revoke_token(request: Request) -> int:
-    name = request.arguments["name"]
+def _token_row(key: Key) -> tuple[str, ...]:
+    may = "read" if key.read_only else "act"
+    return key.name, key.who, may, local_time(iso_time(key.expires)), ", ".join(key.procedures) or "all"
+
+
+def revoke_token(request: Request, name: str) -> int:
     if not _keys(request).revoke(lambda key: key.kind == "token" and key.name == name):
         raise Refused(f"there is no token '{name}'; see 'checker web token list'")
     print_json({"revoked": name}) if request.as_json else print(f"revoked '{name}'")

@@ -6,6 +6,7 @@ from typing import NoReturn
 
 import anyio
 
+from checkerd.api.tasks import StartTask
 from checkerd.base.errors import Refused
 from checkerd.base.status import UNFINISHED, Status
 from checkerd.base.stop import Stop, StopReason, cancelled
@@ -15,7 +16,6 @@ from checkerd.cluster.runner import ClusterRunner
 from checkerd.runner.live_run import Run
 from checkerd.runner.retry import prepare_one_retry
 from checkerd.runner.retry_children import retry_children
-from checkerd.service.tasks import Origin
 from checkerd.store.database import Outage, StoreError, status_list
 from checkerd.store.task import VIP, QueueEntry, Task
 
@@ -144,6 +144,6 @@ class Inbox:
         if not (failed := await runner.task(posted.retry_of)):
             raise Refused(f"task {posted.retry_of}, which it was to retry, has been pruned")
         run = await prepare_one_retry(runner, failed, posted.from_step, posted.uuid, posted.parent)
-        origin = Origin(parent=posted.uuid, who=posted.requested_by)
+        origin = StartTask(parent=posted.uuid, who=posted.requested_by)
         await retry_children(runner, run, lambda child: self._operations.post_retry(child, None, None, origin))
         return run

@@ -6,6 +6,7 @@ from contextlib import suppress
 import anyio
 from anyio.abc import TaskGroup
 
+from checkerd.api.nodes import ClusterStatus
 from checkerd.base.errors import Refused
 from checkerd.cluster.deadlock import break_deadlocks
 from checkerd.cluster.entrance import Entrance
@@ -18,7 +19,6 @@ from checkerd.cluster.runner import ClusterRunner
 from checkerd.cluster.scheduler import ClusterScheduler
 from checkerd.cluster.shared import Shared
 from checkerd.language.model import Procedure
-from checkerd.language.values import Json
 from checkerd.runner.resume_after_restart import resume_runs
 from checkerd.runner.runner import Drive
 from checkerd.runner.shared_resources import Resources
@@ -90,7 +90,7 @@ class Member:
         self._group.start_soon(self.shared.follow)
         self._group.start_soon(break_deadlocks, self.runner)
 
-    def status(self) -> dict[str, Json]:
+    def status(self) -> ClusterStatus:
         health = self.pulse.health
         return {
             "database": self._database.server.name,

@@ -6,10 +6,12 @@ from collections.abc import Awaitable
 import anyio
 import msgspec
 
-from checkerd.api.operations import Operation
+from checkerd.api.nodes import ForgetNode, ListNodes, NodeName, NodeRecord
+from checkerd.api.tasks import GiveUpTask, RetryTask, ShowTask, Started, StartTask
 from checkerd.base.errors import Refused
 from checkerd.base.status import UNFINISHED, Status, Trigger
 from checkerd.base.stop import Stop
+from checkerd.base.task_record import TaskRecord
 from checkerd.cluster import outputs
 from checkerd.cluster.posting import destination_of, pack, task_to_post
 from checkerd.cluster.progress import Whereabouts, whereabouts
@@ -20,10 +22,8 @@ from checkerd.engine.start import Start
 from checkerd.engine.state import RunState
 from checkerd.language.config import Config
 from checkerd.language.model import Procedure
-from checkerd.language.values import Json
 from checkerd.runner.retry import check_retry, prepare_one_retry
-from checkerd.runner.runner import OperationHandler
-from checkerd.service.tasks import Origin, StartRequest, TaskOperations
+from checkerd.service.tasks import StartRequest, TaskOperations
 from checkerd.store.database import Outage, StoreError, status_list
 from checkerd.store.task import QueueEntry, Task
 
@@ -40,23 +40,23 @@ class ClusterOperations(TaskOperations):
         self._roster = roster
         self._database = runner.database
 
-    def by_name(self) -> dict[str, OperationHandler]:
-        return super().by_name() | {
-            Operation.NODE_LIST: self._roster.list_nodes,
-            Operation.NODE_FORGET: self._roster.forget,
-        }
+    async def list_nodes(self, operation: ListNodes) -> list[NodeRecord]:
+        return await self._roster.list_nodes()
 
-    async def show(self, task: str) -> Json:
-        record = await self._record(found := await self.find(task))
+    async def forget_node(self, operation: ForgetNode) -> NodeName:
+        return await self._roster.forget(operation.node)
+
+    async def show(self, operation: ShowTask) -> TaskRecord:
+        record = await self._record(found := await self.find(operation.task))
         if record["on_other_node"] and found.finished is not None:
             record["log_copy"] = await outputs.copy_here(self._resources, found)
         return record
 
-    async def give_up(self, task: str, who: str | None = None) -> Json:
-        found = await self.find(task)
+    async def give_up(self, operation: GiveUpTask) -> TaskRecord:
+        found, who = await self.find(operation.task), operation.who
         where = await self._whereabouts(found) if self._runner.is_elsewhere(found) else None
         if not where or where.is_unclaimed or not where.is_silent:
-            return await super().give_up(task)
+            return await super().give_up(operation)
         now, error = (
             time.time(),
             f"Interrupted: given up by {who or 'request'}, since the node '{where.node}' was silent",
@@ -82,7 +82,7 @@ class ClusterOperations(TaskOperations):
             await self._resources.store.commit(patient=False)
         return await self._record(found)
 
-    async def post_retry(self, failed: Task, from_step: str | None, node: str | None, origin: Origin) -> str:
+    async def post_retry(self, failed: Task, from_step: str | None, node: str | None, origin: StartTask) -> str:
         """Unless it is sent elsewhere, it goes where the failed task left its work."""
         procedure = self._procedure(failed.name)
         config = procedure.config if procedure else Config(run_on_node=failed.run_on_node, run_on_vip=failed.run_on_vip)
@@ -103,27 +103,25 @@ class ClusterOperations(TaskOperations):
             raise Refused(f"task {failed.uuid} has just been retried or pruned; see 'checker task list'")
         return task.uuid
 
-    async def _start(self, start_request: StartRequest, node: str | None, origin: Origin) -> Json:
-        procedure = (
-            self._procedure(start_request.name) if node else self._resources.catalog.find(start_request.name).runnable()
-        )
+    async def _start(self, wanted: StartRequest, node: str | None, origin: StartTask) -> Started:
+        procedure = self._procedure(wanted.name) if node else self._resources.catalog.find(wanted.name).runnable()
         peer = await destination_of(self._runner, self._roster, procedure.config if procedure else Config(), node)
         if peer.uuid == self._database.node:
-            return await super()._start(start_request, None, origin)
-        if not start_request.name or "/" in start_request.name or not start_request.name.isprintable():
-            self._resources.catalog.find(start_request.name)  # no node can have it
-        task = await task_to_post(self._runner, start_request.name, procedure, start_request.trigger, peer, origin)
+            return await super()._start(wanted, None, origin)
+        if not wanted.name or "/" in wanted.name or not wanted.name.isprintable():
+            self._resources.catalog.find(wanted.name)  # no node can have it
+        task = await task_to_post(self._runner, wanted.name, procedure, wanted.trigger, peer, origin)
         posting = QueueEntry(
             peer.uuid,
-            None if start_request.delay is None else start_request.delay and time.time() + start_request.delay,
+            None if wanted.delay is None else wanted.delay and time.time() + wanted.delay,
         )
-        pack(self._runner, task, procedure, Start(start_request.values, start_request.secrets), posting)
+        pack(self._runner, task, procedure, Start(wanted.values, wanted.secrets), posting)
         await _unless_cut_off(task, self._runner.queue.post([task]))
         return {"task_uuid": task.uuid}
 
-    async def _start_retry(self, failed: Task, from_step: str | None, node: str | None, origin: Origin) -> Json:
-        await check_retry(self._runner, failed, from_step)
-        return {"task_uuid": await self.post_retry(failed, from_step, node, origin)}
+    async def _start_retry(self, failed: Task, retry: RetryTask) -> Started:
+        await check_retry(self._runner, failed, retry.from_step)
+        return {"task_uuid": await self.post_retry(failed, retry.from_step, retry.node, retry)}
 
     async def _latest_of(self, name: str) -> Task | None:
         """Of a procedure that runs on every node, the name means this node's."""

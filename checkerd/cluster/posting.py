@@ -3,6 +3,7 @@
 import time
 from typing import TYPE_CHECKING
 
+from checkerd.api.tasks import StartTask
 from checkerd.base.errors import Refused
 from checkerd.base.ids import new_task_id
 from checkerd.base.status import Status, Trigger
@@ -14,7 +15,6 @@ from checkerd.language.model import Procedure
 from checkerd.language.variables import public_values
 from checkerd.process.secret_masking import MASK
 from checkerd.runner.runner import MAX_DEPTH
-from checkerd.service.tasks import Origin
 from checkerd.store.task import VIP, QueueEntry, Task
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def address_of(peer: Peer, config: Config) -> Peer:
 
 
 async def task_to_post(
-    runner: "ClusterRunner", name: str, procedure: Procedure | None, trigger: Trigger, peer: Peer, origin: Origin
+    runner: "ClusterRunner", name: str, procedure: Procedure | None, trigger: Trigger, peer: Peer, origin: StartTask
 ) -> Task:
     """With no `procedure`, this node does not have the file."""
     ancestor, now = origin.parent, time.time()

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import anyio
 
 from checkerd import __version__
+from checkerd.api.nodes import NodeName, NodeRecord
 from checkerd.base.errors import Refused, suggestion
 from checkerd.base.status import UNFINISHED
 from checkerd.base.syscalls import boot_id
 from checkerd.base.times import iso_time
-from checkerd.language.values import Json
 from checkerd.language.zones import host_timezone_name
 from checkerd.runner.node_placement import Node
 from checkerd.store.database import status_list
@@ -125,7 +125,7 @@ class Roster:
         names = [name for (name,) in await self._database.look_up("SELECT name FROM nodes ORDER BY name")]
         raise Refused(f"unknown node '{name_or_uuid}'{suggestion(name_or_uuid, names) or '; see checker node list'}")
 
-    async def list_nodes(self) -> Json:
+    async def list_nodes(self) -> list[NodeRecord]:
         return [
             {
                 "name": name,
@@ -144,7 +144,7 @@ class Roster:
             )
         ]
 
-    async def forget(self, node: str) -> Json:
+    async def forget(self, node: str) -> NodeName:
         """Its tasks stay in the history, for this node to prune."""
         peer = await self.find(node)
         unfinished = (

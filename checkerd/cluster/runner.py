@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import anyio
 import msgspec
@@ -10,6 +11,7 @@ from anyio.abc import TaskGroup
 from checkerd.base.errors import Refused
 from checkerd.base.status import Status
 from checkerd.base.stop import Stop
+from checkerd.base.task_record import TaskRecord
 from checkerd.cluster import outputs
 from checkerd.cluster.endings import Endings
 from checkerd.cluster.locks import ClusterLocks
@@ -17,7 +19,6 @@ from checkerd.cluster.posting import pack
 from checkerd.cluster.progress import whereabouts
 from checkerd.cluster.pulse import Pulse
 from checkerd.cluster.queue import Cancel, Queue, watching
-from checkerd.language.values import Json
 from checkerd.runner.live_run import Run
 from checkerd.runner.runner import Drive, Runner, ScheduledValues
 from checkerd.runner.shared_resources import Resources
@@ -57,14 +58,14 @@ class ClusterRunner(Runner):
     def is_elsewhere(self, task: Task) -> bool:
         return task.finished is None and task.uuid not in self.live
 
-    async def records(self, tasks: Sequence[Task]) -> list[dict[str, Json]]:
+    async def records(self, tasks: Sequence[Task]) -> list[TaskRecord]:
         found = await whereabouts(self.database, list(filter(self.is_elsewhere, tasks)))
-        return [
-            record
-            | {"on_other_node": task.node != self.resources.node.name}
-            | (found[task.uuid].fields() if task.uuid in found else {})
-            for task, record in zip(tasks, await super().records(tasks), strict=True)
-        ]
+        records = await super().records(tasks)
+        for task, record in zip(tasks, records, strict=True):
+            record["on_other_node"] = task.node != self.resources.node.name
+            if task.uuid in found:
+                record.update(cast(TaskRecord, found[task.uuid].fields()))
+        return records
 
     async def ending_of(self, task: Task) -> Task:
         while (task := await super().ending_of(task)).finished is None:

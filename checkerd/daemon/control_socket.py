@@ -1,6 +1,7 @@
-"""The control socket.
+"""Serves the control socket.
 
 A request is a line `{"op": …, "args": {…}}`. Its answer is a line with `result`, or with `error` and `exit_status`.
+If something does not exist, `missing` has the start of the error, without its advice.
 """
 
 import asyncio
@@ -8,18 +9,16 @@ import traceback
 from collections import deque
 from collections.abc import Callable
 from functools import cache, cached_property
-from inspect import signature
-from typing import Any
+from typing import Any, ClassVar, cast, get_origin, get_type_hints
 
 import msgspec
 
 from checkerd.api.client import MAX_REQUEST_BYTES, REQUEST_TOO_LARGE
-from checkerd.api.operations import traits_of
+from checkerd.api.operation import Attributed, Handlers
 from checkerd.base.errors import NotFound, Refused
 from checkerd.base.sockets import peer_uid
 from checkerd.base.users import user_name
 from checkerd.log import log
-from checkerd.runner.runner import OperationHandler
 
 _MOST_UNDER_WAY = 64
 
@@ -27,12 +26,13 @@ _MOST_UNDER_WAY = 64
 class _Request(msgspec.Struct):
     op: str
     args: msgspec.Raw = msgspec.Raw(b"{}")
-    id: Any = None  # given back, for a client that has several requests under way
 
 
 class ControlConnection(asyncio.Protocol):
-    def __init__(self, operation_called: Callable[[str], OperationHandler | None]) -> None:
-        self._operation_called = operation_called
+    """Answers one client. It is an asyncio protocol, to hold back requests while the client is not reading."""
+
+    def __init__(self, handlers: Callable[[], Handlers]) -> None:
+        self._handlers = handlers
         self._buffer = bytearray()
         self._lines: deque[bytearray] = deque()
         self._under_way: set[asyncio.Task[None]] = set()
@@ -69,7 +69,7 @@ class ControlConnection(asyncio.Protocol):
         self._take_up_requests()
 
     def _take_up_requests(self) -> None:
-        """Only as fast as the client reads, or one that has stalled would fill the memory with answers."""
+        """Starts requests only as fast as the client reads, or a stalled one would fill the memory with answers."""
         if self._transport.is_closing():
             return
         while self._lines and len(self._under_way) < _MOST_UNDER_WAY and not self._is_client_behind:
@@ -88,28 +88,29 @@ class ControlConnection(asyncio.Protocol):
             self._take_up_requests()
 
     async def _answer(self, line: bytearray) -> None:
-        answer: dict[str, Any] = {}
+        answer: dict[str, object]
         try:
             request = msgspec.json.decode(line, type=_Request)
-            if request.id is not None:
-                answer["id"] = request.id
-            if not (operation := self._operation_called(request.op)):
+            handlers = self._handlers()
+            if not (kind := handlers.operations.get(request.op)):
                 raise Refused(f"the daemon does not know '{request.op}'; restart it if checkerd was upgraded")
-            arguments = msgspec.structs.asdict(_argument_decoder(operation).decode(request.args))
-            if "who" in arguments and not arguments["who"]:
-                arguments["who"] = self._peer
-            if traits_of(request.op).is_endless and (task := asyncio.current_task()):
+            operation = kind(**msgspec.structs.asdict(_argument_decoder(cast(type, kind)).decode(request.args)))
+            if isinstance(operation, Attributed) and not operation.who:
+                operation.who = self._peer
+            if operation.is_endless and (task := asyncio.current_task()):
                 if self._transport.is_closing():
                     return
                 self._waits.add(task)
-            answer["result"] = await operation(**arguments)
+            answer = {"result": await handlers.ask(operation)}
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            answer |= {"error": f"bad request: {error}", "exit_status": 2}
+            answer = {"error": f"bad request: {error}", "exit_status": 2}
         except Refused as error:
-            answer |= {"error": str(error), "exit_status": error.exit_status, "not_found": isinstance(error, NotFound)}
+            answer = {"error": str(error), "exit_status": error.exit_status}
+            if isinstance(error, NotFound):
+                answer["missing"] = error.problem
         except Exception as error:
             log.error("a request failed", problem=traceback.format_exc())
-            answer |= {"error": f"the daemon failed: {error!r}; its log has more", "exit_status": 1}
+            answer = {"error": f"the daemon failed: {error!r}; its log has more", "exit_status": 1}
         self._send(answer)
 
     def _send(self, answer: dict[str, Any]) -> None:
@@ -118,10 +119,8 @@ class ControlConnection(asyncio.Protocol):
 
 
 @cache
-def _argument_decoder(operation: OperationHandler) -> msgspec.json.Decoder[Any]:
-    """An operation's signature is the schema of its arguments."""
-    fields: list[Any] = [
-        (name, each.annotation) if each.default is each.empty else (name, each.annotation, each.default)
-        for name, each in signature(operation).parameters.items()
-    ]
-    return msgspec.json.Decoder(msgspec.defstruct("Arguments", fields, forbid_unknown_fields=True))
+def _argument_decoder(kind: type) -> msgspec.json.Decoder[Any]:
+    """Returns a decoder that checks arguments against an operation's fields."""
+    hints = {name: hint for name, hint in get_type_hints(kind).items() if get_origin(hint) is not ClassVar}
+    fields = [(name, hint, getattr(kind, name, msgspec.NODEFAULT)) for name, hint in hints.items()]
+    return msgspec.json.Decoder(msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True))

@@ -12,7 +12,8 @@ import anyio
 from anyio.abc import TaskGroup
 
 from checkerd import __version__
-from checkerd.api.operations import Operation
+from checkerd.api.nodes import DaemonStatus, ForgetNode, ListNodes, NodeName, NodeRecord, Reload, ShowStatus
+from checkerd.api.operation import Handlers
 from checkerd.base.errors import Refused
 from checkerd.base.status import Status
 from checkerd.base.times import iso_time
@@ -28,7 +29,6 @@ from checkerd.daemon.socket_listener import Listener
 from checkerd.daemon.task_observer import TaskObserver
 from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.folder.watcher import Watcher
-from checkerd.language.values import Json
 from checkerd.log import log
 from checkerd.metrics.health import Health
 from checkerd.metrics.textfiles import Textfiles
@@ -37,7 +37,7 @@ from checkerd.runner.event_topics import Events
 from checkerd.runner.node_placement import Node
 from checkerd.runner.resume_after_restart import resume_runs
 from checkerd.runner.run_driver import drive_with
-from checkerd.runner.runner import Handlers, Runner
+from checkerd.runner.runner import Runner
 from checkerd.runner.shared_resources import Resources
 from checkerd.runner.task_runtime import TaskRuntime
 from checkerd.schedule.internal import InternalScheduler
@@ -47,7 +47,7 @@ from checkerd.schedule.systemd import Manager
 from checkerd.schedule.timers import Timers
 from checkerd.service.jobs.operations import JobOperations
 from checkerd.service.jobs.own_statuses import OwnStatuses
-from checkerd.service.procedures import ProcedureViews
+from checkerd.service.procedures import ProcedureOperations
 from checkerd.service.schedules import ScheduleOperations
 from checkerd.service.tasks import TaskOperations
 from checkerd.service.wrapped_jobs import WrappedJobs
@@ -71,7 +71,7 @@ class Daemon:
     ) -> None:
         """Makes each part from parts made before it. News that goes the other way goes through `events`."""
         places, events, faults, manager = settings.places, Events(), Faults(), Manager.find()
-        handlers: Handlers = {}
+        handlers = Handlers()
         database = entrance.database if entrance else SqliteDatabase(places.state_dir)
         store = Store(database, Vault(places.state_dir, settings.cluster.key), faults.reporter("database"))
         folder = ProcedureFolder(places.procedures_dir, settings.defaults, store, events, faults.reporter("procedures"))
@@ -96,7 +96,7 @@ class Daemon:
         TaskObserver(resources, totals, notifications, scheduler)
         has_timers = settings.scheduler == "systemd" or (settings.scheduler == "auto" and manager.service)
         timers = Timers(scheduler, manager, places, faults.reporter) if has_timers else None
-        procedures = ProcedureViews(folder, totals, scheduler, timers.name_of if timers else lambda _: None)
+        procedures = ProcedureOperations(folder, totals, scheduler, timers.name_of if timers else lambda _: None)
         wrapped = WrappedJobs(store)
         statuses = OwnStatuses(runner, folder, procedures, wrapped)
         publisher = peers = None
@@ -107,13 +107,13 @@ class Daemon:
             publisher, peers = StatusPublisher(statuses, store, entrance.database), PeerStatuses(entrance.database)
         textfiles = Textfiles(places.textfile_dir, procedures.figures, self._health, faults.reporter("metrics"))
         events.figures_changed.subscribe(textfiles.touch)
-        handlers |= {Operation.STATUS: self.status, Operation.RELOAD: self.reload}
-        handlers |= {Operation.NODE_LIST: self._list_lone_node, Operation.NODE_FORGET: self._forget_no_node}
-        handlers |= {Operation.PROCEDURE_LIST: procedures.list_procedures, Operation.PROCEDURE_SHOW: procedures.show}
-        handlers |= (member.operations if member else TaskOperations(runner)).by_name()
-        handlers |= ScheduleOperations(scheduler, folder, procedures, store).by_name()
-        handlers |= JobOperations(runner, folder, procedures, statuses, peers).by_name()
-        reports, control = Reports(runner, notifications, wrapped).protocol, partial(ControlConnection, handlers.get)
+        handlers.add(self, procedures, member.operations if member else TaskOperations(runner))
+        handlers.add(ScheduleOperations(scheduler, folder, procedures, store))
+        handlers.add(JobOperations(runner, folder, procedures, statuses, peers))
+        reports, control = (
+            Reports(runner, notifications, wrapped).protocol,
+            partial(ControlConnection, lambda: handlers),
+        )
 
         self._config_option, self._group, self._started_at = config_option, group, time.time()
         self._resources, self._faults, self._folder, self._notifications = resources, faults, folder, notifications
@@ -136,7 +136,7 @@ class Daemon:
                 self._group.start_soon(self._reload_on_signal)
             await self._stop()
 
-    async def status(self) -> Json:
+    async def status(self, operation: ShowStatus) -> DaemonStatus:
         entries, places = self._folder.entries, self._resources.settings.places
         running = sum(run.task.status == Status.RUNNING for run in self._runner.live.values())
         return {
@@ -159,7 +159,7 @@ class Daemon:
             "faults": list(self._faults.current.values()),
         }
 
-    async def reload(self) -> Json:
+    async def reload(self, operation: Reload) -> DaemonStatus:
         """With a bad config the old one stays in force, and the procedures are read again all the same."""
         async with self._reload_turn:
             self._notifier.reloading()
@@ -170,7 +170,27 @@ class Daemon:
                 self._notifier.ready()
         if fault := self._faults.current.get("config"):
             raise Refused(fault)
-        return await self.status()
+        return await self.status(ShowStatus())
+
+    async def list_nodes(self, operation: ListNodes) -> list[NodeRecord]:
+        """Returns the lone node. A cluster has a handler of its own for this, and for `forget_node`."""
+        status, node = await self.status(ShowStatus()), self._resources.node
+        own = NodeRecord(
+            name=node.name,
+            uuid=node.uuid,
+            state="up",
+            is_this_node=True,
+            holds_vip=node.holds_vip,
+            version=__version__,
+            running=status["running"],
+            pending=status["pending"],
+            faults=status["faults"],
+            last_seen_at=iso_time(time.time()),
+        )
+        return [own]
+
+    async def forget_node(self, operation: ForgetNode) -> NodeName:
+        raise Refused("this node is in no cluster, so it knows of no other")
 
     async def _start(self) -> None:
         self._folder.open()
@@ -260,18 +280,9 @@ class Daemon:
         cluster = self._member.pulse.health if self._member else None
         return Health(len(self._faults.current), self._notifications.outbox.pending, cluster)
 
-    async def _list_lone_node(self) -> Json:
-        status, node = await self.status(), self._resources.node
-        own = {"name": node.name, "uuid": node.uuid, "state": "up", "is_this_node": True, "holds_vip": node.holds_vip}
-        shown = {key: status[key] for key in ("version", "running", "pending", "faults")}
-        return [own | shown | {"last_seen_at": iso_time(time.time())}]
-
-    async def _forget_no_node(self, node: str) -> Json:
-        raise Refused("this node is in no cluster, so it knows of no other")
-
     async def _reload_on_signal(self) -> None:
         with suppress(Refused):  # it is logged as a fault
-            await self.reload()
+            await self.reload(Reload())
 
     async def _show_life(self) -> NoReturn:
         interval = min(self._notifier.watchdog_interval or 1, 1)

@@ -84,5 +84,5 @@ def _notice(node: str, fault: str | None) -> Notice:
         message = f"Host: {node}\n\nJobs run again, and the alerts that waited are being sent."
     job = {"daemon": node, "part": "database"}
     return Notice(
-        event="failure" if fault else "recovery", job=job, run=task.record(), subject=subject, message=message
+        event="failure" if fault else "recovery", job=job, run={**task.record()}, subject=subject, message=message
     )

@@ -1,4 +1,4 @@
-"""Where a cluster's node waits if the database is away when it starts. It says so, wherever it would be asked."""
+"""Makes a cluster's node wait if the database is away when it starts, and say so wherever it would be asked."""
 
 import asyncio
 import os
@@ -22,7 +22,6 @@ from checkerd.daemon.sd_notify import ServiceNotifier
 from checkerd.daemon.socket_listener import Listener
 from checkerd.metrics.files import replace_files
 from checkerd.metrics.health import ClusterHealth, DaemonMetrics, Health
-from checkerd.runner.runner import OperationHandler
 from checkerd.store.database import Outage
 from checkerd.store.postgres.database import PostgresDatabase
 
@@ -35,7 +34,7 @@ async def wait_for_cluster(settings: Settings) -> Entrance:
     refuse_unjoined(settings)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     faults, tell_at = Faults(), time.monotonic() + FIRST_WAIT
-    with _showing_life(settings, lambda: faults.current.get("database")):
+    with _reporting(settings, lambda: faults.current.get("database")):
         while True:
             try:
                 entrance = await enter(settings)
@@ -52,7 +51,7 @@ async def wait_for_cluster(settings: Settings) -> Entrance:
 
 @contextmanager
 def _until_resumed(settings: Settings, database: PostgresDatabase) -> Iterator[None]:
-    """The daemon has no socket yet, and would leave a signal unread."""
+    """Reports an outage and obeys signals while runs are resumed, when the daemon does neither yet."""
     faults = Faults()
 
     def fault() -> str | None:
@@ -62,7 +61,7 @@ def _until_resumed(settings: Settings, database: PostgresDatabase) -> Iterator[N
 
     handlers = {number: signal.signal(number, signal.SIG_DFL) for number in (signal.SIGTERM, signal.SIGINT)}
     try:
-        with _showing_life(settings, fault):
+        with _reporting(settings, fault):
             yield
         faults.report("start", None)
     finally:
@@ -72,27 +71,30 @@ def _until_resumed(settings: Settings, database: PostgresDatabase) -> Iterator[N
 
 
 @contextmanager
-def _showing_life(settings: Settings, fault: Callable[[], str | None]) -> Iterator[None]:
-    """It ends without a wait, since resumed runs must not go on before what was asked of them is done."""
+def _reporting(settings: Settings, fault: Callable[[], str | None]) -> Iterator[None]:
+    """Reports `fault` to systemd, the control socket and Prometheus while the block runs.
 
-    def refuse(operation: str) -> OperationHandler:
+    It ends without a wait, as an anyio task group could not: resumed runs must not go on before requests are obeyed.
+    """
+
+    def refuse() -> NoReturn:
         raise Outage(fault() or "checkerd is starting; try again")
 
     path = settings.places.control_socket
-    door = Listener(path, 0o660, operators_group(), lambda: ControlConnection(refuse), lambda _: None)
-    signs_of_life = asyncio.create_task(_show_life(settings, door, fault))
+    listener = Listener(path, 0o660, operators_group(), lambda: ControlConnection(refuse), lambda _: None)
+    reporter = asyncio.create_task(_report(settings, listener, fault))
     try:
         yield
     finally:
-        signs_of_life.cancel()
-        door.close()
+        reporter.cancel()
+        listener.close()
 
 
-async def _show_life(settings: Settings, door: Listener, fault: Callable[[], str | None]) -> NoReturn:
+async def _report(settings: Settings, listener: Listener, fault: Callable[[], str | None]) -> NoReturn:
     while not fault():
         await anyio.sleep(_INTERVAL / 10)
     places, notifier, metrics = settings.places, ServiceNotifier(), DaemonMetrics()
-    await door.open()
+    await listener.open()
     notifier.ready()  # or systemd would give up on it, and hold up the boot meanwhile
     while True:
         notifier.alive()

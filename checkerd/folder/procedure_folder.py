@@ -56,9 +56,8 @@ class ProcedureFolder:
             self.note_files(name + suffix for suffix in SUFFIXES)
             self.refresh(name)
         if name not in self.entries:
-            raise NotFound(
-                f"unknown procedure '{name}'{suggestion(name, self.entries) or f'; it is not in {self.path}'}"
-            )
+            advice = suggestion(name, self.entries) or f"; it is not in {self.path}"
+            raise NotFound(f"unknown procedure '{name}'", advice)
         return self.entries[name]
 
     def has(self, name: str) -> bool:

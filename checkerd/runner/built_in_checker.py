@@ -1,12 +1,17 @@
-"""The built-in `checker` of an `apicall`: the command line's own syntax, served without starting a process."""
+"""Serves the built-in `checker` of an `apicall`: the command line's own syntax, without starting a process."""
+
+from typing import Any
 
 import anyio
 import msgspec
 
 from checkerd.api.grammar import parse_quietly
-from checkerd.api.operations import Operation, pinned, tasks_named
+from checkerd.api.operation import Caller, Handlers, Operation
+from checkerd.api.options import LocalCall
+from checkerd.api.procedures import AddSchedule
+from checkerd.api.tasks import CancelTask, ShowTask, StartTask, WaitForTasks
 from checkerd.base.errors import Refused
-from checkerd.base.status import Status, Trigger
+from checkerd.base.status import Status
 from checkerd.base.stop import cancelled
 from checkerd.commands.apicall import refuse_unless_successful
 from checkerd.commands.kind import Call
@@ -16,7 +21,7 @@ from checkerd.language.scalars import show_duration
 from checkerd.language.values import Json
 from checkerd.process.spawn import python_module
 from checkerd.runner.live_run import Run
-from checkerd.runner.runner import Handlers, Runner
+from checkerd.runner.runner import Runner
 
 
 class BuiltIn:
@@ -31,16 +36,18 @@ class BuiltIn:
             raise Failure(ErrorType.COMMAND, f"checker: {error}") from None
 
     async def is_served(self) -> bool:
-        """Under `checker run`, only what concerns its own tasks is. The rest is for the daemon to answer."""
-        if self._request.operation not in self._handlers or self._request.config:
+        """Returns whether this runner answers it. That of `checker run` answers only about its own tasks."""
+        action = self._request.action
+        if isinstance(action, LocalCall) or action.op not in self._handlers.operations or self._request.config:
             return False
-        tasks = tasks_named(self._request.arguments)
+        tasks = action.tasks_named()
         return self._runner.resources.runner_name == "daemon" or set(tasks) <= (await self._runner.tasks(tasks)).keys()
 
     @property
     def argv(self) -> list[str]:
-        """For one that is not served."""
-        gives_data = self._request.operation not in ("run", "lint", "task.logs") and "--" not in self._words
+        """Returns the command line for a call that is not served."""
+        action = self._request.action
+        gives_data = (not isinstance(action, LocalCall) or action.gives_data) and "--" not in self._words
         return [*python_module("checkerd.cli"), *self._words, *(["--json=yes"] if gives_data else [])]
 
     async def pin(self) -> dict[str, Json]:
@@ -67,40 +74,38 @@ class BuiltIn:
             return child.record()
         raise Failure(ErrorType.TIMEOUT, f"checker did not end within {show_duration(call.timeout or 0)}")
 
+    @property
+    def _operation(self) -> Operation[Any]:
+        assert not isinstance(self._request.action, LocalCall), "only an operation is served"
+        return self._request.action
+
     async def _resolve_names(self) -> dict[str, Json]:
-        arguments, show = self._request.arguments, self._handlers[Operation.TASK_SHOW]
-        return pinned(self._request.operation, arguments, [await show(task) for task in tasks_named(arguments)])
+        operation = self._operation
+        return operation.pinned([await self._handlers.ask(ShowTask(task=task)) for task in operation.tasks_named()])
 
     async def _ask(self, ticket: Ticket, resumed: bool) -> Json:
-        request, operations = self._request, self._handlers
+        operation, task, secrets = self._operation, self._run.task, self._run.state.secrets
         # A ticket that an earlier release stored has nothing pinned.
-        arguments = request.arguments | (ticket.pinned or await self._resolve_names())
-        if request.operation == Operation.TASK_WAIT:
-            return await self._wait(arguments["tasks"])
-        if resumed and request.operation == Operation.TASK_CANCEL:
-            record = await operations[Operation.TASK_SHOW](arguments["task"])
-            if record["task_status"] == Status.CANCELLED:  # by this call, before the restart
-                return record
-        if request.traits.starts_task:
-            # The ticket is the new task's id, so a resumed run finds its child and starts no second one.
-            arguments |= {"task_id": ticket.id, "parent": self._run.task.uuid}
-        if request.operation == Operation.PROCEDURE_SCHEDULE:
-            if self._run.state.secrets.found_in(arguments["values"]):
+        operation.pin(ticket.pinned or await self._resolve_names())
+        # The ticket is a new task's id, so a resumed run finds its child and starts no second one.
+        operation.note_caller(Caller(f"task {task.uuid}", ticket.id, task.uuid, secrets.lines))
+        match operation:
+            case WaitForTasks():
+                return await self._wait(operation.tasks)
+            case StartTask():
+                started = await self._handlers.ask(operation)
+                self._run.checkpoints.report("child", {"task": started["task_uuid"]})
+                if warning := started.pop("warning", None):
+                    self._runner.resources.events.trouble.publish(task, warning)
+                return (await self._wait([started["task_uuid"]]))[0] if self._request.wait else started
+            case CancelTask() if resumed:
+                record = await self._handlers.ask(ShowTask(task=operation.task))
+                if record["task_status"] == Status.CANCELLED:  # by this call, before the restart
+                    return record
+            case AddSchedule() if secrets.found_in(operation.values):
                 raise Refused("a schedule cannot keep a secret; give the variable 'from-file' or 'from-env'")
-            arguments["schedule"] = ticket.id[-12:]
-        if request.operation == Operation.PROCEDURE_EXECUTE:
-            arguments["secrets"] = self._run.state.secrets.lines
-        if request.traits.needs_caller:
-            arguments["who"] = f"task {self._run.task.uuid}"
-        if "trigger" in arguments:
-            arguments["trigger"] = Trigger.PROCEDURE
         # Filters take only plain JSON, as the control socket would give.
-        answer = msgspec.to_builtins(await operations[request.operation](**arguments))
-        if request.traits.starts_task:
-            self._run.checkpoints.report("child", {"task": answer["task_uuid"]})
-        if request.traits.starts_task and (warning := answer.pop("warning", None)):
-            self._runner.resources.events.trouble.publish(self._run.task, warning)
-        return (await self._wait([answer["task_uuid"]]))[0] if request.wait else answer
+        return msgspec.to_builtins(await self._handlers.ask(operation))
 
     async def _wait(self, task_ids: list[str]) -> list[Json]:
         return refuse_unless_successful(await self._runner.wait_on_behalf(self._run, task_ids))

@@ -8,6 +8,7 @@ from contextlib import suppress
 import anyio
 
 from checkerd.base.stop import Stop, StopReason, cancelled
+from checkerd.base.task_record import TaskRecord
 from checkerd.base.times import iso_time
 from checkerd.engine.lifecycle import Lifecycle
 from checkerd.engine.state import RunState
@@ -80,7 +81,7 @@ class Run:
         task.variables = state.secrets.mask_variables(declared, shown)
         return task
 
-    def record(self) -> dict[str, Json]:
+    def record(self) -> TaskRecord:
         if self.task.finished is not None:
             return self.task.record()
         self.current_task()

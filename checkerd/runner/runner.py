@@ -3,7 +3,7 @@
 import random
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -13,6 +13,7 @@ from checkerd.base.errors import Refused
 from checkerd.base.ids import new_task_id
 from checkerd.base.status import Status, Trigger
 from checkerd.base.stop import Stop
+from checkerd.base.task_record import TaskRecord
 from checkerd.engine.secrets import Secrets
 from checkerd.engine.start import Start
 from checkerd.language.config import Config
@@ -27,9 +28,6 @@ from checkerd.store.task import Task
 
 MAX_LIVE_TASKS = 100_000
 MAX_DEPTH = 32
-OperationHandler = Callable[..., Awaitable[Json]]
-# What the control socket and the built-in `checker` can ask for, by name.
-Handlers = dict[str, OperationHandler]
 Drive = Callable[["Runner", Run], Coroutine[Any, Any, None]]
 ScheduledValues = Callable[[Procedure], list[dict[str, Json]]]
 
@@ -129,7 +127,7 @@ class Runner:
         stored = await self.resources.history.several([each for each in task_ids if each not in were_live])
         return stored | were_live | self._live_among(task_ids)
 
-    async def records(self, tasks: Sequence[Task]) -> list[dict[str, Json]]:
+    async def records(self, tasks: Sequence[Task]) -> list[TaskRecord]:
         return [run.record() if (run := self.live.get(task.uuid)) else task.record() for task in tasks]
 
     async def ending_of(self, task: Task) -> Task:

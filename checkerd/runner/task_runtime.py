@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import anyio
 import msgspec
 
+from checkerd.api.operation import Handlers
 from checkerd.base.status import Status
 from checkerd.base.stop import Stop, StopReason, cancelled
 from checkerd.base.syscalls import boot_id
@@ -24,7 +25,7 @@ from checkerd.process.inherited_secrets import SECRETS_VARIABLE
 from checkerd.process.protocol import CommandSpec, Outcome, has_succeeded
 from checkerd.runner.forked_evaluation import evaluate_in_fork
 from checkerd.runner.live_run import Run
-from checkerd.runner.runner import Handlers, Runner
+from checkerd.runner.runner import Runner
 from checkerd.store.task import Task
 
 if TYPE_CHECKING:

@@ -1,14 +1,22 @@
-"""What the daemon says about its procedures: to the command line, and to Prometheus."""
+"""Describes the daemon's procedures: to the command line, and to Prometheus."""
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from msgspec import UNSET
 
+from checkerd.api.procedures import (
+    ListProcedures,
+    ProcedureDetails,
+    ProcedureRecord,
+    ScheduleRecord,
+    ShowProcedure,
+    VariableRecord,
+)
 from checkerd.base.status import FAILED
 from checkerd.base.times import iso_time
 from checkerd.folder.procedure_folder import ProcedureFolder
-from checkerd.language.values import Json
 from checkerd.language.variables import Variable
 from checkerd.metrics.exposition import ProcedureFigures
 from checkerd.metrics.series import Series
@@ -18,14 +26,12 @@ from checkerd.runner.procedure_catalog import CatalogEntry
 from checkerd.schedule.scheduler import Scheduler
 
 
-class ProcedureViews:
-    def __init__(
-        self, folder: ProcedureFolder, totals: Totals, scheduler: Scheduler, timer_name: Callable[[str], str | None]
-    ) -> None:
-        self._folder = folder
-        self._totals = totals
-        self._scheduler = scheduler
-        self._timer_name = timer_name
+@dataclass
+class ProcedureOperations:
+    _folder: ProcedureFolder
+    _totals: Totals
+    _scheduler: Scheduler
+    _timer_name: Callable[[str], str | None]
 
     def figures(self, name: str) -> ProcedureFigures | None:
         if not (entry := self._folder.entries.get(name)):
@@ -38,7 +44,7 @@ class ProcedureViews:
         return ProcedureFigures(labels, entry.error is None, paused, self.series_in_use(name), starts, next_runs)
 
     def series_in_use(self, name: str) -> dict[str, Series]:
-        """Without those of schedules that are gone, whose last failure nothing could ever clear."""
+        """Returns its series, less those of schedules that are gone, whose last failure nothing could clear."""
         series, procedure = self._totals.series_of(name), self._folder.in_force(name)
         if series.keys() <= {""} or not procedure or procedure.config.instance:
             return series
@@ -46,27 +52,25 @@ class ProcedureViews:
         instances = {"", *(self._scheduler.instance_of(schedule, procedure) for schedule in schedules)}
         return {instance: each for instance, each in series.items() if instance in instances}
 
-    async def list_procedures(self, failed: bool = False, tags: list[str] | None = None) -> Json:
-        rows = (self.row(self._folder.entries[name]) for name in sorted(self._folder.entries))
-        return [
-            row
-            for row in rows
-            if (not failed or row["failing"] or row["error"]) and set(tags or ()) <= set(row["tags"])
-        ]
+    async def list_procedures(self, operation: ListProcedures) -> list[ProcedureRecord]:
+        records = (self.record(self._folder.entries[name]) for name in sorted(self._folder.entries))
+        tagged = (each for each in records if set(operation.tags) <= set(each["tags"]))
+        return [each for each in tagged if not operation.failed or each["failing"] or each["error"]]
 
-    async def show(self, name: str) -> Json:
-        entry = self._folder.find(name)
+    async def show(self, operation: ShowProcedure) -> ProcedureDetails:
+        entry = self._folder.find(operation.name)
         procedure = entry.procedure
         variables = {name: _describe(each) for name, each in (procedure.variables if procedure else {}).items()}
-        return self.row(entry) | {
+        return {
+            **self.record(entry),
             "vars": variables,
             "steps": procedure.step_names[: procedure.main_count] if procedure else [],
             "finally": procedure.step_names[procedure.main_count :] if procedure else [],
             "timeout": procedure.config.timeout if procedure else None,
-            "schedules": [self.describe_schedule(key) for key in self._scheduler.registry.of(name)],
+            "schedules": [self.describe_schedule(key) for key in self._scheduler.registry.of(entry.name)],
         }
 
-    def describe_schedule(self, schedule_id: str) -> dict[str, Json]:
+    def describe_schedule(self, schedule_id: str) -> ScheduleRecord:
         schedule = self._scheduler.registry.by_id[schedule_id]
         return {
             "id": schedule_id,
@@ -80,7 +84,7 @@ class ProcedureViews:
             "next_run_at": iso_time(self._scheduler.next_due(schedule, time.time())),
         }
 
-    def row(self, entry: CatalogEntry) -> dict[str, Json]:
+    def record(self, entry: CatalogEntry) -> ProcedureRecord:
         name, procedure = entry.name, entry.procedure
         runs = [series["last_run"] for series in self.series_in_use(name).values() if "last_run" in series]
         last = max(runs, key=lambda run: run["finished"], default=None)
@@ -105,13 +109,15 @@ class ProcedureViews:
         }
 
 
-def _describe(variable: Variable) -> dict[str, Json]:
-    default = {} if variable.default is UNSET else {"default": MASK if variable.is_secret else variable.default}
-    return {
+def _describe(variable: Variable) -> VariableRecord:
+    record: VariableRecord = {
         "type": str(variable.type),
-        "visibility": variable.visibility,
+        "visibility": "public" if variable.is_public else "private",
         "description": variable.description,
         "secret": variable.is_secret,
         "choices": () if variable.is_secret else variable.choices,
         "source": variable.from_file or (variable.from_env and f"${variable.from_env}"),
-    } | default
+    }
+    if variable.default is not UNSET:
+        record["default"] = MASK if variable.is_secret else variable.default
+    return record

@@ -1,25 +1,26 @@
-"""What can be asked about schedules."""
+"""Handles the operations on schedules and pauses."""
 
 import heapq
 import math
 import re
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 
-from checkerd.api.operations import Operation
+from checkerd.api import procedures
+from checkerd.api.operation import Answer
+from checkerd.api.procedures import ProcedureRecord, ScheduleRecord, TickRecord
 from checkerd.base.errors import Refused
 from checkerd.base.times import iso_time
 from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.language.calendar import Calendar, read_calendar_text
-from checkerd.language.values import Json
 from checkerd.language.variables import public_values, refuse_secrets_in_schedule
 from checkerd.language.zones import read_timezone
-from checkerd.runner.runner import OperationHandler
 from checkerd.schedule.pauses import Pause
 from checkerd.schedule.schedule import Schedule
 from checkerd.schedule.scheduler import Scheduler
-from checkerd.service.procedures import ProcedureViews
+from checkerd.service.procedures import ProcedureOperations
 from checkerd.store.database import StoreError
 from checkerd.store.store import Store
 
@@ -27,94 +28,78 @@ _LAST_MOMENT = 7_258_118_399  # the end of 2199, as far as systemd's calendar go
 _REQUEST_SLACK = 2
 
 
+@dataclass
 class ScheduleOperations:
-    def __init__(
-        self, scheduler: Scheduler, folder: ProcedureFolder, procedure_views: ProcedureViews, store: Store
-    ) -> None:
-        self._scheduler = scheduler
-        self._registry = scheduler.registry
-        self._folder = folder
-        self._procedure_views = procedure_views
-        self._store = store
+    _scheduler: Scheduler
+    _folder: ProcedureFolder
+    _procedures: ProcedureOperations
+    _store: Store
 
-    def by_name(self) -> dict[str, OperationHandler]:
-        return {
-            Operation.PROCEDURE_SCHEDULE: self.schedule,
-            Operation.PROCEDURE_UNSCHEDULE: self.unschedule,
-            Operation.PROCEDURE_NEXT: self.next_ticks,
-            Operation.PROCEDURE_PAUSE: self.pause,
-            Operation.PROCEDURE_RESUME: self.resume,
-        }
-
-    async def schedule(
-        self,
-        name: str,
-        cron: str | None = None,
-        at: float | None = None,
-        timezone: str | None = None,
-        values: dict[str, Json] | None = None,
-        schedule: str | None = None,
-    ) -> Json:
-        """Its id is `schedule`, or comes from its content. Either way, asking twice stores one."""
+    async def schedule(self, operation: procedures.AddSchedule) -> ScheduleRecord:
+        name, values, schedule, registry = (
+            operation.name,
+            operation.values,
+            operation.schedule,
+            self._scheduler.registry,
+        )
         procedure = self._folder.find(name).runnable()
-        refuse_secrets_in_schedule(procedure.variables, values or {})
-        converted = public_values(procedure.variables, values or {})
-        new = Schedule(procedure=name, values={key: converted[key] for key in values or ()}, is_stored=True)
-        if cron is not None:
-            new.calendar = _calendar(cron, timezone or self._registry.zone_for(procedure.config))
+        refuse_secrets_in_schedule(procedure.variables, values)
+        converted = public_values(procedure.variables, values)
+        new = Schedule(procedure=name, values={key: converted[key] for key in values}, is_stored=True)
+        if operation.cron is not None:
+            new.calendar = _calendar(operation.cron, operation.timezone or registry.zone_for(procedure.config))
         else:
-            new.at = math.ceil(_coming(at or 0))
+            new.at = math.ceil(_coming(operation.at or 0))
         if schedule is not None and not re.fullmatch("[0-9a-f]{12}", schedule):
             raise Refused(f"'{schedule}' cannot be a schedule's id; use 12 hexadecimal digits")
-        same = (key for key, each in self._registry.of(name).items() if each.content_id() == new.content_id())
+        same = (key for key, each in registry.of(name).items() if each.content_id() == new.content_id())
         schedule_id = next(same, schedule or new.content_id())
-        if schedule_id not in self._registry.by_id:
+        if schedule_id not in registry.by_id:
             self._scheduler.add_stored(schedule_id, new)
-        return await self._once_stored(self._procedure_views.describe_schedule(schedule_id))
+        return await self._once_stored(self._procedures.describe_schedule(schedule_id))
 
-    async def unschedule(self, schedule: str) -> Json:
-        stored = {key: each for key, each in self._registry.by_id.items() if each.is_stored}
+    async def unschedule(self, operation: procedures.RemoveSchedule) -> ScheduleRecord:
+        schedule, registry = operation.schedule, self._scheduler.registry
+        stored = {key: each for key, each in registry.by_id.items() if each.is_stored}
         matches = [key for key in stored if schedule and key.startswith(schedule)]
-        if in_file := schedule not in stored and self._registry.by_id.get(schedule):
+        if in_file := schedule not in stored and registry.by_id.get(schedule):
             raise Refused(f"the schedule {schedule} is in the file of '{in_file.procedure}'; edit that, or pause it")
         if len(matches) != 1:
             known = ", ".join(f"{key} ({stored[key].procedure})" for key in islice(matches or stored, 20))
             problem = "several stored schedules start with" if matches else "no stored schedule has the id"
             raise Refused(f"{problem} '{schedule}'; {f'choose from: {known}' if known else 'there are none'}")
-        description = self._procedure_views.describe_schedule(matches[0])
+        description = self._procedures.describe_schedule(matches[0])
         self._scheduler.remove_stored(matches[0])
         return await self._once_stored(description)
 
-    async def next_ticks(self, name: str, count: int = 5) -> Json:
-        self._folder.find(name)
-        schedules = self._registry.of(name)
+    async def next_ticks(self, operation: procedures.ListTicks) -> list[TickRecord]:
+        schedules = self._scheduler.registry.of(self._folder.find(operation.name).name)
         ticks = heapq.merge(*(self._coming_ticks(key, schedule) for key, schedule in schedules.items()))
         return [
             {"at": iso_time(tick), "schedule": key, "cron": schedules[key].text, "vars": schedules[key].values}
-            for tick, key in islice(ticks, count)
+            for tick, key in islice(ticks, operation.count)
         ]
 
-    async def pause(self, name: str, until: float | None = None, reason: str | None = None) -> Json:
-        entry = self._folder.find(name)
-        self._scheduler.pause(name, Pause(time.time(), until and _coming(until), reason))
-        return await self._once_stored(self._procedure_views.row(entry))
+    async def pause(self, operation: procedures.PauseProcedure) -> ProcedureRecord:
+        entry, until = self._folder.find(operation.name), operation.until
+        self._scheduler.pause(entry.name, Pause(time.time(), until and _coming(until), operation.reason))
+        return await self._once_stored(self._procedures.record(entry))
 
-    async def resume(self, name: str) -> Json:
-        entry = self._folder.find(name)
-        self._scheduler.resume(name)
-        return await self._once_stored(self._procedure_views.row(entry))
+    async def resume(self, operation: procedures.ResumeProcedure) -> ProcedureRecord:
+        entry = self._folder.find(operation.name)
+        self._scheduler.resume(entry.name)
+        return await self._once_stored(self._procedures.record(entry))
 
     def _coming_ticks(self, key: str, schedule: Schedule) -> Iterator[tuple[float, str]]:
         now = time.time()
-        if (first := self._scheduler.next_due(schedule, now)) is not None:
-            ticks = (
-                schedule.calendar.ticks_after(max(first - 1, now))
-                if schedule.calendar
-                else [first] * (first == schedule.at)
-            )
-            yield from ((tick, key) for tick in ticks)
+        if (first := self._scheduler.next_due(schedule, now)) is None:
+            return
+        if schedule.calendar:
+            yield from ((tick, key) for tick in schedule.calendar.ticks_after(max(first - 1, now)))
+        elif first == schedule.at:
+            yield first, key
 
-    async def _once_stored(self, answer: Json) -> Json:
+    async def _once_stored(self, answer: Answer) -> Answer:
         try:
             await self._store.commit(patient=False)
         except StoreError as error:

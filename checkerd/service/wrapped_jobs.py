@@ -1,4 +1,4 @@
-"""What each wrapped job last reported of itself."""
+"""Keeps what each wrapped job last reported of itself."""
 
 import os
 from contextlib import suppress
@@ -18,7 +18,7 @@ class _Known(msgspec.Struct):
 
 
 class WrappedJobs:
-    """By history name. A job goes when its metrics file is deleted, so there is one way to retire it."""
+    """Holds the figures by history name. A job goes when its metrics file is deleted, the one way to retire it."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

@@ -3,6 +3,7 @@
 import msgspec
 
 from checkerd.base.status import Status, Trigger
+from checkerd.base.task_record import TaskRecord
 from checkerd.base.times import iso_time
 from checkerd.language.values import Json, shorten, to_text
 
@@ -22,20 +23,6 @@ class TaskSummary(msgspec.Struct):
     error: str | None = None
     log_dir: str | None = None
     node: str = ""
-
-    def record(self, now: float) -> dict[str, Json]:
-        return {
-            "task_uuid": self.uuid,
-            "task_status": str(self.status),
-            "created_at": iso_time(self.created),
-            "duration_seconds": round(max(now - self.started, 0), 3)
-            if self.status == Status.RUNNING and self.started
-            else self.duration,
-            "instance": self.instance or None,
-            "step": self.step,
-            "run_error": self.error and shorten(self.error, 300),
-            "log_dir": self.log_dir,
-        }
 
 
 class QueueEntry(msgspec.Struct, omit_defaults=True):
@@ -114,7 +101,7 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
         own = {"procedure": self.name, "runner": "wrap" if self.user else "daemon"}
         return own | {name: value for name, value in extra.items() if value}
 
-    def record(self, waiting_for: str | None = None) -> dict[str, Json]:
+    def record(self, waiting_for: str | None = None) -> TaskRecord:
         """Returns what users see, as plain JSON: filters go by the exact type of a value."""
         return {
             "task_uuid": self.uuid,

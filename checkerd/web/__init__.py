@@ -1,1 +1,1 @@
-"""The dashboard and its JSON API: a process of its own, and a client of the control socket."""
+"""Serves the dashboard and its JSON API, in a process of its own that is a client of the control socket."""

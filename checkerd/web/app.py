@@ -1,4 +1,4 @@
-"""Puts the server together."""
+"""Puts the dashboard's server together."""
 
 import socket
 from pathlib import Path
@@ -15,18 +15,18 @@ from starlette.routing import Route
 from checkerd.base.errors import NotFound, Refused, Unreachable
 from checkerd.config.web import WebSettings
 from checkerd.web import forms, openapi, pages, sessions
-from checkerd.web.guard import Denied, Door, Guard
+from checkerd.web.access import AccessMiddleware, AccessPolicy, Denied
+from checkerd.web.cluster_status import ClusterStatusCache
 from checkerd.web.keys import Keys
-from checkerd.web.presence import is_on_loopback
+from checkerd.web.listening import is_on_loopback
 from checkerd.web.rendering import ASSETS, render
 from checkerd.web.routes import PREFIX, api_routes, json_response
-from checkerd.web.surroundings import Surroundings
 
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
 def make_server(settings: WebSettings, keys: Keys, listener: socket.socket) -> uvicorn.Server:
-    door = Door(settings.web, keys, listener.getsockname()[1], is_on_loopback=is_on_loopback(listener))
+    policy = AccessPolicy(settings.web, keys, listener.getsockname()[1], is_on_loopback=is_on_loopback(listener))
     app = Starlette(
         routes=[
             Route("/static/{name}", _asset),
@@ -36,11 +36,11 @@ def make_server(settings: WebSettings, keys: Keys, listener: socket.socket) -> u
             *pages.ROUTES,
             *forms.ROUTES,
         ],
-        middleware=[Middleware(GZipMiddleware, compresslevel=1), Middleware(Guard, door, _refuse)],
+        middleware=[Middleware(GZipMiddleware, compresslevel=1), Middleware(AccessMiddleware, policy, _refuse)],
         exception_handlers=dict.fromkeys((Refused, HTTPException, OSError, ClientDisconnect), _refuse),
     )
     app.router.redirect_slashes = False
-    app.state.settings, app.state.door, app.state.surroundings = settings, door, Surroundings()
+    app.state.settings, app.state.policy, app.state.cluster_status = settings, policy, ClusterStatusCache()
     config = uvicorn.Config(
         app,
         loop="asyncio",

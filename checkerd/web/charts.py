@@ -1,4 +1,4 @@
-"""Runs as pictures. They are SVG, since the content security policy allows no inline style."""
+"""Draws runs as SVG, since the content security policy allows no inline style."""
 
 import statistics
 from collections import Counter
@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
+from checkerd.api.jobs import RunSummary
 from checkerd.base.status import Status
 from checkerd.web import wording
-from checkerd.web.records import Glimpse
 
 _SLOTS, _PITCH, _BAR, _TALLEST = 30, 10, 7, 22
 _ROUND_DURATIONS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30)
 _TICK_STEPS = (*_ROUND_DURATIONS, *(60 * each for each in (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720, 1440)))
 
 
-def caption(run: Glimpse) -> str:
+def caption(run: RunSummary) -> str:
     parts = (
         wording.label(run["task_status"]),
         run["instance"],
@@ -27,8 +27,8 @@ def caption(run: Glimpse) -> str:
     return " · ".join(filter(None, parts))
 
 
-def strip(runs: Sequence[Glimpse]) -> Markup:
-    """The newest on the right. Height is duration, and the mark under a bar is its status."""
+def strip(runs: Sequence[RunSummary]) -> Markup:
+    """Draws a bar for each run, the newest on the right, with its duration as height and its status below."""
     runs = runs[:_SLOTS]
     longest = max((run["duration_seconds"] or 0 for run in runs), default=0) or 1
     # A run that hangs would flatten all the others.
@@ -46,9 +46,8 @@ def strip(runs: Sequence[Glimpse]) -> Markup:
             f'<use href="#{status}" x="{x - 1}" y="24" width="9" height="9"/></a>'
         )
     tally = Counter(wording.label(run["task_status"]).lower() for run in runs)
-    summary = (
-        f"Last {wording.plural(len(runs), 'run')}: {', '.join(f'{count} {name}' for name, count in tally.items())}"
-    )
+    counts = ", ".join(f"{count} {name}" for name, count in tally.items())
+    summary = f"Last {wording.plural(len(runs), 'run')}: {counts}"
     return Markup(
         f'<svg class="strip" viewBox="0 0 {_SLOTS * _PITCH} 34" role="img" aria-label="{escape(summary)}">'
         f'<g aria-hidden="true">{"".join(bars)}</g></svg>'
@@ -58,7 +57,7 @@ def strip(runs: Sequence[Glimpse]) -> Markup:
 class Point(NamedTuple):
     x: float  # both in percent, from the top left
     y: float
-    run: Glimpse
+    run: RunSummary
 
 
 class DurationChart(NamedTuple):
@@ -68,8 +67,8 @@ class DurationChart(NamedTuple):
     median: tuple[float, float] | None  # its place, and its seconds
 
 
-def duration_chart(runs: Sequence[Glimpse]) -> DurationChart | None:
-    """Of those that have ended."""
+def duration_chart(runs: Sequence[RunSummary]) -> DurationChart | None:
+    """Returns the chart of the runs that have ended, or None if there are none."""
     timed = [
         (wording.moment(run["created_at"]), run["duration_seconds"], run)
         for run in reversed(runs)
@@ -77,11 +76,8 @@ def duration_chart(runs: Sequence[Glimpse]) -> DurationChart | None:
     ]
     if not timed:
         return None
-    first, last, longest = (
-        min(at for at, _, _ in timed),
-        max(at for at, _, _ in timed),
-        max(seconds for _, seconds, _ in timed),
-    )
+    moments = [at for at, _, _ in timed]
+    first, last, longest = min(moments), max(moments), max(seconds for _, seconds, _ in timed)
     step = next((each for each in _TICK_STEPS if longest <= 4 * each), longest / 4)
     count = max(int(-(-longest // step)), 1)
 
@@ -103,13 +99,13 @@ def duration_chart(runs: Sequence[Glimpse]) -> DurationChart | None:
 
 
 class Span(NamedTuple):
-    """The time that a timeline covers."""
+    """Holds the time that a timeline covers."""
 
     start: float
     end: float
 
     def bar(self, start: float, end: float | None) -> Markup:
-        """The attributes that place a rectangle. The shortest still shows."""
+        """Returns the attributes that place a rectangle, which is never too narrow to see."""
         whole = (self.end - self.start) or 1
         width = min(max(100 * ((end or self.end) - start) / whole, 0.6), 100)
         return Markup(f'x="{max(min(100 * (start - self.start) / whole, 100 - width), 0):.2f}%" width="{width:.2f}%"')

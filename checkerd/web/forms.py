@@ -1,4 +1,4 @@
-"""The forms that act: run, pause, resume, cancel, give up, retry and approve."""
+"""Serves the forms that act: run, pause, resume, cancel, give up, retry and approve."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -10,10 +10,10 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from checkerd.api.procedures import VariableRecord
 from checkerd.base.errors import Refused
+from checkerd.web.access import Denied
 from checkerd.web.api import Api
-from checkerd.web.guard import Denied
-from checkerd.web.records import Variable
 from checkerd.web.rendering import job_link, render
 from checkerd.web.routes import api_for, arguments_for, cluster_for, read_body
 from checkerd.web.wording import as_text
@@ -56,12 +56,14 @@ def _run_form(request: Request, form: dict[str, str] | None) -> Response:
     )
 
 
-def _offered_text(variable: Variable) -> str:
+def _offered_text(variable: VariableRecord) -> str:
     return "" if variable["secret"] or variable["source"] or "default" not in variable else as_text(variable["default"])
 
 
-def _changed(public: Mapping[str, Variable], offered: Mapping[str, str], typed: Mapping[str, str]) -> dict[str, Any]:
-    """A field that was left as offered sends nothing, so its default keeps its type."""
+def _changed(
+    public: Mapping[str, VariableRecord], offered: Mapping[str, str], typed: Mapping[str, str]
+) -> dict[str, Any]:
+    """Returns the values that were changed. A field left as offered sends nothing, so its default keeps its type."""
     values: dict[str, Any] = {}
     for name, variable in public.items():
         if typed[name] != offered[name].replace("\r\n", "\n"):

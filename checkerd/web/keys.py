@@ -1,4 +1,4 @@
-"""Login links, sessions and tokens. Each is a file named by its secret's hash, so none needs the daemon."""
+"""Keeps login links, sessions and tokens. Each is a file named by its secret's hash, so none needs the daemon."""
 
 import os
 import re
@@ -30,12 +30,12 @@ class Key(msgspec.Struct, frozen=True):
 
     @property
     def asker(self) -> str:
-        """As a task records it."""
+        """Returns who is asking, as a task records it."""
         return f"token '{self.name}' of {self.who}" if self.kind == "token" else f"{self.who} (dashboard)"
 
 
 class Keys:
-    """Whoever can write in the folder can log in, so it is open to just those who may use the control socket."""
+    """Keeps keys in a folder that is open to just those who may use the control socket: its writers can log in."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
@@ -68,8 +68,8 @@ class Keys:
         key = _read(self._path(secret))
         return key if key and key.kind == kind and not _has_expired(key) else None
 
-    def spend(self, secret: str, kind: str) -> Key | None:
-        """Of two who try at once, only one gets it."""
+    def use_once(self, secret: str, kind: str) -> Key | None:
+        """Returns a key and revokes it. Of two who try at once, only one gets it."""
         with suppress(FileNotFoundError):
             if key := self.find(secret, kind):
                 os.unlink(self._path(secret))

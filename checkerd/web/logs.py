@@ -2,32 +2,37 @@
 
 import codecs
 import os
-from typing import BinaryIO
+from typing import BinaryIO, TypedDict
 
 from checkerd.base.errors import NotFound
+from checkerd.base.task_record import TaskRecord, local_log_folder
 from checkerd.base.users import user_name
 from checkerd.process.printable_output import plain_text
-from checkerd.web.records import LogPiece, Task
 
 PIECE = 64 << 10
 LARGEST_PIECE = 4 << 20
 
 
-def folder_of(task: Task) -> str | None:
-    """Another node's `log_dir` is a path there. Here it would be nothing, or something else."""
-    return task.get("log_copy") if task.get("on_other_node") else task["log_dir"]
+class LogPiece(TypedDict):
+    """Holds the bytes from start to end, as text. To follow a log, ask again with end as the offset."""
+
+    text: str
+    start: int
+    end: int
+    size: int
+    is_over: bool
 
 
-def open_output(task: Task, stream: str) -> BinaryIO:
-    """Raises NotFound, with the reason."""
-    if task["log_dir"] and not folder_of(task):
+def open_output(task: TaskRecord, stream: str) -> BinaryIO:
+    """Opens a run's stdout or stderr, or raises NotFound with the reason."""
+    if task["log_dir"] and not local_log_folder(task):
         later = "" if task["finished_at"] else "; its end can be read here once the run is over"
         raise NotFound(f"its output is on the node '{task['worker_node']}', in {task['log_dir']}{later}")
-    return open_log(folder_of(task), task["user"], stream)
+    return open_log(local_log_folder(task), task["user"], stream)
 
 
 def open_log(log_dir: str | None, user: str | None, name: str) -> BinaryIO:
-    """Raises NotFound, with the reason."""
+    """Opens a file in a run's folder, or raises NotFound with the reason."""
     if not log_dir:
         raise NotFound("this run has no output, since it has not started")
     if user not in (None, "root", user_name(os.geteuid())):
@@ -40,7 +45,7 @@ def open_log(log_dir: str | None, user: str | None, name: str) -> BinaryIO:
 
 
 def read_piece(file: BinaryIO, offset: int | None, limit: int, *, is_over: bool) -> LogPiece:
-    """With no offset, the end, from the start of a line."""
+    """Returns the piece at `offset`, or with no offset the end of the log, from the start of a line."""
     size = os.fstat(file.fileno()).st_size
     start = max(size - limit, 0) if offset is None else min(offset, size)
     data = os.pread(file.fileno(), min(limit, size - start), start)

@@ -1,13 +1,12 @@
-"""The OpenAPI description, made from the routes."""
+"""Makes the OpenAPI description from the routes."""
 
 from functools import cache
 from inspect import signature
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypedDict
 
 import msgspec
 
 from checkerd import __version__
-from checkerd.web.records import Problem
 from checkerd.web.routes import ENDPOINTS, PREFIX, Endpoint, parameters_of
 
 Schema = dict[str, Any]
@@ -18,6 +17,10 @@ _PROBLEMS = {
     "404": "There is no such procedure, task or log.",
     "503": "The daemon cannot be reached, or cannot store anything.",
 }
+
+
+class Problem(TypedDict):
+    error: str
 
 
 @cache

@@ -1,22 +1,24 @@
-"""The pages that only show things."""
+"""Serves the pages that only show things."""
 
 import re
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from checkerd.api.jobs import JobDetails, JobSource, RunSummary
 from checkerd.base.errors import NotFound
+from checkerd.base.status import Status
 from checkerd.web import charts, wording
 from checkerd.web.api import Api
 from checkerd.web.logs import PIECE, open_output, read_piece
-from checkerd.web.records import Glimpse, JobDetails, Source, Status, StepRun
 from checkerd.web.rendering import render
 from checkerd.web.routes import api_for, arguments_for, cluster_for, parameters_of
+from checkerd.web.timeline import StepRun
 
 _PAGE = 50
 _GRID_RUNS = 40
@@ -35,7 +37,7 @@ def overview(request: Request) -> Response:
         page, wanted["offset"] = pages, (pages - 1) * _PAGE
         found = api.list_procedures(**wanted)
     filters = {name: wanted[name] for name in ("q", "state", "tag", "kind")}
-    cluster = request.app.state.surroundings.note(daemon := api.status())
+    cluster = request.app.state.cluster_status.note(daemon := api.status())
     return render(
         request, "overview.html", found=found, filters=filters, page=page, pages=pages, daemon=daemon, cluster=cluster
     )
@@ -71,15 +73,14 @@ def tasks(request: Request) -> Response:
     found = api_for(request).list_tasks(**wanted)
     filters = {name: wanted[name] for name in ("procedure", "user", "status")}
     older = found[_PAGE - 1]["task_uuid"] if len(found) > _PAGE else None
-    statuses = get_args(Status)
     return render(
         request,
         "tasks.html",
         tasks=found[:_PAGE],
-        filters=filters,
         older=older,
         is_first=not wanted["before"],
-        statuses=statuses,
+        filters=filters,
+        statuses=list(Status),
         cluster=cluster_for(request),
     )
 
@@ -115,15 +116,8 @@ def task(request: Request) -> Response:
 def log(request: Request) -> Response:
     api, wanted = api_for(request), _query_for(Api.read_log, request, limit=4 * PIECE)
     piece, record = api.read_log(**wanted), api.show_task(wanted["id"])
-    return render(
-        request,
-        "log.html",
-        task=record,
-        stream=wanted["stream"],
-        piece=piece,
-        step=4 * PIECE,
-        cluster=cluster_for(request),
-    )
+    stream, cluster = wanted["stream"], cluster_for(request)
+    return render(request, "log.html", task=record, stream=stream, piece=piece, step=4 * PIECE, cluster=cluster)
 
 
 def _job_in_force(api: Api, name: str) -> JobDetails | None:
@@ -134,14 +128,14 @@ def _job_in_force(api: Api, name: str) -> JobDetails | None:
 
 
 def _query_for(function: Callable[..., Any], request: Request, **fixed: Any) -> dict[str, Any]:
-    """A page passes over what it does not know, such as a mail program's tracking."""
+    """Returns a method's arguments from the URL, passing over unknown ones, such as a mail program's tracking."""
     known = parameters_of(function).__struct_fields__
     query = {name: value for name, value in request.query_params.items() if name in known}
     return arguments_for(function, query | request.path_params | fixed)
 
 
-def _grid(api: Api, job: JobDetails, columns: list[Glimpse]) -> dict[tuple[str, bool], list[StepRun | None]]:
-    """By step, and whether it is of `finally`. Those that the file no longer has come last."""
+def _grid(api: Api, job: JobDetails, columns: list[RunSummary]) -> dict[tuple[str, bool], list[StepRun | None]]:
+    """Returns how each step went in each run, by name and whether it is of `finally`. Removed steps come last."""
     details: Any = job
     rows = [*((name, False) for name in job.get("steps", ())), *((name, True) for name in details.get("finally", ()))]
     runs = [{(step["name"], step["is_final"]): step for step in api.outline_of(run, job["user"])} for run in columns]
@@ -149,8 +143,8 @@ def _grid(api: Api, job: JobDetails, columns: list[Glimpse]) -> dict[tuple[str, 
     return {row: [run.get(row) for run in runs] for row in rows}
 
 
-def _source_lines(source: Source, error: str | None) -> list[tuple[tuple[str, ...], list[str]]]:
-    """Each line as its key, its value and its comment, with the load errors that are at it."""
+def _source_lines(source: JobSource, error: str | None) -> list[tuple[tuple[str, ...], list[str]]]:
+    """Returns each line as its key, its value and its comment, with the load errors that are at it."""
     lines = re.split(r"\r\n|[\r\n]", (source["text"] or "").removesuffix("\n"))[:_SOURCE_LINES]
     problems: dict[int, list[str]] = {}
     for number, message in re.findall(rf"(?m)^{re.escape(source['path'])}:([0-9]+):[0-9]+: (.*)", error or ""):

@@ -1,4 +1,4 @@
-"""The templates and assets, all loaded at the start so that an upgrade cannot mix two versions."""
+"""Renders pages. Templates and assets are all loaded at the start so that an upgrade cannot mix two versions."""
 
 import socket
 import time
@@ -52,5 +52,5 @@ _environment.filters.update({each.__name__: each for each in _FILTERS})
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
     key = request.state.key
     may_act = bool(key and request.app.state.settings.web.actions and not key.read_only)
-    values |= {"key": key, "may_act": may_act, "this_node": request.app.state.surroundings.node}
+    values |= {"key": key, "may_act": may_act, "this_node": request.app.state.cluster_status.node}
     return HTMLResponse(_environment.get_template(template).render(values), status)

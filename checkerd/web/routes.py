@@ -1,4 +1,4 @@
-"""The JSON routes. A method's signature is the schema of its parameters, for checking them and for OpenAPI."""
+"""Serves the JSON routes. A method's signature is the schema of its parameters, for checking them and for OpenAPI."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -13,10 +13,10 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
+from checkerd.api.nodes import ClusterStatus
 from checkerd.base.errors import Refused, Unreachable
+from checkerd.web.access import Denied
 from checkerd.web.api import Api
-from checkerd.web.guard import Denied
-from checkerd.web.records import Cluster
 
 PREFIX = "/api/v1"
 _LARGEST_BODY = 1 << 20
@@ -59,8 +59,8 @@ def api_for(request: Request) -> Api:
     return Api(request.app.state.settings, request.state.key)
 
 
-def cluster_for(request: Request) -> Cluster | None:
-    cluster: Cluster | None = request.app.state.surroundings.cluster(api_for(request))
+def cluster_for(request: Request) -> ClusterStatus | None:
+    cluster: ClusterStatus | None = request.app.state.cluster_status.cluster(api_for(request))
     return cluster
 
 
@@ -79,7 +79,7 @@ def parameters_of(function: Callable[..., Any]) -> type[msgspec.Struct]:
 
 
 def arguments_for(function: Callable[..., Any], given: Mapping[str, Any], *, from_text: bool = True) -> dict[str, Any]:
-    """An empty field of a form or a query is an absent one."""
+    """Returns a method's checked arguments, or raises Refused. An empty field of a form or query is absent."""
     try:
         values = {name: value for name, value in given.items() if value != "" or not from_text}
         return msgspec.structs.asdict(msgspec.convert(values, parameters_of(function), strict=not from_text))

@@ -1,4 +1,4 @@
-"""A run's events, gathered into its steps and their attempts."""
+"""Gathers a run's events into its steps and their attempts."""
 
 import os
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
 
@@ -14,7 +14,6 @@ from checkerd.base.errors import NotFound
 from checkerd.base.run_folder import EVENTS
 from checkerd.base.status import Status
 from checkerd.web.logs import open_log
-from checkerd.web.records import Entry, StepRun, Timeline
 
 _HEAD, _TAIL = 1 << 20, 3 << 20
 _MOST_STEPS = 500
@@ -24,10 +23,41 @@ _OF_THE_OUTLINE = re.compile(rb'"event": ?"(?:step|end|skip|error)"')
 Event = dict[str, Any]
 
 
+class TimelineEntry(TypedDict):
+    """Describes a call or another event in a step. Times are Unix seconds. What is still going on has no end."""
+
+    kind: str
+    text: str
+    start: float
+    end: float | None
+    status: str | None
+    note: str | None
+
+
+class StepRun(TypedDict):
+    """Describes one step of a run. Its status may also be HANDLED: a handler let the run go on after an error."""
+
+    name: str
+    is_final: bool
+    status: str
+    start: float
+    end: float | None
+    calls: int
+    failed_calls: int
+    entries: list[TimelineEntry]
+    left_out: int
+
+
+class Timeline(TypedDict):
+    steps: list[StepRun]
+    children: list[str]
+    is_partial: bool
+
+
 def read_timeline(
     log_dir: str | None, user: str | None, status: str, last_step: str | None, *, is_outline: bool = False
 ) -> Timeline:
-    """`status` and `last_step` are the task's. Empty if the events cannot be read.
+    """Returns the timeline of a task with this status and last step, or an empty one if its events cannot be read.
 
     An outline has just each step's status and times, and is quick however many calls there were.
     """
@@ -43,24 +73,21 @@ def read_timeline(
 def _timeline(
     log_dir: str, user: str | None, size: int, status: str, last_step: str | None, is_outline: bool
 ) -> Timeline:
-    gatherer = _Gatherer()
+    builder = _TimelineBuilder()
     for event in _events(log_dir, user, size, is_outline):
         with suppress(KeyError, TypeError, ValueError):  # a wrapped job's file is its user's word
-            gatherer.take(event)
-    steps = gatherer.finish(status, last_step)
-    is_partial = size > _HEAD + _TAIL or len(steps) > _MOST_STEPS or len(gatherer.children) > _MOST_CHILDREN
+            builder.take(event)
+    steps = builder.finish(status, last_step)
+    is_partial = size > _HEAD + _TAIL or len(steps) > _MOST_STEPS or len(builder.children) > _MOST_CHILDREN
     return Timeline(
-        steps=_ends_of(steps, _MOST_STEPS), children=gatherer.children[:_MOST_CHILDREN], is_partial=is_partial
+        steps=_ends_of(steps, _MOST_STEPS), children=builder.children[:_MOST_CHILDREN], is_partial=is_partial
     )
 
 
 def _events(log_dir: str, user: str | None, size: int, is_outline: bool) -> Iterator[Event]:
     with open_log(log_dir, user, EVENTS) as file:
-        pieces = (
-            [file.read(size)]
-            if size <= _HEAD + _TAIL
-            else [file.read(_HEAD), os.pread(file.fileno(), _TAIL, size - _TAIL)]
-        )
+        is_whole = size <= _HEAD + _TAIL
+        pieces = [file.read(size)] if is_whole else [file.read(_HEAD), os.pread(file.fileno(), _TAIL, size - _TAIL)]
     for piece in pieces:
         for line in _outline_lines(piece) if is_outline else piece.split(b"\n"):
             with suppress(msgspec.DecodeError, UnicodeDecodeError):  # half a line
@@ -74,10 +101,10 @@ def _outline_lines(piece: bytes) -> Iterator[bytes]:
         yield piece[start:end]
 
 
-class _Gatherer:
+class _TimelineBuilder:
     def __init__(self) -> None:
         self._steps: list[StepRun] = []
-        self._open_calls: dict[str, Entry] = {}
+        self._open_calls: dict[str, TimelineEntry] = {}
         self._attempts: dict[str, int] = {}  # by command, since its last success
         self.children: list[str] = []
 
@@ -113,18 +140,17 @@ class _Gatherer:
         elif status != Status.SUCCESS:
             # The main steps first, since one in `finally` may have the same name.
             named = [step for step in steps if step["name"] == last_step]
-            for step in ([each for each in named if each["status"] == Status.ERROR or not each["is_final"]] or named)[
-                -1:
-            ]:
+            likely = [each for each in named if each["status"] == Status.ERROR or not each["is_final"]]
+            for step in (likely or named)[-1:]:
                 step["status"] = status
         for step in steps:
             step["left_out"] = max(len(step["entries"]) - _MOST_ENTRIES, 0)
             step["entries"] = _most_telling(step["entries"])
         return steps
 
-    def _entry(self, event: Event, at: float) -> Entry | None:
+    def _entry(self, event: Event, at: float) -> TimelineEntry | None:
         step = self._steps[-1]
-        entry = Entry(kind=event["event"], text="", start=at, end=at, status=None, note=None)
+        entry = TimelineEntry(kind=event["event"], text="", start=at, end=at, status=None, note=None)
         match event["event"]:
             case "command":
                 entry["text"], step["calls"] = event["command"], step["calls"] + 1
@@ -168,8 +194,8 @@ class _Gatherer:
         self._steps[-1]["failed_calls"] += 1
 
 
-def _most_telling(entries: list[Entry]) -> list[Entry]:
-    """Failures, then the first and the last."""
+def _most_telling(entries: list[TimelineEntry]) -> list[TimelineEntry]:
+    """Returns as many entries as may be shown, preferring failures and then the first and the last."""
     if len(entries) <= _MOST_ENTRIES:
         return entries
     failed = [number for number, entry in enumerate(entries) if entry["status"] not in (None, Status.SUCCESS)]

@@ -1,4 +1,4 @@
-"""Times, sizes and schedules as people say them."""
+"""Words times, sizes and schedules as people say them."""
 
 import json
 import time
@@ -7,6 +7,7 @@ from typing import Any
 
 from cronsim import CronSim
 
+from checkerd.api.procedures import ScheduleRecord
 from checkerd.base.status import Status
 from checkerd.language.calendar import Calendar
 from checkerd.language.scalars import show_duration
@@ -66,9 +67,9 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def schedule_in_words(schedule: dict[str, Any]) -> str:
+def schedule_in_words(schedule: ScheduleRecord) -> str:
     if not schedule["cron"]:
-        return f"Once, at {local(schedule['at'])}"
+        return f"Once, at {local(schedule['at'] or 0)}"
     calendar = Calendar(schedule["cron"])
     if calendar.is_at_boot:
         return "Once after each boot"
@@ -77,7 +78,7 @@ def schedule_in_words(schedule: dict[str, Any]) -> str:
 
 
 def calendar_in_words(text: str) -> str:
-    """OnCalendar text that cron could say too is worded as cron's. The rest is left as it was written."""
+    """Words OnCalendar text as cron's is worded, if cron could say it too, and otherwise leaves it as written."""
     from oncalendar import BaseIterator
 
     rule = BaseIterator(text, datetime.now())

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from checkerd.api.client import Client
-from checkerd.api.operations import Operation
+from checkerd.api.tasks import ExecuteProcedure, WaitForTasks
 from tests.harness import Site, until
 from tests.web.dashboard import Dashboard, chromium
 
@@ -75,9 +75,7 @@ def live_three_days(site):
     daemon, chance = Client([f"{site.root}/run/control.sock"]), random.Random(4)
 
     def start(name, **values):
-        return daemon.ask(Operation.PROCEDURE_EXECUTE, {"name": name, "values": values, "trigger": "schedule"})[
-            "task_uuid"
-        ]
+        return daemon.ask(ExecuteProcedure(name=name, values=values, trigger="schedule"))["task_uuid"]
 
     for turn in range(32, 0, -1):
         site.set_clock((NOW - timedelta(hours=2 * turn - 1)).isoformat())
@@ -94,7 +92,7 @@ def live_three_days(site):
         tasks += [start("php-agents", agent=agent) for agent in ("SendDigest", "ImportOrders", "SyncPrices")]
         if turn > 3:
             site.wrap("--name", "logrotate", "--schedule", "0 */2 * * *", "work", "logrotate", "0.1")
-        daemon.ask(Operation.TASK_WAIT, {"tasks": tasks})
+        daemon.ask(WaitForTasks(tasks=tasks))
     (site.root / "hang-search-index").touch()
     running = start("search-index")
     until(lambda: site.show(running)["log_dir"])

@@ -1,1 +1,1 @@
-"""The dashboard's data: how each job stands, on this node and on the others."""
+"""Works out the dashboard's data: how each job stands, on this node and on the others."""

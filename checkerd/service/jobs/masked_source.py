@@ -1,4 +1,4 @@
-"""A procedure's text as it may be shown: with the secrets that are written in it masked, and its lines in place."""
+"""Masks the secrets that are written in a procedure's file, keeping its lines in place."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)(?!\{\{)[^/\s]+(?=@)")
 
 
 def shown_source(entry: CatalogEntry) -> str:
-    """Raises Refused, with the reason for withholding it."""
+    """Returns the file's masked text, or raises Refused with the reason for withholding it."""
     try:
         source = entry.procedure.source if entry.procedure and not entry.error else read_whole(entry.path)
     except (OSError, BeingWritten):
@@ -43,7 +43,7 @@ def shown_source(entry: CatalogEntry) -> str:
 
 
 def _hidden_scalars(root: Node | None) -> Iterator[Node]:
-    """Wherever they stand, since a broken file may have them in the wrong place."""
+    """Yields secret values and notifiers' credentials wherever they stand, since a broken file may misplace them."""
     for mapping in _nodes_under(root):
         keys = _keys_of(mapping)
         is_secret = may_mark_a_secret("secret", keys["secret"]) if "secret" in keys else "from-file" in keys
@@ -56,7 +56,7 @@ def _hidden_scalars(root: Node | None) -> Iterator[Node]:
 
 
 def _suspect_scalars(root: Node | None, entry: CatalogEntry) -> Iterator[Node]:
-    """In a broken file, the slip may be in the very key that marks a secret or holds one."""
+    """Yields what may be secret in a broken file, whose slip may be in the very key that marks or holds a secret."""
     pairs = [pair for node in _nodes_under(root) for pair in _pairs_of(node)]
     variables = [pair for key, value in pairs if is_like(key, "vars") for pair in _pairs_of(value)]
     known = entry.procedure.variables if entry.procedure else {}
@@ -76,13 +76,13 @@ def _suspect_scalars(root: Node | None, entry: CatalogEntry) -> Iterator[Node]:
 
 
 def _pairs_of(node: Node) -> list[tuple[str, Node]]:
-    """Duplicates too."""
+    """Returns a mapping's keys and values, duplicates included."""
     pairs = node.value if isinstance(node, MappingNode) else ()
     return [(keyword(key.value), value) for key, value in pairs if isinstance(key, ScalarNode)]
 
 
 def _keys_of(node: Node) -> dict[str, Node]:
-    """With those that it merges in."""
+    """Returns a mapping's values by key, with those that it merges in."""
     found: dict[str, Node] = {}
     for mapping in _nodes_under(node, only_merged=True) if isinstance(node, MappingNode) else ():
         for key, value in mapping.value if isinstance(mapping, MappingNode) else ():
@@ -91,7 +91,7 @@ def _keys_of(node: Node) -> dict[str, Node]:
 
 
 def _nodes_under(root: Node | None, *, only_merged: bool = False) -> Iterator[Node]:
-    """Each once, however often an alias repeats it."""
+    """Yields each node once, however often an alias repeats it."""
     reached = [root] if root else []
     seen = set(reached)
     for node in reached:

@@ -1,32 +1,34 @@
-"""What the dashboard asks about procedures and wrapped jobs."""
+"""Handles the operations that show how procedures and wrapped jobs stand."""
 
 import math
 import re
 import time
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import anyio
 
-from checkerd.api.operations import Operation
+from checkerd.api.jobs import JobDetails, JobList, JobRecord, JobSource, ListJobs, RunSummary, ShowJob, ShowSource
+from checkerd.api.procedures import ShowProcedure
 from checkerd.base.errors import NotFound, Refused
-from checkerd.base.status import FAILED
+from checkerd.base.status import FAILED, Status
 from checkerd.base.times import iso_time
 from checkerd.folder.procedure_folder import ProcedureFolder
-from checkerd.language.values import Json
+from checkerd.language.values import shorten
 from checkerd.metrics.exposition import ProcedureFigures
-from checkerd.runner.runner import OperationHandler, Runner
+from checkerd.runner.runner import Runner
 from checkerd.service.jobs.masked_source import shown_source
 from checkerd.service.jobs.merging import merged, nodes_by_state
 from checkerd.service.jobs.own_statuses import OwnStatuses
 from checkerd.service.jobs.status import JOBS_IN_A_ROW, NEEDS_ATTENTION, STATES, JobStatus
-from checkerd.service.procedures import ProcedureViews
+from checkerd.service.procedures import ProcedureOperations
 from checkerd.store.database import Outage
 from checkerd.store.task import TaskSummary
 
 if TYPE_CHECKING:
     from checkerd.service.jobs.peer_statuses import PeerStatuses
 
+Value = TypeVar("Value")
 _STRIP = 30
 _RUNS_SHOWN = 200
 _RUNS_SEARCHED = 3000
@@ -34,24 +36,24 @@ _MOST_ROWS = 200
 _MOST_INSTANCES = 100
 _MOST_TAGS = 200
 _NUMBER = re.compile("[0-9]+")
-_RANKS = {state: rank for rank, state in enumerate(STATES) if state != "paused"}
+_RANKS: dict[str, int] = {state: rank for rank, state in enumerate(STATES) if state != "paused"}
 
 
 class JobOperations:
-    """Jobs go by their history names. A lone node has no `peers`."""
+    """Keeps every job's status in order, by its history name. A lone node has no `peers`."""
 
     def __init__(
         self,
         runner: Runner,
         folder: ProcedureFolder,
-        procedure_views: ProcedureViews,
+        procedures: ProcedureOperations,
         own: OwnStatuses,
         peers: "PeerStatuses | None",
     ) -> None:
         self._resources = runner.resources
         self._history = runner.resources.history
         self._folder = folder
-        self._procedure_views = procedure_views
+        self._procedures = procedures
         self._own = own
         self._peers = peers
         self._job_statuses: dict[str, JobStatus] = {}
@@ -62,26 +64,16 @@ class JobOperations:
         if peers:
             peers.changed.subscribe(self._stale.add)
 
-    def by_name(self) -> dict[str, OperationHandler]:
-        return {Operation.JOB_LIST: self.list_jobs, Operation.JOB_SHOW: self.show, Operation.JOB_SOURCE: self.source}
-
-    async def list_jobs(
-        self,
-        search: str = "",
-        state: str | None = None,
-        tag: str | None = None,
-        kind: str | None = None,
-        offset: int = 0,
-        limit: int = 50,
-    ) -> Json:
+    async def list_jobs(self, operation: ListJobs) -> JobList:
         await self._refresh()
         now, everything = time.time(), self._job_statuses.items()
+        kind, tag, state, offset = operation.kind, operation.tag, operation.state, operation.offset
         found = [pair for pair in everything if not kind or (kind == "wrapped") == bool(pair[1].user)]
-        for word in search.casefold().split():
+        for word in operation.search.casefold().split():
             found = [pair for pair in found if word in pair[1].searchable]
         found = [pair for pair in found if tag in pair[1].tags] if tag else found
         states = {key: held for key, job_status in found if (held := job_status.states(now))}
-        counts = Counter(each for held in states.values() for each in held)
+        counts: Counter[str] = Counter(each for held in states.values() for each in held)
         counts["attention"] = sum(held[0] in NEEDS_ATTENTION for held in states.values())
         counts["all"] = len(found)
         first = sorted((key for key in states if states[key][0] in _RANKS), key=lambda key: _RANKS[states[key][0]])
@@ -89,7 +81,7 @@ class JobOperations:
         if state:
             wanted = NEEDS_ATTENTION if state == "attention" else {state}
             keys = [key for key in keys if key in states and not wanted.isdisjoint(states[key])]
-        page = {key: self._job_statuses[key] for key in keys[offset : offset + min(limit, _MOST_ROWS)]}
+        page = {key: self._job_statuses[key] for key in keys[offset : offset + min(operation.limit, _MOST_ROWS)]}
         tags = Counter(tag for job_status in self._job_statuses.values() for tag in job_status.tags)
         recent = await self._recent(list(page), _STRIP)
         return {
@@ -102,18 +94,18 @@ class JobOperations:
             ],
         }
 
-    async def show(self, name: str, user: str | None = None, instance: str | None = None) -> Json:
+    async def show(self, operation: ShowJob) -> JobDetails:
+        name, user, instance = operation.name, operation.user, operation.instance
         key = f"{name}/{user}" if user else name
         if self._peers:
             await self._peers.refresh()
+        details: dict[str, object] = {}
         try:
-            details = (
-                {} if user else await self._procedure_views.show(name)
-            )  # first, since it reads a file that has changed
+            if not user:  # first, since it reads a file that has changed
+                details |= await self._procedures.show(ShowProcedure(name=name))
         except NotFound:
             if not self._by_node(key, None):
                 raise
-            details = {}
         own, figures = self._own.one(key), self._own.figures(key)
         by_node = self._by_node(key, own)
         if not (job_status := merged(by_node) if by_node else own):
@@ -125,25 +117,22 @@ class JobOperations:
             if job_status.is_placed or not self._is_elsewhere(run):
                 by_instance.setdefault(run.instance, []).append(run)
         rows = [
-            {"instance": each} | await self._row(instances[each], by_instance.get(each, [])[:_STRIP])
+            await self._row(instances[each], by_instance.get(each, [])[:_STRIP]) | {"instance": each}
             for each in sorted(instances, key=lambda each: not instances[each].failures)[:_MOST_INSTANCES]
         ]
         shown = runs if instance is None else [run for run in runs if run.instance == instance]
         if by_node:
             details |= {"is_placed": job_status.is_placed, "own_error": own and own.error}
             details["by_node"] = [
-                {"node": node} | await self._row(each, [run for run in runs if run.node == node][:_STRIP])
+                await self._row(each, [run for run in runs if run.node == node][:_STRIP]) | {"node": node}
                 for node, each in sorted(by_node.items())
                 if not each.is_placed
             ]
-        return (
-            details
-            | await self._row(job_status, shown[:_RUNS_SHOWN], by_node)
-            | {"instances": rows, "instance_count": len(instances)}
-        )
+        details |= await self._row(job_status, shown[:_RUNS_SHOWN], by_node)
+        return cast(JobDetails, details | {"instances": rows, "instance_count": len(instances)})
 
-    async def source(self, name: str) -> Json:
-        entry = self._folder.find(name)
+    async def source(self, operation: ShowSource) -> JobSource:
+        entry = self._folder.find(operation.name)
         try:
             return {"path": entry.path, "text": await anyio.to_thread.run_sync(shown_source, entry), "withheld": None}
         except Refused as reason:
@@ -151,7 +140,7 @@ class JobOperations:
 
     async def _row(
         self, job_status: JobStatus, runs: list[TaskSummary], by_node: dict[str, JobStatus] | None = None
-    ) -> dict[str, Json]:
+    ) -> JobRecord:
         now, last, approval = time.time(), job_status.last_run, job_status.approval
         failure = max(job_status.failures, key=lambda run: run["finished"], default=None)
         # A wrapped job could name anybody's task.
@@ -164,7 +153,7 @@ class JobOperations:
         if cause and cause.status not in FAILED:  # a cancel since then does not say why it is failing
             alike = (run for run in runs if job_status.is_placed or not self._peers or run.node == cause.node)
             cause = next((run for run in alike if run.status in FAILED and run.instance == cause.instance), cause)
-        row: dict[str, Json] = {
+        row: JobRecord = {
             "name": job_status.name,
             "user": job_status.user,
             "description": job_status.description,
@@ -172,8 +161,8 @@ class JobOperations:
             "states": job_status.states(now),
             "error": job_status.error,
             "failing_instances": len(job_status.failures),
-            "failure": cause and self._record(cause, now),
-            "approval": approval and {"task_uuid": approval.task, "question": approval.question},
+            "failure": self._record(cause, now) if cause else None,
+            "approval": {"task_uuid": approval.task, "question": approval.question} if approval else None,
             "last_status": last["status"] if last else None,
             "last_task_uuid": last["task"] if last else None,
             "last_run_at": iso_time(last["finished"]) if last else None,
@@ -181,29 +170,38 @@ class JobOperations:
             "runs": [self._record(run, now) for run in runs],
         }
         if by_node:
-            row |= {
-                "nodes": sorted(by_node),
-                "nodes_by_state": nodes_by_state(by_node, now, cause.node if cause else None),
-            }
+            row["nodes"] = sorted(by_node)
+            row["nodes_by_state"] = nodes_by_state(by_node, now, cause.node if cause else None)
         return row
 
-    def _record(self, run: TaskSummary, now: float) -> dict[str, Json]:
-        if not self._peers:
-            return run.record(now)
-        return run.record(now) | {"worker_node": run.node or None, "on_other_node": self._is_elsewhere(run)}
+    def _record(self, run: TaskSummary, now: float) -> RunSummary:
+        is_running = run.status == Status.RUNNING
+        record: RunSummary = {
+            "task_uuid": run.uuid,
+            "task_status": str(run.status),
+            "created_at": iso_time(run.created),
+            "duration_seconds": round(max(now - run.started, 0), 3) if is_running and run.started else run.duration,
+            "instance": run.instance or None,
+            "step": run.step,
+            "run_error": run.error and shorten(run.error, 300),
+            "log_dir": run.log_dir,
+        }
+        if self._peers:
+            record["worker_node"], record["on_other_node"] = run.node or None, self._is_elsewhere(run)
+        return record
 
     def _is_elsewhere(self, run: TaskSummary) -> bool:
         return self._peers is not None and run.node != self._resources.node.name
 
     async def _recent(self, keys: list[str], limit: int) -> dict[str, list[TaskSummary]]:
-        """How jobs stand is worth showing even while the history is out of reach."""
+        """Returns each job's newest runs, or none in an outage, when the statuses are still worth showing."""
         try:
             return await self._history.recent(keys, limit)
         except Outage:
             return {key: [] for key in keys}
 
     def _by_node(self, key: str, own: JobStatus | None) -> dict[str, JobStatus]:
-        """Empty on a lone node."""
+        """Returns the job's status on each node of a cluster, and nothing on a lone node."""
         return ({self._resources.node.name: own} if own else {}) | self._peers.of(key) if self._peers else {}
 
     async def _refresh(self) -> None:
@@ -229,7 +227,7 @@ class JobOperations:
 
 
 def _in_order(name: str) -> str:
-    """So that node-2 comes before node-10."""
+    """Returns a sort key that puts node-2 before node-10."""
     return _NUMBER.sub(lambda number: number[0].zfill(20), name.casefold())
 
 
@@ -240,7 +238,7 @@ def _instances(figures: ProcedureFigures, whole: JobStatus) -> dict[str, JobStat
 
 
 def _only(figures: ProcedureFigures, instance: str) -> ProcedureFigures:
-    def own(by_instance: dict[str, Json]) -> dict[str, Json]:
+    def own(by_instance: dict[str, Value]) -> dict[str, Value]:
         return {instance: by_instance[instance]} if instance in by_instance else {}
 
     return figures._replace(

@@ -1,4 +1,4 @@
-"""How this node's own procedures and wrapped jobs stand."""
+"""Keeps track of how this node's own procedures and wrapped jobs stand."""
 
 import anyio
 
@@ -7,19 +7,19 @@ from checkerd.metrics.exposition import ProcedureFigures
 from checkerd.runner.event_topics import Topic
 from checkerd.runner.runner import Runner
 from checkerd.service.jobs.status import JOBS_IN_A_ROW, Approval, JobStatus
-from checkerd.service.procedures import ProcedureViews
+from checkerd.service.procedures import ProcedureOperations
 from checkerd.service.wrapped_jobs import WrappedJobs
 
 
 class OwnStatuses:
-    """By history name. `changed` is told of each that a refresh has changed."""
+    """Holds the statuses by history name, and publishes to `changed` each name that a refresh has changed."""
 
     def __init__(
-        self, runner: Runner, folder: ProcedureFolder, procedure_views: ProcedureViews, wrapped: WrappedJobs
+        self, runner: Runner, folder: ProcedureFolder, procedures: ProcedureOperations, wrapped: WrappedJobs
     ) -> None:
         self._runner = runner
         self._folder = folder
-        self._procedure_views = procedure_views
+        self._procedures = procedures
         self._wrapped = wrapped
         self._approvals: dict[str, Approval] = {}
         self._stale: set[str] | None = None  # nothing is kept until somebody looks
@@ -54,12 +54,12 @@ class OwnStatuses:
                     await anyio.lowlevel.checkpoint()
 
     def one(self, key: str) -> JobStatus | None:
-        """Without the cost of a first refresh."""
+        """Returns one job's status, without the cost of a first refresh."""
         self._note_approvals()
         return self._work_out(key)
 
     def figures(self, key: str) -> ProcedureFigures | None:
-        return self._wrapped.figures(key) if "/" in key else self._procedure_views.figures(key)
+        return self._wrapped.figures(key) if "/" in key else self._procedures.figures(key)
 
     def _note_approvals(self) -> None:
         approvals = {

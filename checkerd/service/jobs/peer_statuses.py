@@ -1,4 +1,4 @@
-"""How the other nodes' jobs stand. Only the rows that changed since the last look are read."""
+"""Keeps track of how the other nodes' jobs stand, reading only the rows that changed since the last look."""
 
 from contextlib import suppress
 
@@ -30,7 +30,7 @@ class _Peer(msgspec.Struct):
 
 
 class PeerStatuses:
-    """`changed` is told of each job that a refresh has changed."""
+    """Holds the other nodes' statuses, and publishes to `changed` each job that a refresh has changed."""
 
     def __init__(self, database: PostgresDatabase) -> None:
         self._database = database
@@ -40,7 +40,7 @@ class PeerStatuses:
         self.changed = Topic[str]()
 
     def of(self, key: str) -> dict[str, JobStatus]:
-        """By the node's name."""
+        """Returns the job's status on each other node, by the node's name."""
         return {
             peer.name: job_status.once_away(is_stranded=key in peer.stranded) if peer.is_away else job_status
             for peer in self._peers.values()
@@ -48,7 +48,7 @@ class PeerStatuses:
         }
 
     async def refresh(self) -> None:
-        """In an outage, what was last read stays."""
+        """Reads what has changed. In an outage, what was last read stays."""
         async with self._turn:
             with suppress(Outage):
                 await self._read()

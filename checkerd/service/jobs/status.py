@@ -1,16 +1,17 @@
-"""How a procedure or wrapped job stands, in a form that is quick to sort ten thousand of."""
+"""Says how a procedure or wrapped job stands, in a form that is quick to sort ten thousand of."""
 
 import math
+from typing import cast, get_args
 
 import msgspec
 
+from checkerd.api.jobs import JobState
 from checkerd.base.status import FAILED
 from checkerd.language.config import Config
 from checkerd.metrics.exposition import ProcedureFigures
 from checkerd.metrics.series import LastRun, Series, stuck_after
 
-# The most urgent first. All but the last two need somebody.
-STATES = ("stuck", "failing", "overdue", "broken", "approval", "running", "paused")
+STATES: tuple[JobState, ...] = get_args(JobState)
 NEEDS_ATTENTION = frozenset(STATES[:-2])
 JOBS_IN_A_ROW = 200  # before the event loop gets a turn
 _OVERDUE_AFTER = 300
@@ -23,14 +24,14 @@ class Approval(msgspec.Struct, frozen=True):
 
 
 class JobStatus(msgspec.Struct, omit_defaults=True):
-    """Other nodes read it, and may be of another version, so a new field needs a default."""
+    """Holds one job's status on one node. Nodes of other versions read it, so a new field needs a default."""
 
     name: str
     user: str | None
     description: str | None
     tags: tuple[str, ...]
     searchable: str
-    lasting_states: tuple[str, ...]
+    lasting_states: tuple[str, ...]  # those that do not depend on the time
     stuck_at: float
     next_run: float
     last_run: LastRun | None
@@ -38,7 +39,7 @@ class JobStatus(msgspec.Struct, omit_defaults=True):
     error: str | None = None
     approval: Approval | None = None
     is_placed: bool = False
-    is_away: bool = False  # its node is
+    is_away: bool = False  # its node is silent or stopped
 
     @classmethod
     def of(
@@ -80,14 +81,14 @@ class JobStatus(msgspec.Struct, omit_defaults=True):
         )
 
     def once_away(self, *, is_stranded: bool) -> "JobStatus":
-        """What was under way on a node that is away may have been given up. A run that is stranded there is stuck."""
+        """Returns the status once its node is away: nothing counts as under way, and a stranded run is stuck."""
         states = tuple(state for state in self.lasting_states if state not in ("approval", "running"))
         stuck_at = 0 if is_stranded else math.inf
         return msgspec.structs.replace(self, lasting_states=states, stuck_at=stuck_at, approval=None, is_away=True)
 
-    def states(self, now: float) -> tuple[str, ...]:
+    def states(self, now: float) -> tuple[JobState, ...]:
         is_stuck, is_overdue = now > self.stuck_at, now > self.next_run + _OVERDUE_AFTER
         if not (is_stuck or is_overdue):
-            return self.lasting_states
+            return cast("tuple[JobState, ...]", self.lasting_states)
         passing = {"stuck": is_stuck, "overdue": is_overdue}
         return tuple(state for state in STATES if passing.get(state) or state in self.lasting_states)

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from shlex import quote
 
-from checkerd.api.operations import Operation
+from checkerd.api.nodes import ListNodes, NodeRecord
 from checkerd.store.sqlite import database_path
 from checkerd.tools.doctor.findings import Finding
-from checkerd.tools.doctor.subject import Row, Subject
+from checkerd.tools.doctor.subject import Subject
 
 
 def check_cluster(subject: Subject) -> Iterator[Finding]:
     """Says nothing on a lone node."""
     cluster, settings = subject.status and subject.status.get("cluster"), subject.settings
     if cluster and cluster["database_up"]:
-        nodes = subject.ask(Operation.NODE_LIST)
+        nodes = subject.ask(ListNodes())
         yield from _check_nodes(nodes)
         yield from _check_placement(subject, nodes)
         yield Finding("ok", f"{len(nodes)} up, on {cluster['database']}")
@@ -31,7 +31,7 @@ def check_cluster(subject: Subject) -> Iterator[Finding]:
         yield Finding("unchecked", "the database and the other nodes are known only to a daemon that answers")
 
 
-def _check_nodes(nodes: list[Row]) -> Iterator[Finding]:
+def _check_nodes(nodes: list[NodeRecord]) -> Iterator[Finding]:
     own = next(node for node in nodes if node["is_this_node"])
     for node in (node for node in nodes if node is not own):
         name = node["name"]
@@ -51,7 +51,7 @@ def _check_nodes(nodes: list[Row]) -> Iterator[Finding]:
             yield Finding("warning", problem, "install one version on all nodes")
 
 
-def _check_placement(subject: Subject, nodes: list[Row]) -> Iterator[Finding]:
+def _check_placement(subject: Subject, nodes: list[NodeRecord]) -> Iterator[Finding]:
     known = {node["uuid"] for node in nodes} | {node["name"].lower() for node in nodes}
     is_vip_held = any(node["holds_vip"] and node["state"] == "up" for node in nodes)
     # A lease that nobody holds is taken within seconds.

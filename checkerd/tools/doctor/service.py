@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from checkerd import __version__
 from checkerd.api.deadline import TimeIsUp
+from checkerd.api.nodes import DaemonStatus
 from checkerd.tools.doctor.findings import AS_ROOT, Finding
-from checkerd.tools.doctor.subject import PATIENCE, Row, Subject
+from checkerd.tools.doctor.subject import PATIENCE, Subject
 from checkerd.tools.doctor.unit import systemctl_for
 
 NOTIFIER_FAULT = "cannot notify "
@@ -51,7 +52,7 @@ def check_service(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def _check_status(subject: Subject, status: Row, restart: str) -> Iterator[Finding]:
+def _check_status(subject: Subject, status: DaemonStatus, restart: str) -> Iterator[Finding]:
     for fault in status["faults"]:
         if fault.endswith(_OUTAGE):
             yield Finding("fault", fault, _MEND_DATABASE)

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from checkerd.api.client import Client
 from checkerd.api.deadline import TimeIsUp, deadline
-from checkerd.api.operations import Operation
+from checkerd.api.nodes import DaemonStatus, ShowStatus
+from checkerd.api.operation import Answer, Operation
+from checkerd.api.procedures import ListProcedures, ProcedureRecord
 from checkerd.base.errors import Refused
 from checkerd.config.document import read_folders
 from checkerd.config.places import (
@@ -33,7 +34,6 @@ from checkerd.tools.doctor.catalog import load_folder
 from checkerd.tools.doctor.unit import SERVICE, Unit
 
 PATIENCE = 5.0
-Row = dict[str, Any]
 
 
 class Subject:
@@ -41,7 +41,7 @@ class Subject:
 
     def __init__(self, option: str | None) -> None:
         self.config, self._is_chosen = config_path(option)
-        self.status: Row | None = None
+        self.status: DaemonStatus | None = None
         self.pid: int | None = None
         self.silence: Exception | None = None  # why there is no status
         self.account = Account.with_uid(os.geteuid())
@@ -60,10 +60,10 @@ class Subject:
         with self.in_its_environment():
             self._read_config()
 
-    def ask(self, operation: Operation, **arguments: Any) -> Any:
+    def ask(self, operation: Operation[Answer]) -> Answer:
         """Raises Refused or TimeIsUp."""
         with deadline(PATIENCE):
-            return self._client.ask(operation, arguments)
+            return self._client.ask(operation)
 
     @contextmanager
     def in_its_environment(self) -> Iterator[None]:
@@ -83,8 +83,8 @@ class Subject:
         return self.pid is not None and "checkerd waits for it" in str(self.silence)
 
     @cached_property
-    def rows(self) -> list[Row] | None:
-        return self.ask(Operation.PROCEDURE_LIST) if self.status else None
+    def rows(self) -> list[ProcedureRecord] | None:
+        return self.ask(ListProcedures()) if self.status else None
 
     @cached_property
     def entries(self) -> dict[str, CatalogEntry] | None:
@@ -111,7 +111,7 @@ class Subject:
                 self._client = Client(control_sockets(option))
                 self.pid, uid = self._client.peer()
                 self.account = Account.with_uid(uid)
-                self.status = self._client.ask(Operation.STATUS, {})
+                self.status = self._client.ask(ShowStatus())
         except (Refused, TimeIsUp) as error:
             self.silence = error
         if self._is_chosen:

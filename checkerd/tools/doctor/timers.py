@@ -6,7 +6,7 @@ from shlex import quote
 
 import anyio
 
-from checkerd.api.operations import Operation
+from checkerd.api.procedures import ShowProcedure
 from checkerd.tools.doctor.findings import Finding
 from checkerd.tools.doctor.subject import Subject
 from checkerd.tools.doctor.unit import SERVICE, systemctl_for
@@ -36,7 +36,7 @@ def _check_units(subject: Subject, scheduled: list[str]) -> Iterator[Finding]:
         return
     states, masked = anyio.run(manager.timer_states), anyio.run(manager.masked_timers)
     for name in scheduled:
-        schedules = subject.ask(Operation.PROCEDURE_SHOW, name=name)["schedules"]
+        schedules = subject.ask(ShowProcedure(name=name))["schedules"]
         for timer in filter(None, (each["timer"] for each in schedules)):
             start = f"{systemctl} start {quote(timer)}"
             if timer in masked:

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from checkerd.api.operations import Operation, tasks_named
-from checkerd.api.options import Request
+from checkerd.api.tasks import ShowTask, WaitForTasks
 from checkerd.base.errors import suggestion
 from checkerd.base.status import Status, Trigger
 from checkerd.language.model import Procedure
@@ -15,7 +14,7 @@ from checkerd.store.task import Task
 from checkerd.tools.testing.cases import Child
 
 OWN_ID = "00000000-0000-4000-8000-000000000000"
-LOOKS = (Operation.TASK_SHOW, Operation.TASK_WAIT)  # what needs no answer when it is about a staged child
+LOOKS = (ShowTask, WaitForTasks)  # what needs no answer when it is about a staged child
 
 
 def running_task(name: str, task_id: str = OWN_ID, now: float = 0) -> Task:
@@ -69,7 +68,7 @@ class Children:
     def __init__(self) -> None:
         self.by_id: dict[str, SimulatedChild] = {}
 
-    def named_by(self, request: Request) -> list[SimulatedChild | None]:
+    def named_by(self, references: list[str]) -> list[SimulatedChild | None]:
         """For each task that a request names, by id or by its procedure. None for one that the test did not start."""
         latest = {child.task.name: child for child in self.by_id.values() if child.task.name}
-        return [self.by_id.get(each) or latest.get(each) for each in tasks_named(request.arguments)]
+        return [self.by_id.get(each) or latest.get(each) for each in references]

@@ -4,7 +4,7 @@ import time
 
 import msgspec
 
-from checkerd.api.operations import tasks_named
+from checkerd.api.operation import Handlers
 from checkerd.commands.kind import Call
 from checkerd.engine.runtime import Ticket
 from checkerd.language.failures import Failure
@@ -12,7 +12,7 @@ from checkerd.language.raw_bytes import from_bytes
 from checkerd.language.values import Json, to_json
 from checkerd.process.protocol import SILENCE_LIMIT, Outcome
 from checkerd.runner.live_run import Run
-from checkerd.runner.runner import Handlers, Runner
+from checkerd.runner.runner import Runner
 from checkerd.runner.task_runtime import TaskRuntime
 from checkerd.store.task import Task
 from checkerd.tools.testing.cases import Answer, Child
@@ -87,7 +87,7 @@ class Recorder(TaskRuntime):
             request = built_ins.checked_request(call, self._run.record)
         except Failure:
             return False
-        return not (request and request.operation in LOOKS and children.issuperset(tasks_named(request.arguments)))
+        return not (request and isinstance(request.action, LOOKS) and children.issuperset(request.action.tasks_named()))
 
     def result_of(self, call: Call, ticket: Ticket, outcome: Outcome, program: str) -> Json:
         self._outcomes[ticket.id] = outcome

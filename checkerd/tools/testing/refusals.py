@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import cast
 
-from checkerd.api.grammar import parse_quietly
-from checkerd.api.operations import Operation
+from checkerd.api.grammar import InvalidValue, parse_quietly
 from checkerd.api.options import Request
+from checkerd.api.procedures import AddSchedule
+from checkerd.api.tasks import ExecuteProcedure
 from checkerd.base.errors import Refused
 from checkerd.commands.kind import Call
 from checkerd.commands.spec import describe_call
@@ -54,8 +55,8 @@ class BuiltInCalls:
             return None
         try:
             request = self._parse(words)
-            if request and request.operation in (Operation.PROCEDURE_EXECUTE, Operation.PROCEDURE_SCHEDULE):
-                self._check_procedure(request, record)
+            if request and isinstance(request.action, ExecuteProcedure | AddSchedule):
+                self._check_procedure(request.action, record)
         except Refused as error:
             raise Failure(ErrorType.COMMAND, f"checker: {error}") from None
         return request
@@ -65,13 +66,13 @@ class BuiltInCalls:
             return parse_quietly(words)
         except Refused as error:
             # Not every complaint about a value quotes it.
-            blamed = words if str(error).startswith("Invalid value") else [str(error)]
+            blamed = words if isinstance(error, InvalidValue) else [str(error)]
             if any(map(self._is_unfilled, blamed)):
                 return None
             raise
 
-    def _check_procedure(self, request: Request, record: Callable[[], Json]) -> None:
-        name, given = request.arguments["name"], request.arguments["values"]
+    def _check_procedure(self, operation: ExecuteProcedure | AddSchedule, record: Callable[[], Json]) -> None:
+        name, given = operation.name, operation.values
         if self._is_unfilled(name):
             return
         child = self.catalog.find(name).runnable()
@@ -83,7 +84,7 @@ class BuiltInCalls:
             if self._is_unfilled(str(given.get(key)))
         }
         values = public_values(child.variables | taking_anything, given)
-        if request.operation == Operation.PROCEDURE_SCHEDULE:
+        if isinstance(operation, AddSchedule):
             refuse_secrets_in_schedule(child.variables, given)
         elif not taking_anything:
             check_lock_and_instance(child, values, record)

@@ -8,8 +8,9 @@ from typing import NoReturn, cast
 import anyio
 import msgspec
 
-from checkerd.api.operations import Operation
+from checkerd.api.operation import Operation
 from checkerd.api.options import Request
+from checkerd.api.tasks import CancelTask, ExecuteProcedure, ShowTask, StartTask
 from checkerd.base.errors import Refused
 from checkerd.base.status import Status
 from checkerd.base.stop import cancelled
@@ -101,21 +102,22 @@ class SimulatedRuntime:
         self.calls.append((line := line_of(call), call))
         request = self._built_ins.checked_request(call, self._task("", ticket.id).record)
         program = "" if request else program_of(call, self._settings)
-        named = self._children.named_by(request) if request else []
+        action = request and request.action
+        named = self._children.named_by(action.tasks_named()) if isinstance(action, Operation) else []
         children = list(filter(None, named))
-        if request and children and request.operation in LOOKS:
-            if request.operation == Operation.TASK_SHOW:
+        if children and isinstance(action, LOOKS):
+            if isinstance(action, ShowTask):
                 return children[0].record(self.now())
             records = await self._wait_for(children, call)
             if len(children) == len(named):
                 return records
         answer = await self._answer_to(line, call, request)
-        if request and request.traits.starts_task and not (answer.exit or answer.lost):
+        if request and isinstance(action, StartTask) and not (answer.exit or answer.lost):
             return await self._start_child(request, call, ticket, answer)
         await self._take(call, answer.takes)
         if failure := failure_of(outcome_of(call, answer, self.state.secrets), call, program):
             raise failure
-        if request and children and request.operation == Operation.TASK_CANCEL:
+        if children and isinstance(action, CancelTask):
             children[0].cancel(self.now())
         return read_output(to_bytes(answer.stdout), call.output) if call.needs_result else None
 
@@ -171,13 +173,14 @@ class SimulatedRuntime:
     async def _answer_to(self, line: str, call: Call, request: Request | None) -> Answer:
         if not (answer := self._answer_for(line)):
             await self._give_up(f"no answer is given for this call; add it under 'commands':\n{line}")
-        starts_task = bool(request and request.traits.starts_task)
+        starts_task = isinstance(request and request.action, StartTask)
         for problem in misfits(call, answer, is_built_in=bool(request), starts_task=starts_task):
             await self._give_up(f"the answer does not fit this call: {problem}:\n{line}")
         return answer
 
     async def _start_child(self, request: Request, call: Call, ticket: Ticket, answer: Answer) -> Json:
-        name, ending = request.arguments.get("name", ""), answer.task or Child()
+        action, ending = request.action, answer.task or Child()
+        name, given = (action.name, action.values) if isinstance(action, ExecuteProcedure) else ("", {})
         try:
             values = final_values(self._built_ins.catalog.find(name).runnable(), ending.vars) if name else ending.vars
         except ValueError as error:
@@ -185,9 +188,7 @@ class SimulatedRuntime:
         task = self._task(name, ticket.id)
         if name:
             declared = self._built_ins.catalog.find(name).runnable().variables
-            task.values = self.state.secrets.mask_variables(
-                declared, public_values(declared, request.arguments["values"])
-            )
+            task.values = self.state.secrets.mask_variables(declared, public_values(declared, given))
         child = self._children.by_id[ticket.id] = SimulatedChild(
             task, msgspec.structs.replace(ending, vars=values), self.now() + answer.takes
         )

@@ -1,4 +1,4 @@
-"""What every request must pass, and what every answer carries."""
+"""Checks the host, origin and login of every request, and adds security headers to every answer."""
 
 import ipaddress
 import socket
@@ -38,7 +38,7 @@ class Denied(Refused):
         self.status = status
 
 
-class Door:
+class AccessPolicy:
     def __init__(self, web: WebSection, keys: Keys, port: int, *, is_on_loopback: bool) -> None:
         self.keys = keys
         self._url = web.url
@@ -54,32 +54,25 @@ class Door:
         )
 
     def admit(self, request: Request) -> Key | None:
-        """Who is asking, or None on a path that is open to all. Raises Denied."""
+        """Returns the key of who is asking, or None on a path that is open to all. Raises Denied."""
         self._check_host(request)
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         has_token = scheme.lower() == "bearer"
-        self._check_origin(
-            request,
-            is_needed=request.method not in ("GET", "HEAD") and not has_token and self.cookie in request.cookies,
-        )
+        acts_by_cookie = request.method not in ("GET", "HEAD") and not has_token and self.cookie in request.cookies
+        self._check_origin(request, is_needed=acts_by_cookie)
         path = request.scope["path"]
         if path == "/login" or path.startswith("/static/"):
             return None
-        key = (
-            self.keys.find(token.strip(), "token")
-            if has_token
-            else self.keys.find(request.cookies.get(self.cookie, ""), "session")
-        )
-        if key:
+        secret, kind = (token.strip(), "token") if has_token else (request.cookies.get(self.cookie, ""), "session")
+        if key := self.keys.find(secret, kind):
             return key
+        advice = "with 'checker web token create NAME'"
         if has_token:
-            raise Denied(
-                401, "this token is unknown, revoked or expired; make one with 'checker web token create NAME'"
-            )
-        raise Denied(401, "send 'Authorization: Bearer TOKEN'; make a token with 'checker web token create NAME'")
+            raise Denied(401, f"this token is unknown, revoked or expired; make one {advice}")
+        raise Denied(401, f"send 'Authorization: Bearer TOKEN'; make a token {advice}")
 
     def _check_host(self, request: Request) -> None:
-        """Another name could be an attacker's, pointed at this address."""
+        """Refuses an unknown host name, which could be an attacker's that is pointed at this address."""
         host = _host_of(request)
         with suppress(ValueError):
             if self._takes_any_address and ipaddress.ip_address(host or ""):
@@ -96,10 +89,10 @@ class Door:
             )
 
 
-class Guard:
-    def __init__(self, app: ASGIApp, door: Door, refuse: Callable[[Request, Exception], Response]) -> None:
+class AccessMiddleware:
+    def __init__(self, app: ASGIApp, policy: AccessPolicy, refuse: Callable[[Request, Exception], Response]) -> None:
         self._app = app
-        self._door = door
+        self._policy = policy
         self._refuse = refuse
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -112,7 +105,7 @@ class Guard:
 
         request, app = Request(scope), self._app
         try:
-            request.state.key = self._door.admit(request)
+            request.state.key = self._policy.admit(request)
         except Denied as denial:
             request.state.key = None
             app = self._refuse(request, denial)

@@ -1,4 +1,4 @@
-"""Where the dashboard listens, as whom, and how another `checker web` finds it."""
+"""Opens the dashboard's socket, gives up root, and lets another `checker web` find the server."""
 
 import fcntl
 import ipaddress
@@ -14,8 +14,8 @@ from checkerd.config.web import WebSection, WebSettings
 SERVICE_USER = "checkerd-web"
 
 
-class Presence:
-    """A file with the server's URL, which the server keeps locked."""
+class ServerFile:
+    """Holds the server's URL in a file, which the server keeps locked while it runs."""
 
     def __init__(self, folder: str) -> None:
         self._path = f"{folder}/serving"

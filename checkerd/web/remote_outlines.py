@@ -1,19 +1,19 @@
-"""The steps of other nodes' runs. They are remembered, since each takes a copy out of the database."""
+"""Reads the steps of other nodes' runs. They are cached, since each takes a copy out of the database."""
 
 from collections.abc import Callable
 
+from checkerd.api.jobs import RunSummary
 from checkerd.base.errors import Refused
 from checkerd.base.status import UNFINISHED
-from checkerd.web.logs import folder_of
-from checkerd.web.records import Glimpse, StepRun, Task
-from checkerd.web.timeline import read_timeline
+from checkerd.base.task_record import TaskRecord, local_log_folder
+from checkerd.web.timeline import StepRun, read_timeline
 
 _MOST_KEPT = 1000
 _kept: dict[str, list[StepRun]] = {}
 
 
-def outline_from_afar(run: Glimpse, show_task: Callable[[str], Task]) -> list[StepRun]:
-    """Empty until the run has ended."""
+def remote_outline(run: RunSummary, show_task: Callable[[str], TaskRecord]) -> list[StepRun]:
+    """Returns the steps of a run that has ended, and none before that."""
     if not run["log_dir"] or run["task_status"] in UNFINISHED:
         return []
     if (steps := _kept.get(run["task_uuid"])) is None:
@@ -23,6 +23,8 @@ def outline_from_afar(run: Glimpse, show_task: Callable[[str], Task]) -> list[St
             return []
         if len(_kept) >= _MOST_KEPT:
             _kept.clear()
-        timeline = read_timeline(folder_of(task), task["user"], task["task_status"], task["step"], is_outline=True)
+        timeline = read_timeline(
+            local_log_folder(task), task["user"], task["task_status"], task["step"], is_outline=True
+        )
         steps = _kept[run["task_uuid"]] = timeline["steps"]
     return steps
