@@ -1,1 +1,1 @@
-"""The figures kept for each procedure, and the textfiles that Prometheus reads them from."""
+"""Keeps each procedure's figures, and writes the textfiles that Prometheus reads them from."""

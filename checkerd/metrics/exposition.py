@@ -1,4 +1,8 @@
-"""The text of jobs' metrics. Standard library only, since the wrapper writes it too."""
+"""Renders jobs' metrics in Prometheus's text format, with the standard library alone.
+
+Importing prometheus-client would more than double the wrapper's start-up, and it renders six times slower, which
+for 10,000 jobs is most of a second of the daemon's event loop. A test holds this text to that library's parser.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -38,7 +42,6 @@ class ProcedureFigures(NamedTuple):
 
 
 def procedures_text(procedures: Iterable[ProcedureFigures]) -> bytes:
-    # By hand: importing the client library would more than double the wrapper's start-up.
     lines: dict[str, list[str]] = {family: [] for family in _PROCEDURE_FAMILIES}
     for procedure in procedures:
         for family, labels, value in _samples(procedure):

@@ -1,4 +1,4 @@
-"""The text of the gauges that procedures set with `metric`."""
+"""Renders the gauges that procedures set with `metric`."""
 
 from collections.abc import Iterable
 
@@ -6,8 +6,7 @@ from checkerd.language.gauge import owner_of
 from checkerd.metrics.exposition import ProcedureFigures, label_text
 from checkerd.metrics.series import Gauge
 
-# With its job's labels.
-LabelledGauge = tuple[dict[str, str], Gauge]
+LabelledGauge = tuple[dict[str, str], Gauge]  # with its job's labels
 _HELP_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n"})
 
 
@@ -21,7 +20,7 @@ def gauges_of(procedure: ProcedureFigures) -> list[LabelledGauge]:
 
 
 def gauges_text(gauges: Iterable[LabelledGauge]) -> bytes:
-    """They share a file, since a name's help may not differ between files."""
+    """Returns one file's text for the gauges of all jobs, since a name's help may not differ between files."""
     lines: dict[str, list[str]] = {}
     helps: dict[str, str] = {}
     for job, gauge in gauges:

@@ -1,5 +1,7 @@
-"""The metrics of the daemon itself."""
+"""Renders the metrics of the daemon itself."""
 
+import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
@@ -21,37 +23,24 @@ class Health(NamedTuple):
 
 
 class DaemonMetrics:
-    def __init__(self) -> None:
-        self._registry = registry = CollectorRegistry()
-        Gauge("checkerd_build_info", "The version of checkerd.", ["version"], registry=registry).labels(
-            __version__
-        ).set(1)
-        self._pending = Gauge("checkerd_notifications_pending", "Notifications not yet delivered.", registry=registry)
-        self._heartbeat = Gauge(
-            "checkerd_heartbeat_timestamp_seconds", "When the daemon last wrote this.", registry=registry
-        )
-        self._faults = Gauge(
-            "checkerd_faults", "Faults of the daemon itself; checker status lists them.", registry=registry
-        )
-
     def text(self, health: Health) -> bytes:
-        self._heartbeat.set_to_current_time()
-        self._faults.set(health.faults)
-        self._pending.set(health.notifications)
-        return generate_latest(self._registry) + (_cluster_text(health.cluster) if health.cluster else b"")
+        registry = CollectorRegistry()
+        build = Gauge("checkerd_build_info", "The version of checkerd.", ["version"], registry=registry)
+        build.labels(__version__).set(1)
+        for name, meaning, value in _gauges(health):
+            Gauge(f"checkerd_{name}", meaning, registry=registry).set(value)
+        return generate_latest(registry)
 
 
-def _cluster_text(health: ClusterHealth) -> bytes:
-    figures = [("database_up", "1 if this node reaches the cluster's database.", float(health.is_up))]
-    if health.is_up:
-        figures += [
-            ("holds_vip", "1 if this node holds the VIP, or the lease that stands for it.", health.holds_vip),
-            ("silent_nodes", "Other nodes that have not been heard from.", health.silent_nodes),
-        ]
-    if health.is_up and health.waiting_since:
-        meaning = "When the oldest task that no node has taken was made."
-        figures.append(("waiting_since_timestamp_seconds", meaning, health.waiting_since))
-    registry = CollectorRegistry()
-    for name, meaning, value in figures:
-        Gauge(f"checkerd_cluster_{name}", meaning, registry=registry).set(value)
-    return generate_latest(registry)
+def _gauges(health: Health) -> Iterator[tuple[str, str, float]]:
+    yield "notifications_pending", "Notifications not yet delivered.", health.notifications
+    yield "heartbeat_timestamp_seconds", "When the daemon last wrote this.", time.time()
+    yield "faults", "Faults of the daemon itself; checker status lists them.", health.faults
+    if cluster := health.cluster:
+        yield "cluster_database_up", "1 if this node reaches the cluster's database.", cluster.is_up
+    if cluster and cluster.is_up:
+        yield "cluster_holds_vip", "1 if this node holds the VIP, or the lease that stands for it.", cluster.holds_vip
+        yield "cluster_silent_nodes", "Other nodes that have not been heard from.", cluster.silent_nodes
+        if cluster.waiting_since:
+            meaning = "When the oldest task that no node has taken was made."
+            yield "cluster_waiting_since_timestamp_seconds", meaning, cluster.waiting_since

@@ -1,4 +1,4 @@
-"""One job's running totals. Standard library only, since the wrapper keeps them too."""
+"""Defines one job's running totals, with the standard library alone, since the wrapper keeps them too."""
 
 from typing import NotRequired, TypedDict
 
@@ -54,7 +54,7 @@ def note_run(series: Series, run: LastRun) -> None:
 
 
 def stuck_after(series: Series) -> float:
-    """How long a run may take before it is far out of the ordinary."""
+    """Returns how many seconds a run may take before it is far out of the ordinary."""
     if "longest" not in series:
         return _STUCK_WITH_NO_HISTORY
     return round(max(3 * series["longest"][0], series["longest"][0] + 600))

@@ -22,7 +22,7 @@ _HEARTBEAT_INTERVAL = 1.4
 
 
 class Textfiles:
-    """`figures` gives None for a procedure that is gone."""
+    """Rewrites the pages of the procedures that were touched. `figures` returns None for one that is gone."""
 
     def __init__(
         self,
@@ -41,10 +41,10 @@ class Textfiles:
         self._stale: set[int] = set()
         self._gauges: dict[str, list[LabelledGauge]] = {}  # by procedure
         self._are_gauges_stale = False
-        self._is_in_step = False
+        self._is_folder_current = False
         self._pages_written = 0
         self._written_at = 0.0
-        self._turn = anyio.Lock()
+        self._lock = anyio.Lock()
 
     def touch(self, name: str) -> None:
         if name not in self._page_of:
@@ -63,46 +63,46 @@ class Textfiles:
             await anyio.sleep(min(max(_WRITE_INTERVAL, 20 * (time.monotonic() - began)), _LONGEST_INTERVAL))
 
     async def write(self) -> None:
-        async with self._turn:
+        async with self._lock:
             self._written_at = time.monotonic()
             try:
-                await self._write_stale(self._folder)
+                await self._write_stale()
             except OSError as error:
-                self._is_in_step = False
+                self._is_folder_current = False
                 self._on_fault(f"cannot write the metrics in {self._folder}: {error.strerror}")
             else:
                 self._on_fault(None)
 
-    async def _write_stale(self, folder: str) -> None:
-        os.makedirs(folder, 0o755, exist_ok=True)
-        is_whole = (
-            not self._is_in_step
-            or sum(bool(_PAGE_NAME.fullmatch(name)) for name in os.listdir(folder)) < self._pages_written
+    async def _write_stale(self) -> None:
+        os.makedirs(self._folder, 0o755, exist_ok=True)
+        rewrites_all = (
+            not self._is_folder_current
+            or sum(bool(_PAGE_NAME.fullmatch(name)) for name in os.listdir(self._folder)) < self._pages_written
         )
-        stale, self._stale = range(len(self._pages)) if is_whole else sorted(self._stale), set()
+        stale, self._stale = range(len(self._pages)) if rewrites_all else sorted(self._stale), set()
         self._pages_written = len(self._pages)
         files = {"checkerd.prom": self._daemon.text(self._health())}
         for page in stale:
             files[f"checkerd-procedures-{page + 1}.prom"] = self._render(page)
             await anyio.lowlevel.checkpoint()
-        if self._are_gauges_stale or is_whole:
+        if self._are_gauges_stale or rewrites_all:
             self._are_gauges_stale = False
             files["checkerd-gauges.prom"] = gauges_text(chain.from_iterable(self._gauges.values()))
-        await anyio.to_thread.run_sync(_replace_pages, folder, files, is_whole)
-        self._is_in_step = True
+        await anyio.to_thread.run_sync(_replace_pages, self._folder, files, rewrites_all)
+        self._is_folder_current = True
 
     def _render(self, page: int) -> bytes:
         figures = {name: self._figures(name) for name in self._pages[page]}
-        for name in [name for name, found in figures.items() if found is None]:
-            del self._pages[page][name], self._page_of[name]
         for name, found in figures.items():
+            if found is None:
+                del self._pages[page][name], self._page_of[name]
             if (gauges := gauges_of(found) if found else []) != self._gauges.get(name, []):
                 self._gauges[name], self._are_gauges_stale = gauges, True
         return procedures_text(filter(None, figures.values()))
 
 
-def _replace_pages(folder: str, files: dict[str, bytes], is_whole: bool) -> None:
+def _replace_pages(folder: str, files: dict[str, bytes], rewrites_all: bool) -> None:
     replace_files(folder, files)
-    for name in os.listdir(folder) if is_whole else ():
+    for name in os.listdir(folder) if rewrites_all else ():
         if _PAGE_NAME.fullmatch(name) and name not in files:
             os.unlink(f"{folder}/{name}")

@@ -1,4 +1,4 @@
-"""Running totals per procedure and instance. They are stored with each outcome, so pruning tasks leaves them alone."""
+"""Keeps running totals per procedure and instance. They are stored with each outcome, so pruning leaves them alone."""
 
 from collections.abc import Callable
 
@@ -66,7 +66,7 @@ class Totals:
         self._changed(task.name, task.instance)
 
     def take_in(self, name: str, instance: str, series: Series) -> bool:
-        """Another node's, if its last run is the later. The totals stay this node's own."""
+        """Adopts another node's series if its last run is the later, and returns whether it did. Totals stay ours."""
         own = self._series.setdefault(name, {}).get(instance, Series())
         if "last_run" in own and own["last_run"]["finished"] >= series["last_run"]["finished"]:
             return False
