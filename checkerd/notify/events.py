@@ -38,7 +38,7 @@ _LARGEST_STEP = 7 * 86400
 
 
 class TaskEvent(msgspec.Struct, kw_only=True):
-    """A task that has just started, ended, or stopped for approval."""
+    """Describes a task that has just started, ended, or stopped for approval."""
 
     task: Task
     description: str | None = None
@@ -55,7 +55,7 @@ class TaskEvent(msgspec.Struct, kw_only=True):
 
 
 class AlertState(msgspec.Struct, omit_defaults=True):
-    """What a job's notifiers have been told."""
+    """Records what a job's notifiers have been told."""
 
     alerted_at: dict[str, float] = {}
     missed_because: str | None = None
@@ -89,7 +89,7 @@ def stand_in_task(name: str, status: Status, trigger: Trigger, node: str, instan
 
 
 def notices_for(task_event: TaskEvent, notifiers: Mapping[str, Notifier], state: AlertState) -> dict[str, Notice]:
-    """At most one for each notifier. Updates `state`."""
+    """Returns at most one notice for each notifier, by its name, and updates `state`."""
     is_new_miss = task_event.missed_because not in (None, state.missed_because)
     state.missed_because = task_event.missed_because or state.missed_because
     notices, next_run = {}, task_event.figures.next_run if task_event.figures else None
@@ -112,7 +112,7 @@ def notices_for(task_event: TaskEvent, notifiers: Mapping[str, Notifier], state:
 
 
 def _events(task_event: TaskEvent, notifier: Notifier, *, is_too_soon: bool) -> list[str]:
-    """Those that apply, the most telling first."""
+    """Returns the events that apply, the most telling first."""
     task, output = task_event.task, ["output"] if task_event.has_output else []
     if task.status == Status.RUNNING:
         return ["start" if task_event.question is None else "approval"]

@@ -1,17 +1,15 @@
-"""Pings for Healthchecks."""
+"""Pings Healthchecks."""
 
-from collections.abc import Mapping
-from typing import Any
 from urllib.parse import urlsplit
 
 from checkerd.notify.http import post
-from checkerd.notify.notice import DeliveryError, Notice
+from checkerd.notify.notice import DeliveryError, Notice, UrlDestination
 
 _MOST_BYTES = 10_000  # a server of one's own keeps only the first so many
 _SIGNALS_UNDER_WAY = {"start": "/start", "approval": "/log"}
 
 
-def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
+def deliver(destination: UrlDestination, notice: Notice) -> None:
     parts = urlsplit(destination["url"])
     signal = _SIGNALS_UNDER_WAY.get(notice.event, "" if notice.is_healthy else "/fail")
     # The run's id pairs a start with its own end when runs overlap.

@@ -1,4 +1,4 @@
-"""The time that one try at a delivery has."""
+"""Keeps the time limit of one try at a delivery."""
 
 import time
 from contextvars import ContextVar

@@ -1,7 +1,7 @@
-"""One thing to tell one notifier."""
+"""Defines a notice, which is one thing to tell one notifier, and fits its text to a service's limit."""
 
 from collections.abc import Callable
-from typing import Self
+from typing import Self, TypedDict
 
 import msgspec
 from msgspec.structs import replace
@@ -30,7 +30,7 @@ _SAFE_FIELDS = {
 
 
 class DeliveryError(Exception):
-    """Says why, without the notifier's credentials.
+    """Says why a try failed, without the notifier's credentials.
 
     `is_refusal` says that the same message would be refused again, and `is_busy` that the server asks for patience.
     Both follow from `status`, that of an HTTP answer.
@@ -44,8 +44,12 @@ class DeliveryError(Exception):
         self.is_busy = is_busy or status in _HTTP_BUSY
 
 
+class UrlDestination(TypedDict):
+    url: str
+
+
 class Figures(msgspec.Struct, omit_defaults=True):
-    """A job's metrics at one moment."""
+    """Holds a job's metrics as they were at one moment."""
 
     series: Series
     running_since: list[float] = []
@@ -103,7 +107,7 @@ class Notice(msgspec.Struct, kw_only=True):
         return message + "".join(headings[name] + text for name, text in streams.items())
 
     def text_within(self, limit: int, size_of: Callable[[str], int]) -> str:
-        """The same, for a service that counts something other than characters."""
+        """Returns `text`, cut until its `size_of` is within `limit`, for a service that does not count characters."""
         text = self.text(max(limit, _FEWEST_CHARACTERS))
         while (size := size_of(text)) > limit and len(text) > _FEWEST_CHARACTERS:
             text = self.text(max(len(text) * limit // size, _FEWEST_CHARACTERS))

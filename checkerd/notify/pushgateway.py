@@ -1,20 +1,18 @@
-"""A job's figures for a Prometheus Pushgateway, as the textfile has them, so that the same alerts fire."""
+"""Pushes a job's figures to a Prometheus Pushgateway as the textfile has them, so that the same alerts fire."""
 
 import math
 from base64 import urlsafe_b64encode
-from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
 
 from checkerd.base.status import Status
 from checkerd.metrics.exposition import ProcedureFigures, procedures_text
 from checkerd.metrics.series import LastRun, Series, note_run
 from checkerd.notify.http import post
-from checkerd.notify.notice import Figures, Notice
+from checkerd.notify.notice import Figures, Notice, UrlDestination
 from checkerd.store.task import VIP
 
 
-def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
+def deliver(destination: UrlDestination, notice: Notice) -> None:
     figures = notice.figures or _figures_of_run(notice)
     # From 0, since no rule can tell that a pushed counter is new.
     series: Series = {**figures.series, "totals": {Status.MISSED: 0} | figures.series.get("totals", {})}
@@ -33,7 +31,7 @@ def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
 
 
 def _figures_of_run(notice: Notice) -> Figures:
-    """For a notice with no job behind it, such as a test."""
+    """Returns the figures of this run alone, for a notice with no job behind it, such as a test."""
     run, series = notice.run, Series()
     if run["task_status"] != Status.RUNNING:
         last = LastRun(

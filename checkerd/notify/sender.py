@@ -23,7 +23,7 @@ _SILENCE_LIMIT = DELIVERY_LIMIT + 10
 
 
 class Result(msgspec.Struct, omit_defaults=True):
-    """How one try ended."""
+    """Says how one try ended."""
 
     problem: str | None = None
     is_refusal: bool = False  # also without the output
@@ -43,9 +43,9 @@ class Sender:
         """Returns at once. The future always gets a result."""
         result: Future[Result] = Future()
         result.set_running_or_notify_cancel()
-        if not (self._process and self._process.take(destination, notice, result)):
+        if not (self._process and self._process.submit(destination, notice, result)):
             self._process = _Process()
-            self._process.take(destination, notice, result)
+            self._process.submit(destination, notice, result)
             self._process.start()
         return result
 
@@ -57,7 +57,7 @@ class Sender:
 
 
 class _Process:
-    """Once its input is closed, it finishes the tries that it has and exits."""
+    """Drives one sender process, which finishes the tries that it has and exits once its input is closed."""
 
     def __init__(self) -> None:
         self.has_ended = threading.Event()
@@ -67,7 +67,8 @@ class _Process:
         self._lock = threading.RLock()
         self._is_open = True
 
-    def take(self, destination: Mapping[str, object], notice: Notice, result: Future[Result]) -> bool:
+    def submit(self, destination: Mapping[str, object], notice: Notice, result: Future[Result]) -> bool:
+        """Queues a try, unless the process is closed, and returns whether it did."""
         with self._lock:
             if self._is_open:
                 number = next(self._numbers)

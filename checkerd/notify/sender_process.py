@@ -1,4 +1,4 @@
-"""The sender's process: a line `[number, destination, notice]` in, and later a line `[number, result]` out.
+"""Runs the sender's process: reads a line `[number, destination, notice]`, and later writes `[number, result]`.
 
 Each try has a thread, so a server that hangs costs little. The process keeps the tries' limits itself, and so
 they hold when the daemon is gone.
@@ -13,12 +13,12 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from queue import SimpleQueue
 from typing import Any, BinaryIO
 
 import msgspec
 
-from checkerd.notify.connections import Connections
 from checkerd.notify.limit import DELIVERY_LIMIT, NO_ANSWER, deadline, time_left
 from checkerd.notify.notice import DeliveryError, Notice
 from checkerd.notify.sender import Result
@@ -32,6 +32,8 @@ _PREPARATION_WAIT = 0.25
 # For a try to notice its deadline and clean up, such as by killing sendmail.
 _GRACE = 1.0
 _answering = threading.Lock()
+# The sockets of this thread's try, by descriptor, since TLS replaces the object. The inode tells if one was reused.
+_connections: ContextVar[list[tuple[int, int]]] = ContextVar("connections")
 
 
 class _Try:
@@ -41,7 +43,7 @@ class _Try:
         )
         self._answers = answers
         self._deadline = time.monotonic() + DELIVERY_LIMIT
-        self._connections = Connections()
+        self._connections: list[tuple[int, int]] = []
         self._is_prepared, self._is_answered = threading.Event(), threading.Event()
 
     def start(self) -> None:
@@ -54,13 +56,21 @@ class _Try:
 
     def keep_limit(self) -> None:
         if not self._is_answered.wait(self._deadline - time.monotonic()):
-            self._connections.cut()
+            self._cut_connections()
         if not self._is_answered.wait(self._deadline + _GRACE - time.monotonic()):
             self._answer(Result(NO_ANSWER, is_still_trying=True))
 
+    def _cut_connections(self) -> None:
+        """Ends them whichever library made them, since a server that answers slowly never times out."""
+        for descriptor, inode in self._connections:
+            with suppress(OSError):
+                if os.fstat(descriptor).st_ino == inode:
+                    with socket.fromfd(descriptor, socket.AF_INET, socket.SOCK_STREAM) as copy:
+                        copy.shutdown(socket.SHUT_RDWR)
+
     def _run(self) -> None:
         deadline.set(self._deadline)
-        self._connections.watch_this_thread()
+        _connections.set(self._connections)
         result = Result()
         try:
             deliver = self._prepare()
@@ -102,6 +112,12 @@ class _Try:
                 self._is_answered.set()
 
 
+def _note_connection(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "socket.connect":
+        descriptor = arguments[0].fileno()
+        _connections.get([]).append((descriptor, os.fstat(descriptor).st_ino))
+
+
 def _keep_limits(tries: SimpleQueue[_Try | None]) -> None:
     while oldest := tries.get():
         oldest.keep_limit()
@@ -109,6 +125,7 @@ def _keep_limits(tries: SimpleQueue[_Try | None]) -> None:
 
 def _serve() -> None:
     answers, sys.stdout = sys.stdout.buffer, sys.stderr
+    sys.addaudithook(_note_connection)
     socket.setdefaulttimeout(DELIVERY_LIMIT)
     tries: SimpleQueue[_Try | None] = SimpleQueue()
     watch = threading.Thread(target=_keep_limits, args=[tries])

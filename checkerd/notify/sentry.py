@@ -1,8 +1,7 @@
-"""Events for Sentry, one issue per job."""
+"""Sends events to Sentry, as one issue per job."""
 
 import uuid
-from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any, TypedDict, cast
 
 from sentry_sdk.envelope import Envelope
 from sentry_sdk.utils import Dsn
@@ -15,7 +14,12 @@ _MOST_CHARACTERS = 8000
 _LONGEST_TAG = 200
 
 
-def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
+class SentryDestination(TypedDict):
+    dsn: str
+    environment: str | None
+
+
+def deliver(destination: SentryDestination, notice: Notice) -> None:
     # Posted here, since the SDK's own transport does not say whether an event arrived.
     subject, tags = notice.subject[:1000], notice.job | {"status": notice.run["task_status"]}
     event = {
@@ -38,7 +42,7 @@ def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
 
 
 def _event_id(notice: Notice) -> str:
-    """Sentry drops an event whose id it has seen. The task's own id is kept for the run's end."""
+    """Returns an id for each event, since Sentry drops one that it has seen. The run's end gets the task's own."""
     task: str = notice.run["task_uuid"]
     if notice.run["task_status"] != Status.RUNNING:
         return task.replace("-", "")

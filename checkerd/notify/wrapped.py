@@ -1,4 +1,4 @@
-"""A wrapped job's report as a task and its event, the same for the daemon and the wrapper."""
+"""Turns a wrapped job's report into a task and its event, alike for the daemon and the wrapper."""
 
 from msgspec.structs import replace
 

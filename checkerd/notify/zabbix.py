@@ -1,9 +1,8 @@
-"""A Zabbix trapper item: 1 for a success, 0 for a failure or a missed run."""
+"""Sets a Zabbix trapper item: 1 for a success, 0 for a failure or a missed run."""
 
 import re
 import socket
-from collections.abc import Mapping
-from typing import Any
+from typing import TypedDict
 
 from zabbix_utils import ProcessingError, Sender
 
@@ -16,7 +15,13 @@ _USUAL_PORT = 10051
 _SILENCE_LIMIT = 5
 
 
-def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
+class ZabbixDestination(TypedDict):
+    host: str | None
+    server: str | None
+    agent_config: str
+
+
+def deliver(destination: ZabbixDestination, notice: Notice) -> None:
     if notice.run["task_status"] == Status.RUNNING:  # neither 1 nor 0 is true yet
         return
     agent = {} if destination["server"] else read_config(destination["agent_config"])
@@ -43,7 +48,8 @@ def deliver(destination: Mapping[str, Any], notice: Notice) -> None:
 
 
 def _send(server: str, source_ip: str | None, host: str, notice: Notice) -> None:
-    """Raises DeliveryError. The library gives up on a node that has no route, and knows no IPv6 address."""
+    """Sends to the first node that answers, or raises DeliveryError."""
+    # Not left to the library, which gives up on a node that has no route, and knows no IPv6 address.
     problem = ""
     for node in map(str.strip, server.split(";")):
         try:

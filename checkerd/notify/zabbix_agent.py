@@ -1,4 +1,4 @@
-"""The Zabbix agent's config, read as the agent reads it. The library takes it for an INI file."""
+"""Reads the Zabbix agent's config as the agent does. The library takes it for an INI file."""
 
 import glob
 import os
@@ -7,7 +7,7 @@ _DEEPEST_INCLUDE = 10
 
 
 def read_config(path: str, depth: int = 0) -> dict[str, str]:
-    """Raises OSError and ValueError."""
+    """Returns the settings, with those of included files. Raises OSError or ValueError."""
     if depth > _DEEPEST_INCLUDE:
         raise ValueError(f"{path} includes itself")
     settings: dict[str, str] = {}

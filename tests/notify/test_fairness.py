@@ -8,14 +8,15 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import pytest
 
-from checkerd.notify.backlog import Backlog, Notification, Waiting
+from checkerd.notify.backlog import Delivery, DeliveryQueue, Notification
 from checkerd.notify.notice import Notice
-from checkerd.notify.turns import _FOR_A_NOTIFIER, Turns
+from checkerd.notify.throttle import _FOR_A_NOTIFIER, Throttle, _Limit
 from tests.harness import is_alive, until
 from tests.peers import WebServer
 
@@ -177,21 +178,37 @@ def test_one_recipient_that_is_refused_does_not_end_the_silence_of_remind(site, 
 
 
 def test_repeated_tries_that_hang_leave_a_notifier_room_for_other_jobs(monkeypatch):
-    monkeypatch.setattr("checkerd.notify.turns._FOR_A_NOTIFIER", _FOR_A_NOTIFIER[:1])  # without its pacing
+    monkeypatch.setattr("checkerd.notify.throttle._FOR_A_NOTIFIER", _FOR_A_NOTIFIER[:1])  # without its pacing
 
     async def enter_among_repeats():
-        turns, destination = Turns(), {"kind": "url", "url": "json://host"}
+        throttle, destination = Throttle(), {"kind": "url", "url": "json://host"}
 
         async def hang():
-            async with turns.take("ops", destination, is_repeat=True):
+            async with throttle.slot("ops", destination, is_repeat=True):
                 await asyncio.Event().wait()
 
         repeats = [asyncio.create_task(hang()) for _ in range(8)]
         await asyncio.sleep(0)
-        async with asyncio.timeout(20), turns.take("ops", destination, is_repeat=False):
+        async with asyncio.timeout(20), throttle.slot("ops", destination, is_repeat=False):
             return [each.done() for each in repeats]
 
     assert not any(asyncio.run(enter_among_repeats()))
+
+
+def test_a_slow_try_gives_up_its_slot_once(monkeypatch):
+    monkeypatch.setattr("checkerd.notify.throttle._FOR_A_NOTIFIER", [_Limit(1, seconds=0.01)])
+
+    async def overtake():
+        throttle = Throttle()
+        slot = partial(throttle.slot, "ops", {"kind": "url", "url": "json://host"}, is_repeat=False)
+        async with asyncio.timeout(20), slot():
+            (semaphore,) = (each for each in throttle._semaphores.values() if each.locked())
+            async with slot():
+                pass
+        await semaphore.acquire()
+        return semaphore.locked()
+
+    assert asyncio.run(overtake())
 
 
 def test_a_dropped_failure_does_not_start_the_silence_of_remind(site, web):
@@ -229,24 +246,22 @@ def test_repeats_are_counted_across_a_restart_and_the_failure_among_them_is_kept
 
 
 def test_routine_news_never_makes_failures_fold_and_the_first_failure_stays():
-    backlog = Backlog()
+    queue = DeliveryQueue()
 
     def add(*args):
-        backlog.notifications.append(
-            Waiting(Notification("ops", "mail", None, notice(*args), 0), None, is_sealed=False)
-        )
-        return backlog.notifications[-1]
+        queue.deliveries.append(Delivery(Notification("ops", "mail", None, notice(*args), 0), None, is_sealed=False))
+        return queue.deliveries[-1]
 
     failures = [add() for _ in range(20)]
     success = add("success", "SUCCESS")
-    assert backlog.find_repeat() is None
+    assert queue.find_repeat() is None
     later = add("success", "SUCCESS")
-    assert backlog.find_repeat() == (success, later)
-    backlog.notifications.remove(success)
+    assert queue.find_repeat() == (success, later)
+    queue.deliveries.remove(success)
     add()
-    assert backlog.find_repeat() == (failures[1], failures[2])
+    assert queue.find_repeat() == (failures[1], failures[2])
     failures[0].notification.notice.event = "missed"
-    assert backlog.find_repeat() == (failures[2], failures[3])
+    assert queue.find_repeat() == (failures[2], failures[3])
 
 
 def test_with_no_daemon_left_a_sender_still_ends_sendmail_and_stuck_or_slow_tries_at_the_limit(site):

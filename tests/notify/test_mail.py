@@ -1,4 +1,5 @@
 import ssl
+from urllib.parse import quote
 
 import pytest
 import trustme
@@ -55,9 +56,9 @@ def test_output_stays_text_in_the_subject(site, smtp):
     assert "Bcc: other@example.com" in mail["Subject"] and not mail["Bcc"] and not mail["X-Added"]
 
 
-@pytest.mark.parametrize("scheme", ["smtp", "smtps"])
+@pytest.mark.parametrize(("scheme", "password"), [("smtp", "p/w"), ("smtps", "p/wя")])
 @pytest.mark.filterwarnings("ignore:.*(login_data|Requiring AUTH)")
-def test_tls_and_login(site, smtp, scheme):
+def test_tls_and_login(site, smtp, scheme, password):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(site.root / "ca.pem")
@@ -68,11 +69,11 @@ def test_tls_and_login(site, smtp, scheme):
     )
     smtp.start(
         auth_required=True,
-        authenticator=lambda *args: AuthResult(success=tuple(args[-1]) == (b"me@example.com", "p/wя".encode())),
+        authenticator=lambda *args: AuthResult(success=tuple(args[-1]) == (b"me@example.com", password.encode())),
         **tls,
     )
     site.configure(
-        f"notifiers: {{ops: {{mail: {{to: ops@example.com, smtp: '{scheme}://me%40example.com:p%2Fw%D1%8F@127.0.0.1:{smtp.port}'}}}}}}"
+        f"notifiers: {{ops: {{mail: {{to: ops@example.com, smtp: '{scheme}://me%40example.com:{quote(password, safe='')}@127.0.0.1:{smtp.port}'}}}}}}"
     )
     untrusted = site.checker("notify", "test", "ops")
     assert untrusted.returncode == 1 and "certificate" in untrusted.stderr and not smtp.mails

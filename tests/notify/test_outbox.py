@@ -29,6 +29,23 @@ def test_a_server_that_hangs_delays_no_run_and_no_other_notifier_and_is_given_up
     assert "no answer within 30 s" in until(lambda: site.json("status")["faults"], limit=60)[0]
 
 
+def test_what_waits_for_a_notifier_that_was_removed_is_dropped_and_what_cannot_be_read_is_a_fault(site, web):
+    web.status = 503
+    site.configure(f"notifiers: {{ops: {{url: 'json://{web.address}'}}}}\ndefaults: {{notify: ops}}")
+    site.write("named", FAILING)
+    site.write("own", f"{FAILING}\nconfig: {{notify: {{url: 'json://{web.address}'}}}}")
+    site.start()
+    for name in ("named", "own"):
+        site.wait(site.execute(name))
+    site.stop()
+    site.configure("")
+    (key,) = (site.root / "state").glob("*key")
+    key.unlink()
+    site.start()
+    (fault,) = until(lambda: not (status := site.json("status"))["notifications_pending"] and status)["faults"]
+    assert "a notification that was waiting is lost" in fault and "no longer has this notifier" in site.daemon_log
+
+
 def test_a_stale_success_is_not_delivered_to_a_dead_mans_switch(site, web):
     site.use_fake_clock()
     site.set_clock("2031-01-01T00:00:00")

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import socket
 import sqlite3
@@ -8,6 +9,12 @@ from contextlib import closing, suppress
 
 import pytest
 
+from checkerd.base.status import Status, Trigger
+from checkerd.language.notifiers import Notifier
+from checkerd.notify import healthchecks, pushgateway
+from checkerd.notify.events import TaskEvent, stand_in_task, write_notice
+from checkerd.notify.notice import DeliveryError
+from checkerd.notify.zabbix import deliver as deliver_to_zabbix
 from tests.harness import until
 from tests.peers import WebServer, free_port
 
@@ -24,6 +31,11 @@ def run_with(site, notifier, script, name="job"):
     return record
 
 
+def sample_notice():
+    task = stand_in_task("job", Status.SUCCESS, Trigger.NOTIFY_TEST, "node")
+    return write_notice("success", TaskEvent(task=task), Notifier())
+
+
 def is_listening(port):
     with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
         return True
@@ -38,6 +50,32 @@ def test_healthchecks(site, web):
     ]
     assert web.paths == [f"/ping/abc{signal}?create=1" for signal in ("/start", "", "/start", "/fail")]
     assert b"disk is full" in web.requests[-1].body.encode()[:10_000]
+
+
+def test_a_ping_that_healthchecks_ignores_is_not_delivered(web):
+    web.answer = b"OK (not found)" + b" " * 9000
+    with pytest.raises(DeliveryError, match=r"ignored the ping: OK \(not found\)"):
+        healthchecks.deliver({"url": f"http://{web.address}"}, sample_notice())
+
+
+def test_a_pushgateway_gets_the_figures_of_a_notice_with_no_job_behind_it(web):
+    pushgateway.deliver({"url": f"http://{web.address}"}, sample_notice())
+    assert re.search(r'^checkerd_procedure_last_run_success{procedure="job".*} 1$', web.requests[0].body, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("config", "said"),
+    [
+        ("TLSConnect=psk", "asks for TLS"),
+        ("ServerActive=,", "names no Zabbix server"),
+        ("Include=agent.conf", "includes itself"),
+        ("[section]", "not Key=value"),
+    ],
+)
+def test_an_agents_config_that_cannot_be_followed_is_an_error(tmp_path, config, said):
+    (path := tmp_path / "agent.conf").write_text(config)
+    with pytest.raises((DeliveryError, ValueError), match=said):
+        deliver_to_zabbix({"host": None, "server": None, "agent_config": str(path)}, sample_notice())
 
 
 def test_waiting_for_approval_is_no_success_and_hides_no_failure(site, web):

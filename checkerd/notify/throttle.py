@@ -1,14 +1,14 @@
 """Bounds the tries under way, so that no job, notifier or server can take the room of the others."""
 
-import asyncio
+import asyncio  # a slot is given back from a timer's callback, which anyio does not have
 from collections.abc import AsyncIterator, Hashable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 
 class _Limit(NamedTuple):
-    """At most `tries` at once. With `seconds`, a try that has lasted that long no longer counts."""
+    """Allows at most `tries` at once. With `seconds`, a try that has lasted that long no longer counts."""
 
     tries: int
     seconds: float | None = None
@@ -22,40 +22,30 @@ _FOR_A_MAIL_SERVER = (_Limit(16),)
 _FOR_ALL = (_Limit(384),)
 
 
-class Turns:
-    """Gives out turns in the order that they are asked for. Repeated tries get only half of each limit."""
+class Throttle:
+    """Gives out slots in the order that they are asked for. Repeated tries get only half of each limit."""
 
     def __init__(self) -> None:
-        self._rooms: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
+        self._semaphores: WeakValueDictionary[Hashable, asyncio.Semaphore] = WeakValueDictionary()
 
     @asynccontextmanager
-    async def take(self, notifier: str, destination: Mapping[str, object], *, is_repeat: bool) -> AsyncIterator[None]:
+    async def slot(self, notifier: str, destination: Mapping[str, object], *, is_repeat: bool) -> AsyncIterator[None]:
         server = _server_of(destination)
         server_limits = _FOR_A_MAIL_SERVER if destination["kind"] == "mail" else _FOR_A_SERVER
         shared = [(server, limit) for limit in server_limits] + [("all", limit) for limit in _FOR_ALL]
         own = [(f"notifier {notifier}", limit) for limit in _FOR_A_NOTIFIER]
-        async with AsyncExitStack() as held:
-            places = []
+        with ExitStack() as held:
+            slots = []
             for scope, limit in _halves(own) * is_repeat + own + _halves(shared) * is_repeat + shared:
-                room = self._rooms.setdefault((scope, limit), asyncio.Semaphore(limit.tries))
-                await room.acquire()
-                place = _Place(room)
-                held.callback(place.leave)
-                places.append((place, limit.seconds))
-            for place, seconds in places:
+                semaphore = self._semaphores.setdefault((scope, limit), asyncio.Semaphore(limit.tries))
+                await semaphore.acquire()
+                slot = held.enter_context(ExitStack())  # it releases once, however often it is closed
+                slot.callback(semaphore.release)
+                slots.append((slot, limit.seconds))
+            for slot, seconds in slots:
                 if seconds:
-                    held.callback(asyncio.get_running_loop().call_later(seconds, place.leave).cancel)
+                    held.callback(asyncio.get_running_loop().call_later(seconds, slot.close).cancel)
             yield
-
-
-class _Place:
-    def __init__(self, room: asyncio.Semaphore) -> None:
-        self._room: asyncio.Semaphore | None = room
-
-    def leave(self) -> None:
-        if room := self._room:
-            self._room = None
-            room.release()
 
 
 def _halves(limits: list[tuple[str, _Limit]]) -> list[tuple[str, _Limit]]:
