@@ -11,6 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from checkerd.base.errors import Refused
+from checkerd.config.settings import load_settings
+from checkerd.tools.doctor import procedure_files
 from tests.cluster.conftest import make_cluster  # noqa: F401
 from tests.harness import FOLDERS, until
 from tests.postgres import PostgresServer
@@ -80,7 +83,7 @@ def test_with_no_daemon_it_finds_each_fault_and_touches_nothing(site, web):
         "procedures": ["broken.yaml:1:"],
         "notifiers": ["'chat': Apprise", "no-agent.conf: No such file", "'sentry': the DSN"],
         "alerts": ["would reach nobody", "[untold]"],
-        "variables": ["no-key: it does not exist [sourced] create it", "'port' is of type number"],
+        "variables": ["no-key: it does not exist; create it", "default [sourced]", "'port' is of type number"],
         "programs": [
             "no-such-check",
             "plugin 'cluster': 'no-such-cli'",
@@ -96,6 +99,41 @@ def test_with_no_daemon_it_finds_each_fault_and_touches_nothing(site, web):
     ] == []
     assert "told]" not in said(findings, "programs").replace("untold", "") and "not-here" not in text
     assert "template [open]" in said(findings, "programs", "unchecked")
+
+
+def test_it_finds_what_strangers_could_change_and_files_that_cannot_be_used(site):
+    (site.root / "checkerd.yaml").chmod(0o666)
+    site.root.chmod(0o777)
+    (site.root / "prom").mkdir()
+    (site.root / "prom").chmod(0o777)
+    (site.root / "tls.conf").write_text("TLSConnect=psk")
+    (site.root / "odd.conf").write_text("[agent]")
+    agents = [{"zabbix": {"item": "ok", "agent-config": f"{site.root}/{name}.conf"}} for name in ("tls", "odd")]
+    site.write("told", calling("const: 1", f"config: {{notify: {json.dumps(agents)}}}"))
+    site.write("twin", calling("const: 1"))
+    (site.procedures / "twin.yml").touch()
+    (site.procedures / "linked.yaml").symlink_to(site.root / "tls.conf")
+    with open(site.procedures / "open.yaml", "w"):
+        findings = examine(site)
+    fixes = [each["fix"] for each in findings if each["check"] == "config"]
+    assert fixes[-2:] == [f"chmod o-w {site.root}/checkerd.yaml", f"chmod o-w {site.root}"]
+    assert "anyone can replace the metrics" in said(findings, "folders")
+    assert "asks for TLS" in said(findings, "notifiers") and "not a Zabbix agent's" in said(findings, "notifiers")
+    assert "has the same name" in said(findings, "procedures") and "[linked]" in said(findings, "procedures")
+    assert "being written [open]" in said(findings, "procedures", "unchecked")
+
+
+def test_a_file_that_is_closed_to_us_is_told_from_one_that_is_broken(site, monkeypatch):
+    def read(path):
+        if path.endswith("closed.yaml"):
+            raise PermissionError(13, "Keine Berechtigung")
+        raise Refused("Permission denied")
+
+    monkeypatch.setattr(procedure_files, "read_whole", read)
+    for name in ("closed", "broken"):
+        site.write(name, "")
+    files = procedure_files.load_folder(load_settings(str(site.root / "checkerd.yaml")))
+    assert {name: file.is_closed for name, file in files.items()} == {"closed": True, "broken": False}
 
 
 def test_it_sees_with_the_daemons_eyes_and_outlasts_a_broken_config_and_a_hang(site):
@@ -118,8 +156,11 @@ def test_it_sees_with_the_daemons_eyes_and_outlasts_a_broken_config_and_a_hang(s
     assert "cannot notify 'ping'" in said(findings, "notifiers")
     assert "disk swap [job] checker procedure resume job" in said(findings, "timers", "warning")
 
+    site.write("broken", "steps: [")
+    until(lambda: "broken" in site.listed())
     site.configure("notifiers: [")
     findings = examine(site)
+    assert "meanwhile it cannot run [broken]" in said(findings, "procedures")
     assert "checkerd.yaml:" in said(findings, "config") and "running" in said(findings, "daemon", "ok")
     assert "config did not load" in said(findings, "programs", "unchecked")
 

@@ -66,6 +66,14 @@ SHELL=/bin/bash
     )
 
 
+def test_what_differs_from_cron_is_warned_of(site):
+    site.configure("defaults: {timezone: Asia/Tokyo, run-on-node: db1, workdir: /srv}")
+    done = attempt(site, crontab(site, "@reboot cd /\n"), "--user", "ann")
+    assert [row["name"] for row in json.loads(done.stdout)] == ["ann-job"]
+    for told in ("@reboot job again", "on Asia/Tokyo time", "run only on db1", "defaults.workdir is the folder"):
+        assert told in done.stderr
+
+
 def test_percent_starts_the_input(site):
     rows = imported(site, crontab(site, "@daily cat%Dear {{ x }},%%  100\\% a\\\\b\n@daily cat% a%\n"), "--user", ME)
     assert [output_of(site, row) for row in rows] == ["Dear {{ x }},\n\n  100% a\\\\b\n", " a\n"]
@@ -178,11 +186,12 @@ def test_bad_lines_are_all_shown_and_nothing_is_written(site):
         b"MAILTO=|x": "not a mail address",
         b"@daily root rm caf\xe9": "not UTF-8",
     }
-    done = attempt(site, crontab(site, b"\n".join([*bad, b"@daily root true\n"])), "absent", "--system")
+    script = crontab(site, "#!/bin/sh\n", "cron.daily/script")
+    done = attempt(site, crontab(site, b"\n".join([*bad, b"@daily root true\n"])), "absent", script, "--system")
     assert done.returncode == 2
     for number, told in enumerate(bad.values(), 1):
         assert any(line.startswith(f"tab:{number}:1: ") and told in line for line in done.stderr.splitlines()), told
-    assert "absent: cannot read it" in done.stderr
+    assert "absent: cannot read it" in done.stderr and "cron.daily holds scripts" in done.stderr
     assert not list(site.procedures.iterdir())
 
 

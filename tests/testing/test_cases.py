@@ -4,6 +4,11 @@ from xml.etree import ElementTree
 
 import pytest
 
+from checkerd.language.loader import Defaults
+from checkerd.language.yaml_file.document import LoadError
+from checkerd.tools.testing.cases import load_tests
+from checkerd.tools.testing.junit import junit_xml
+
 DEPLOY = """
     vars:
       hosts: {type: "array[string]", visibility: public}
@@ -148,6 +153,35 @@ def test_sub_procedures_end_as_their_answers_say(site):
     )
 
 
+def test_a_sub_procedure_can_be_cancelled(site):
+    site.write("kid", "steps: {s: {action: {const: 1}}}")
+    procedure = "steps: {s: {action: {apicall: [checker procedure execute kid, checker task cancel kid, checker task wait kid]}}}"
+    tests = "tests: {t: {commands: {'* execute *': {takes: 1h}, '*': ''}, expect: {status: ERROR, error: CANCELLED, takes: 0}}}"
+    assert failures(site, procedure, tests) == {"t": ""}
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("", "the file is empty"),
+        ("tests: {}", "there are no tests"),
+        ("procedure: other.yaml\ntests: {t: {}}", "there is no procedure"),
+        ("tests: {t: {now: soon}}", "'soon' is not a time"),
+        ("tests: {t: {commands: {ls: []}}}", "there is no answer here"),
+        ("tests: {t: {expect: {metrics: {name: n, value: big}}}}", "'big' is not a number"),
+    ],
+)
+def test_a_test_file_that_does_not_load_says_why(tmp_path, text, said):
+    (tmp_path / "p.yaml").write_text("steps: {s: {action: {const: 1}}}")
+    with pytest.raises(LoadError, match=said):
+        load_tests(str(tmp_path / "p.test.yaml"), text.encode(), Defaults())
+
+
+def test_junit_shows_a_file_that_does_not_load_as_an_error():
+    report = ElementTree.fromstring(junit_xml([], {"p.test.yaml": "first\nsecond"}))
+    assert (report.get("errors"), report.find("*/testcase/error").get("message")) == ("1", "first")
+
+
 def test_strict_fails_on_an_answer_that_nothing_takes(site):
     tests, procedure = (
         "tests: {t: {commands: {mark *: [a, {exit: 1}], mrak *: {exit: 1}}}}",
@@ -208,6 +242,11 @@ def test_what_a_real_run_would_not_do_does_not_pass(site):
         "commands: {'* kid': {task: {status: ERROR, error: boom}}, '*': ''}": "at step 'wait'",
         "commands: {'*': ''}, vars: {n: text}": "cannot work out the instance",
         "commands: {'*': ''}, expect: {error: '*'}": "got: none",
+        "commands: {'*': ''}, expect: {step: run}": "expected it to end at 'run', got 'wait'",
+        "commands: {'*': ''}, expect: {calls: [{command: deploy, user: ann}, {command: '*', times: 4}]}": "user: expected",
+        "commands: {'* kid': {task: {status: ERROR}, exit: 1}, '*': ''}": "no task is started",
+        "commands: {GET *: {cannot-start: true}, '*': ''}": "'cannot-start' is for a program",
+        "commands: {deploy: {cannot-start: true, exit: 1}}": "has no 'exit'",
     }
     sound = "commands: {'* kid': {takes: 1h}, GET *: {takes: 5m}, deploy: ''}, expect: {takes: 65m, log: RUNNING}"
     found = failures(site, procedure, "tests:" + "".join(f'\n  "{each}": {{{each}}}' for each in (*wanted, sound)))

@@ -90,3 +90,19 @@ def test_a_dry_run_judges_what_is_known_and_no_more(site):
     shown = [call["command"] for _, command in commands for call in command.get("calls", ())]
     assert shown[:5] == ["staging", "const true", "staging", 'const "prod"', "prod"] and "reboot" not in shown
     assert {"wipe prod", "tidy '{{ target }}'", "restore '{{ target }}'"} <= set(shown)
+
+
+def test_a_dry_run_refuses_a_call_of_checker_only_for_what_is_known(site):
+    site.write("kid", "vars: {key: {secret: true, visibility: public}}\nsteps: {s: {action: {const: 1}}}")
+    text = """
+        vars: {found: ""}
+        steps:
+          find: {action: {apicall: find, parse: {var: found}}}
+          name: {action: {apicall: "checker procedure execute {{ found }}"}}
+          key: {action: {apicall: "checker procedure execute kid --var {{ found }}=1"}}
+          holds: {assert: {const: true}}
+          option: {action: {apicall: "checker procedure execute kid --wiat {{ found }}"}}
+          secret: {action: {apicall: checker procedure schedule kid --cron @daily --var key=1}}
+    """
+    parts = json.loads(site.checker("run", site.write("p", text), "--dry-run", "--json").stdout)
+    assert [part["name"] for part in parts if "error" in part["commands"][0]] == ["option", "secret"]

@@ -95,3 +95,14 @@ def test_a_recording_that_goes_another_way_is_warned_of(site):
     warning = site.checker("run", site.write("p", text), "--record").stderr.partition("does not go as the run did")[2]
     assert "its step 1 is 'tell'; its log line 1 is 'null'; it leaves out 1 of the run's calls" in warning
     assert "hush" not in warning
+
+
+def test_a_recording_that_ends_otherwise_or_makes_another_call_is_warned_of(site):
+    text = """
+        vars: {token: {secret: true, default: long-hush}}
+        steps:
+          call: {action: {apicall: "mark {{ length(token) }}"}}
+          long: {assert: {const: "{{ length(token) > `8` }}"}}
+    """
+    warning = site.checker("run", site.write("p", text), "--record").stderr
+    assert "it ends in ERROR at step 'long' with " in warning and "a call that the run did not: mark 3" in warning

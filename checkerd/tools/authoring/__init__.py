@@ -1,1 +1,1 @@
-"""Help for whoever writes procedures: warnings, and schemas for editors."""
+"""Helps whoever writes procedures, with lint's warnings and with schemas for editors."""

@@ -1,12 +1,16 @@
-"""JSON Schema, made from the same sections and shapes that load a file."""
+"""Makes JSON Schema from the same sections and shapes that load a file."""
 
+import ast
+import inspect
 import re
+import sys
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
 from checkerd.language.scalars import NUMBER_PATTERN
 from checkerd.language.yaml_file.forms import Choice, Data, Either, Form, ListOf, MapOf, Number, Text, form_of
 from checkerd.language.yaml_file.shapes import Section, keys_of, required_keys
-from checkerd.tools.authoring.descriptions import description_of
 
 Schema = dict[str, Any]
 
@@ -28,7 +32,7 @@ _SOURCE = {
 
 
 def file_schema(name: str, section: type[Section], *also_required: str, has_sources: bool = False) -> Schema:
-    """With `has_sources`, any scalar may come from a file or the environment."""
+    """Returns a file's schema. With `has_sources`, any scalar may come from a file or the environment."""
     builder = _Builder(has_sources)
     root = builder.section(section, *also_required)
     root["patternProperties"]["^[xX][-_]"] = {}
@@ -49,7 +53,7 @@ class _Builder:
             # A key with no value is an absent one.
             may_be_null = key.keeps_null or word not in required
             value = self._value(key.shape, may_be_null=may_be_null)
-            properties[word] = {"description": description_of(section, key.field)} | value
+            properties[word] = {"description": _description_of(section, key.field)} | value
         underscored = {f"^{word.replace('-', '_')}$": value for word, value in properties.items() if "-" in word}
         schema: Schema = {
             "type": "object" if required else ["object", "null"],
@@ -121,7 +125,7 @@ def _text(pattern: str, example: str) -> Schema:
 
 
 def _folded(options: list[Schema]) -> list[Schema]:
-    """Patterns, numbers and null as one option. Of several that fail, an editor explains one, and picks badly."""
+    """Joins patterns, numbers and null into one option. Of several that fail, an editor explains the wrong one."""
     texts = [each for each in options if "pattern" in each]
     if not texts:
         return options
@@ -135,10 +139,29 @@ def _folded(options: list[Schema]) -> list[Schema]:
 
 
 def _in_any_case(pattern: str) -> str:
-    """JSON Schema's patterns have no flag for it."""
+    """Returns a pattern that ignores case, for which JSON Schema has no flag."""
 
     def widen(piece: re.Match[str]) -> str:
         letters = piece["set"] or piece["letter"]
         return f"[{letters}{letters.upper()}]" if letters else piece[0]
 
     return re.sub(r"\\.|\[(?P<set>[a-z]+)]|\[[^]]*]|(?P<letter>[a-z])", widen, pattern)
+
+
+def _description_of(section: type, field: str) -> str:
+    owner = next(each for each in section.__mro__ if field in inspect.get_annotations(each))
+    if not (text := _docstrings(owner.__module__).get((owner.__name__, field))):
+        raise TypeError(f"the key {owner.__name__}.{field} has no description; put a docstring under it")
+    return text
+
+
+@cache
+def _docstrings(module: str) -> dict[tuple[str, str], str]:
+    """Returns the docstrings under fields, by class and field. Python drops them, so they are read from the source."""
+    found = {}
+    for section in ast.parse(inspect.getsource(sys.modules[module])).body:
+        for pair in pairwise(section.body if isinstance(section, ast.ClassDef) else ()):
+            match section, *pair:
+                case ast.ClassDef(name), ast.AnnAssign(ast.Name(field)), ast.Expr(ast.Constant(str(text))):
+                    found[name, field] = " ".join(text.split())
+    return found

@@ -1,4 +1,4 @@
-"""Enough of the shell's syntax to tell which words are code, and which variables become a program's arguments."""
+"""Parses enough shell to tell which words are code, and which variables become a program's arguments."""
 
 import os
 import re
@@ -39,7 +39,7 @@ _BUILT_INS = frozenset(
 
 
 def code_in(words: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each program of a command line that is given shell code with -c, and that code. Any launcher may come first."""
+    """Yields each program of a command line that is given shell code with -c, and that code, after any launcher."""
     for number, word in enumerate(words):
         program = os.path.basename(word)
         if (find := _CODE_FINDERS.get(program)) and (code := find(iter(words[number + 1 :]))):
@@ -47,7 +47,7 @@ def code_in(words: Sequence[str]) -> Iterator[tuple[str, str]]:
 
 
 def remote_code_in(words: Sequence[str]) -> str:
-    """The words that ssh joins for the far end's shell."""
+    """Returns the words that ssh joins for the far end's shell, or "" if the program is not ssh."""
     rest = iter(words)
     # As another program's argument, ssh is more often a service's name, or rsync's way to connect.
     if _launched_program(rest) != "ssh":
@@ -57,7 +57,7 @@ def remote_code_in(words: Sequence[str]) -> str:
 
 
 def _launched_program(words: Iterator[str]) -> str:
-    """The first word that is no launcher, nor one's option or setting."""
+    """Returns the first word that is no launcher, nor one's option or setting."""
     program = os.path.basename(next(words, ""))
     while takes_a_value := _LAUNCHERS.get(program):
         word = _operand(words, takes_a_value)
@@ -70,7 +70,7 @@ def _launched_program(words: Iterator[str]) -> str:
 
 
 def _operand(words: Iterator[str], takes_a_value: re.Pattern[str]) -> str:
-    """The first word past the options."""
+    """Returns the first word past the options."""
     for word in words:
         if not word.startswith("-"):
             return word
@@ -85,7 +85,7 @@ def _code_of_flock(words: Iterator[str]) -> str:
 
 
 def _code_of_shell(words: Iterator[str]) -> str:
-    """The first word after the options. Those after it are $0, $1 and so on."""
+    """Returns the first word after the options, if they have -c. Those after it are $0, $1 and so on."""
     has_code = False
     for word in words:
         if not word.startswith(("-", "+")):
@@ -115,7 +115,7 @@ _CODE_FINDERS = dict.fromkeys(_SHELLS, _code_of_shell) | {
 
 
 def variables_in_arguments(script: str) -> set[str]:
-    """Those that the script expands into the arguments of a program that it starts."""
+    """Returns the variables that the script expands into the arguments of a program that it starts."""
     own = _BUILT_INS | {name for names in _FUNCTION.findall(script) for name in names}
     found = set()
     for command in _simple_commands(script):
@@ -129,8 +129,8 @@ def _expanded_in(word: str) -> list[str]:
     return list(filter(None, _EXPANSION.findall(_QUOTED.sub(lambda quoted: quoted[1] or "", word))))
 
 
-def _what_it_gives(substitution: re.Match[str]) -> str:
-    """What `$(…)` prints may hold any variable that it is given, except through a program's environment."""
+def _substituted(substitution: re.Match[str]) -> str:
+    """Returns a word with each variable that `$(…)` may print: any that it is given, except as an environment."""
     words = dropwhile(_BEFORE_THE_PROGRAM.match, _TOKEN.findall(substitution[1]))
     names = [name for word in words for name in _expanded_in(word)] if substitution[0][0] == "$" else []
     return "=" + "".join(f"${{{name}}}" for name in names)
@@ -141,7 +141,7 @@ def _simple_commands(script: str) -> Iterator[list[str]]:
     script = _BACKTICKS.sub(r"$(\1)", script)
     while substitutions := _INNERMOST.findall(script):
         inner += substitutions
-        script = _INNERMOST.sub(_what_it_gives, script)
+        script = _INNERMOST.sub(_substituted, script)
     for text in (script, *inner):
         words: list[str] = []
         for token in (*_TOKEN.findall(text), ";"):

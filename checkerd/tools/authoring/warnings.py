@@ -1,30 +1,29 @@
-"""What loads but bites, as `file:line:column: warning: message` lines."""
+"""Reports what loads but is likely a mistake, as `file:line:column: warning: message` lines."""
 
 from checkerd.config.settings import Settings, read_settings
 from checkerd.language.loader import load_with
 from checkerd.tools.authoring.command_lines import exposed_secrets, templates_in_code
-from checkerd.tools.authoring.idle_keys import idle_keys
+from checkerd.tools.authoring.lint_reader import LintReader, SettingsLintReader
 from checkerd.tools.authoring.numbers import ordered_values, respelt_numbers
-from checkerd.tools.authoring.survey import SettingsSurvey, Survey
-from checkerd.tools.authoring.unused import unused_handlers, unused_variables
-from checkerd.tools.authoring.waits import endless_waits, idle_conditions, inherited_retries
+from checkerd.tools.authoring.unused import unused_handlers, unused_keys, unused_variables
+from checkerd.tools.authoring.waits import constant_conditions, endless_waits, inherited_retries
 
 
 def procedure_warnings(path: str, source: bytes, settings: Settings) -> list[str]:
     """Raises LoadError."""
-    survey = Survey(path, source)
-    procedure = load_with(survey, source, settings.defaults)
+    reader = LintReader(path, source)
+    procedure = load_with(reader, source, settings.defaults)
     own = {name: variable for name, variable in procedure.variables.items() if name not in procedure.shared}
-    return survey.lines(
+    return reader.lines(
         [
             *inherited_retries(procedure),
             *endless_waits(procedure),
-            *idle_conditions(procedure),
-            *idle_keys(procedure),
+            *constant_conditions(procedure),
+            *unused_keys(procedure),
             *exposed_secrets(procedure, settings),
             *templates_in_code(procedure, settings),
-            *respelt_numbers(survey, own, ordered_values(procedure)),
-            *unused_variables(procedure, survey, settings),
+            *respelt_numbers(reader, own, ordered_values(procedure)),
+            *unused_variables(procedure, reader, settings),
             *unused_handlers(procedure),
         ]
     )
@@ -32,5 +31,5 @@ def procedure_warnings(path: str, source: bytes, settings: Settings) -> list[str
 
 def settings_warnings(path: str, source: bytes) -> list[str]:
     """Raises LoadError."""
-    survey = SettingsSurvey(path, source)
-    return survey.lines(respelt_numbers(survey, read_settings(survey).defaults.variables))
+    reader = SettingsLintReader(path, source)
+    return reader.lines(respelt_numbers(reader, read_settings(reader).defaults.variables))

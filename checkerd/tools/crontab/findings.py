@@ -1,10 +1,10 @@
-"""What an import has to tell the admin."""
+"""Collects what an import has to tell the admin."""
 
 from checkerd.base.errors import Refused
 
 
 class Findings:
-    """Problems are collected so that one try shows them all. Any of them stops the whole import."""
+    """Collects problems and warnings, so that one try shows them all. Any problem stops the whole import."""
 
     def __init__(self) -> None:
         self.problems: list[str] = []

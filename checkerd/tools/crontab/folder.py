@@ -2,16 +2,17 @@
 
 import os
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from checkerd.language.loader import Defaults, load_procedure, procedure_name
 from checkerd.language.yaml_file.document import LoadError, read_source
 from checkerd.tools.crontab.findings import Findings
-from checkerd.tools.crontab.jobs import Job
+from checkerd.tools.crontab.jobs import CronJob
 from checkerd.tools.crontab.names import name_for
 from checkerd.tools.crontab.procedure import FINGERPRINT_KEY, procedure_text
 
@@ -19,22 +20,28 @@ _FINGERPRINT = re.compile(rf"""^{FINGERPRINT_KEY}: *["']?([0-9a-f]+)""".encode()
 
 
 class Import(NamedTuple):
-    job: Job
+    job: CronJob
     path: Path
     content: bytes | None  # None if an earlier import wrote it
 
 
-def plan_imports(jobs: Sequence[Job], folder: Path, defaults: Defaults, findings: Findings) -> list[Import]:
+def plan_imports(jobs: Sequence[CronJob], folder: Path, defaults: Defaults, findings: Findings) -> list[Import]:
     files = sorted(folder.iterdir()) if folder.exists() else []
     present = {name: file for file in files if (name := procedure_name(file.name))}
     by_fingerprint = _imported_earlier(present.values())
     earlier = [found.pop(0) if (found := by_fingerprint[job.fingerprint]) else None for job in jobs]
-    names = _Names(path.stem for path in earlier if path)
+    taken = {path.stem for path in earlier if path}
+    suffixes: defaultdict[str, count[int]] = defaultdict(lambda: count(2))
     imports = []
     for job, path in zip(jobs, earlier, strict=True):
         if path:
             imports.append(Import(job, path, None))
-        elif (name := names.take(name_for(job))) in present:
+            continue
+        name = wanted = name_for(job)
+        while name in taken:
+            name = f"{wanted}-{next(suffixes[wanted])}"
+        taken.add(name)
+        if name in present:
             # Under a free name, a job that was edited in the crontab would run in both versions.
             advice = "remove that file if it is a version of this job, and otherwise rename it"
             findings.problems.append(f"{job.place}: {present[name]} exists and was not made from this line; {advice}")
@@ -49,7 +56,7 @@ def plan_imports(jobs: Sequence[Job], folder: Path, defaults: Defaults, findings
 
 
 def write_imports(imports: Iterable[Import], folder: Path) -> None:
-    """Raises OSError."""
+    """Writes all the new files or none. Raises OSError."""
     folder.mkdir(0o755, parents=True, exist_ok=True)
     with ExitStack() as undo:
         for _, path, content in imports:
@@ -67,19 +74,3 @@ def _imported_earlier(files: Iterable[Path]) -> defaultdict[str, list[Path]]:
         if file.is_file() and (match := _FINGERPRINT.search(read_source(str(file)))):
             found[match[1].decode()].append(file)
     return found
-
-
-class _Names:
-    """Gives each name once, and then with -2, -3 and so on."""
-
-    def __init__(self, taken: Iterable[str]) -> None:
-        self._taken = set(taken)
-        self._repeats: Counter[str] = Counter()
-
-    def take(self, wanted: str) -> str:
-        name = wanted
-        while name in self._taken:
-            self._repeats[wanted] += 1
-            name = f"{wanted}-{self._repeats[wanted] + 1}"
-        self._taken.add(name)
-        return name

@@ -1,4 +1,4 @@
-"""What cron does for each line: who runs which command, when, and with what input."""
+"""Works out what cron does for each line: who runs which command, when, and with what input."""
 
 import json
 import os
@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from checkerd.language.calendar import REBOOT, read_calendar_text
 from checkerd.tools.crontab.findings import Findings
-from checkerd.tools.crontab.lines import Entry, read_entries
+from checkerd.tools.crontab.lines import JobLine, read_entries
 from checkerd.tools.crontab.owner import USER_AND_COMMAND, account_of, owner_of
-from checkerd.tools.crontab.sources import Source
+from checkerd.tools.crontab.sources import Crontab
 
 _COMMAND_AND_INPUT = re.compile(r"((?:[^\\%]|\\.?)*)%?(.*)")
 # Schedules here also take L, # and 5/10, which cron refuses or reads in another way.
@@ -20,9 +20,9 @@ _TERM = r"(?:(?:\*|(?:\d+|[a-z]{3})-(?:\d+|[a-z]{3}))(?:/\d+)?|\d+|[a-z]{3})"
 _FIELD = re.compile(rf"@\w+|{_TERM}(?:,{_TERM})*", re.IGNORECASE)
 
 
-class Job(NamedTuple):
-    source: Source
-    entry: Entry
+class CronJob(NamedTuple):
+    source: Crontab
+    entry: JobLine
     crontab_name: str
     schedule: str | None  # None for a date that never comes
     user: str
@@ -35,12 +35,12 @@ class Job(NamedTuple):
 
     @property
     def fingerprint(self) -> str:
-        """The same wherever the line stands, and however its crontab was read."""
+        """Returns a digest that is the same wherever the line stands, and however its crontab was read."""
         facts = [self.entry.schedule, self.user, self.command, self.stdin, sorted(self.entry.variables.items())]
         return blake2b(json.dumps(facts).encode(), digest_size=8).hexdigest()
 
 
-def read_jobs(source: Source, is_system: bool, owner: str | None, findings: Findings) -> list[Job]:
+def read_jobs(source: Crontab, is_system: bool, owner: str | None, findings: Findings) -> list[CronJob]:
     entries = list(read_entries(source, findings))
     if entries and not is_system and not owner:
         try:
@@ -53,7 +53,9 @@ def read_jobs(source: Source, is_system: bool, owner: str | None, findings: Find
     for entry in entries:
         try:
             user, text = (owner, entry.rest) if owner else _user_and_command(entry)
-            jobs.append(Job(source, entry, crontab_name, _schedule(entry.schedule), user, *_command_and_input(text)))
+            jobs.append(
+                CronJob(source, entry, crontab_name, _schedule(entry.schedule), user, *_command_and_input(text))
+            )
         except ValueError as error:
             findings.problems.append(f"{source.at(entry.line)}: {error}")
     if not owner and (stranger := next((job for job in jobs if not account_of(job.user)), None)):
@@ -71,7 +73,7 @@ def is_folder(path: str) -> bool:
     return os.path.isabs(path) and os.path.isdir(path)
 
 
-def _warnings(job: Job) -> Iterator[str]:
+def _warnings(job: CronJob) -> Iterator[str]:
     place = f"{job.source.shown}:{job.entry.line}"
     if not job.schedule:
         yield f"{place}: this date never comes, so the procedure has no schedule"
@@ -83,7 +85,7 @@ def _warnings(job: Job) -> Iterator[str]:
         yield f"{job.source.shown}: there is no user '{job.user}' here, so cron ignores the file; add the user"
 
 
-def _user_and_command(entry: Entry) -> tuple[str, str]:
+def _user_and_command(entry: JobLine) -> tuple[str, str]:
     if not (match := USER_AND_COMMAND.fullmatch(entry.rest)):
         raise ValueError("a user and a command must follow the time; add the user, or give --user NAME")
     return match[1], match[2]
@@ -110,7 +112,7 @@ def _schedule(text: str) -> str | None:
 
 
 def _command_and_input(text: str) -> tuple[str, str]:
-    """As in Debian's cron, a doubled backslash is halved in the command but not in the input."""
+    """Splits at the first bare %. As in Debian's cron, a doubled backslash is halved in the command only."""
     match = _COMMAND_AND_INPUT.fullmatch(text)
     assert match
     command = re.sub(r"\\([\\%])", r"\1", match[1])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from checkerd.language.notifiers import read_addresses
 from checkerd.language.zones import read_timezone
 from checkerd.tools.crontab.findings import Findings
-from checkerd.tools.crontab.sources import Source
+from checkerd.tools.crontab.sources import Crontab
 
 _VARIABLE = re.compile(r"""("[^"=]+"|'[^'=]+'|[^ \t="']+)[ \t]*=[ \t]*(.*)""")
 _JOB = re.compile(r"(@\w+|[-\d*][^ \t]*(?:[ \t]+[^ \t]+){4})[ \t]+([^ \t].*)")
@@ -16,7 +16,7 @@ _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _NOT_PROSE = re.compile(r"([\d*][\d*,/-]*\s+){2}(\S+\s+){3}\S|@\w+\s|\w+\s*=|(?i:m\w*\s+h\w*\s+dom\s)|\(Cron version")
 
 
-class Entry(NamedTuple):
+class JobLine(NamedTuple):
     line: int
     schedule: str
     rest: str  # the command, after the user if the crontab has that column
@@ -24,7 +24,7 @@ class Entry(NamedTuple):
     comment: str
 
 
-def read_entries(source: Source, findings: Findings) -> Iterator[Entry]:
+def read_entries(source: Crontab, findings: Findings) -> Iterator[JobLine]:
     variables: dict[str, str] = {}
     comments: list[str] = []
     lines = source.text.split("\n")
@@ -48,7 +48,7 @@ def read_entries(source: Source, findings: Findings) -> Iterator[Entry]:
                 _check_variable(name, value)
                 variables = variables | {name: value}
             elif job := _JOB.fullmatch(line):
-                yield Entry(number, " ".join(job[1].split()), job[2], variables, _description(comments))
+                yield JobLine(number, " ".join(job[1].split()), job[2], variables, _description(comments))
             elif line:
                 raise ValueError("this is not a job or a variable; write five time fields and a command, or NAME=value")
         except ValueError as error:
@@ -77,7 +77,7 @@ def _check_variable(name: str, value: str) -> None:
 
 
 def _description(comments: list[str]) -> str:
-    """The last paragraph, unless that is about something else."""
+    """Returns the comments' last paragraph, unless that is about something else."""
     paragraph: list[str] = []
     for comment in reversed(comments):
         has_words = any(map(str.isalnum, comment))

@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePath
 
-from checkerd.tools.crontab.jobs import Job
+from checkerd.tools.crontab.jobs import CronJob
 
 _BETWEEN_COMMANDS = re.compile(r"(?<![<>])&|[|;]")
 _SUBSTITUTION_OR_REDIRECTION = re.compile(r"\$\((?:[^()]|\([^()]*\))*\)|`[^`]*`|\d*[<>]+&?\s*\S+")
@@ -16,7 +16,7 @@ _LEAD_IN = re.compile(
 _LONGEST_PART = 40
 
 
-def name_for(job: Job) -> str:
+def name_for(job: CronJob) -> str:
     crontab, program = _slug(job.crontab_name) or "crontab", _slug(_program(job.command)) or "job"
     return program if f"{program}-".startswith(f"{crontab}-") else f"{crontab}-{program}"
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from functools import cache
 
 from checkerd.base.users import user_name
-from checkerd.tools.crontab.lines import Entry
-from checkerd.tools.crontab.sources import Source
+from checkerd.tools.crontab.lines import JobLine
+from checkerd.tools.crontab.sources import Crontab
 
 USER_AND_COMMAND = re.compile(r"(?!\d+\s)(\w[\w.@-]*\$?)[ \t]+([^-<>|&; \t].*)")
 _SHELL_WORDS = ("cd", "command", "eval", "exec", "export", "for", "if", "set", "source", "ulimit", "umask", "while")
@@ -23,8 +23,8 @@ def account_of(user: str) -> pwd.struct_passwd | None:
         return None
 
 
-def owner_of(source: Source, entries: Sequence[Entry]) -> str | None:
-    """None for a system crontab. Raises ValueError rather than guess whom a job runs as."""
+def owner_of(source: Crontab, entries: Sequence[JobLine]) -> str | None:
+    """Returns whose crontab it is, or None for a system one. Raises ValueError rather than guess whom a job runs as."""
     if path := source.path:
         if path.parent.name == "cron.d" or path.match("etc/crontab"):
             return None
@@ -48,8 +48,8 @@ def owner_of(source: Source, entries: Sequence[Entry]) -> str | None:
     return first
 
 
-def _has_user_column(entry: Entry) -> bool | None:
-    """None if the first word is both a user and a program, as `mail` may be, or neither."""
+def _has_user_column(entry: JobLine) -> bool | None:
+    """Returns None if the first word is both a user and a program, as `mail` may be, or neither."""
     if not (match := USER_AND_COMMAND.fullmatch(entry.rest)):
         return False
     word, folders = match[1], f"{entry.variables.get('PATH', '')}:{os.defpath}".lstrip(":")

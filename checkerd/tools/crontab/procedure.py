@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import yaml
 
 from checkerd.language.config import Config
-from checkerd.tools.crontab.jobs import Job, is_folder
+from checkerd.tools.crontab.jobs import CronJob, is_folder
 from checkerd.tools.crontab.owner import account_of
 
 FINGERPRINT_KEY = "x-cron-job"
@@ -21,12 +21,12 @@ _AS_IN_CRON = """\
   run-on-vip: false"""
 
 
-def procedure_text(job: Job) -> str:
+def procedure_text(job: CronJob) -> str:
     return "\n".join(_lines(job)) + "\n"
 
 
-def default_warnings(defaults: Config, jobs: Iterable[Job]) -> Iterator[str]:
-    """For the defaults that a procedure has no way to switch off, and the one that it may want back."""
+def default_warnings(defaults: Config, jobs: Iterable[CronJob]) -> Iterator[str]:
+    """Warns of the defaults that a procedure has no way to switch off, and of the one that it may want back."""
     if defaults.env:
         yield f"defaults.env also gives the jobs {', '.join(defaults.env)}, unless their crontab sets them"
     if defaults.timezone:
@@ -39,7 +39,7 @@ def default_warnings(defaults: Config, jobs: Iterable[Job]) -> Iterator[str]:
         yield "the jobs send cron's mail in place of defaults.notify; add those notifiers to 'notify' to get both"
 
 
-def _lines(job: Job) -> Iterator[str]:
+def _lines(job: CronJob) -> Iterator[str]:
     variables, env = job.entry.variables, _environment(job)
     origin = str(job.source.path or "a crontab")
     yield f"# Imported from {_quoted(origin)[1:-1]}, line {job.entry.line}."
@@ -69,7 +69,7 @@ def _lines(job: Job) -> Iterator[str]:
     yield _AS_IN_CRON
 
 
-def _environment(job: Job) -> dict[str, str]:
+def _environment(job: CronJob) -> dict[str, str]:
     account = account_of(job.user)
     usual = {"SHELL": "/bin/sh", "PATH": "/usr/bin:/bin", "LOGNAME": job.user, "USER": job.user}
     return usual | ({"HOME": account.pw_dir} if account else {}) | job.entry.variables | {"LOGNAME": job.user}
@@ -94,7 +94,7 @@ def _untemplated(text: str) -> str:
 
 
 def _block(text: str, indent: str) -> str:
-    """The text as it stands, where YAML allows that."""
+    """Returns the text as a literal block where YAML allows that, and otherwise in quotes."""
     lines = text.removesuffix("\n").split("\n")
     if not (lines[0][:1].strip() and lines[-1].strip() and "".join(lines).replace("\t", "").isprintable()):
         return _quoted(text)

@@ -15,7 +15,7 @@ _LEFTOVER = re.compile(r"[.#].*|tmp\..*|.*(~|\.(dpkg-\w+|ucf-\w+|rpm\w+|bak|old|
 _SCRIPT_FOLDERS = ("cron.hourly", "cron.daily", "cron.weekly", "cron.monthly", "cron.yearly")
 
 
-class Source(NamedTuple):
+class Crontab(NamedTuple):
     shown: str
     path: Path | None  # absolute; None for standard input
     text: str
@@ -24,14 +24,14 @@ class Source(NamedTuple):
         return f"{self.shown}:{line}:1"
 
 
-def read_sources(arguments: Iterable[str], findings: Findings) -> Iterator[Source]:
+def read_sources(arguments: Iterable[str], findings: Findings) -> Iterator[Crontab]:
     seen: set[str] = set()
     for argument in arguments:
         if argument == "-":
             if len(content := sys.stdin.buffer.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
                 findings.problems.append(f"stdin is over the limit of {MAX_FILE_BYTES >> 20} MiB; make it smaller")
             else:
-                yield Source("stdin", None, _text(content))
+                yield Crontab("stdin", None, _text(content))
             continue
         try:
             is_folder = (given := Path(argument)).is_dir()
@@ -43,7 +43,7 @@ def read_sources(arguments: Iterable[str], findings: Findings) -> Iterator[Sourc
                     findings.warnings.append(f"{file} is left out: {reason}")
                 elif (real := realpath(path)) not in seen:
                     seen.add(real)
-                    yield Source(str(file), path, _text(read_file(str(path))))
+                    yield Crontab(str(file), path, _text(read_file(str(path))))
         except OSError as error:
             findings.problems.append(f"{error.filename}: cannot read it: {error.strerror}")
 

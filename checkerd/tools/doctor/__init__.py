@@ -1,1 +1,1 @@
-"""The checks of `checker doctor`. They only look: none writes a file or sends anything."""
+"""Holds the checks of `checker doctor`. They only look: none writes a file or sends anything."""

@@ -1,4 +1,4 @@
-"""What another user may do with a file. The kernel is asked, so that groups and ACLs count."""
+"""Tells what another user may do with a file. The kernel is asked, so that groups and ACLs count."""
 
 import os
 import pwd
@@ -40,7 +40,7 @@ class Account(NamedTuple):
         return os.geteuid() in (0, self.uid)
 
     def may(self, mode: int, path: str, dir_fd: int | None = None) -> bool:
-        """For an account that is not testable, this is what we may do ourselves."""
+        """Returns whether the account has that access. For one that is not testable, it answers for ourselves."""
         if os.geteuid() != 0 or self.uid == 0:
             return os.access(path, mode, dir_fd=dir_fd)
         uid, gid, groups = os.getuid(), os.getgid(), os.getgroups()
@@ -57,7 +57,7 @@ class Account(NamedTuple):
 
 
 def is_hidden(path: str) -> bool:
-    """Whether a folder on the way keeps us from seeing if it exists."""
+    """Returns whether a folder on the way keeps us from seeing if the path exists."""
     try:
         os.stat(path)
     except (OSError, ValueError) as error:

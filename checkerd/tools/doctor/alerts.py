@@ -1,18 +1,19 @@
-"""Whether anyone would learn that a scheduled run failed."""
+"""Checks that someone would learn of a scheduled run's failure."""
 
 from collections.abc import Iterator
 
 from checkerd.language.notifiers import Notifier
+from checkerd.notify.outbox import SWITCHES
 from checkerd.tools.doctor.findings import Finding
 from checkerd.tools.doctor.metrics import check_exporters
-from checkerd.tools.doctor.procedures import unread
+from checkerd.tools.doctor.procedures import unread_procedures
 from checkerd.tools.doctor.subject import Subject
 
 _FIX = "list a notifier that takes 'failure' in their 'notify', or in 'defaults.notify' of checkerd.yaml"
 
 
 def check_alerts(subject: Subject) -> Iterator[Finding]:
-    yield from unread(subject)
+    yield from unread_procedures(subject)
     if not (settings := subject.settings):
         return
     scheduled = {row["name"] for row in subject.rows or () if row["schedule"]}
@@ -40,6 +41,5 @@ def check_alerts(subject: Subject) -> Iterator[Finding]:
 
 
 def _shows_failure(notifier: Notifier) -> bool:
-    """A dead-man's switch shows it by the success that does not come."""
-    is_switch = notifier.kind in ("zabbix", "healthchecks")
-    return "failure" in notifier.events or (is_switch and "success" in notifier.events)
+    """Returns whether it takes failures, or is a dead-man's switch that shows them by the missing success."""
+    return "failure" in notifier.events or (notifier.kind in SWITCHES and "success" in notifier.events)

@@ -1,4 +1,4 @@
-"""This node's place in its cluster, and the other nodes."""
+"""Checks this node's place in its cluster, and the other nodes. It says nothing on a lone node."""
 
 import os
 import uuid
@@ -13,7 +13,6 @@ from checkerd.tools.doctor.subject import Row, Subject
 
 
 def check_cluster(subject: Subject) -> Iterator[Finding]:
-    """Says nothing on a lone node."""
     cluster, settings = subject.status and subject.status.get("cluster"), subject.settings
     if cluster and cluster["database_up"]:
         nodes = subject.ask(Operation.NODE_LIST)
@@ -68,7 +67,7 @@ def _check_placement(subject: Subject, nodes: list[Row]) -> Iterator[Finding]:
 
 
 def _spellings(name_or_uuid: str) -> set[str]:
-    """The cluster knows a node whose uuid is free text by a UUID made from that."""
+    """Returns each way that a node may be listed. One whose uuid is free text goes by a UUID made from that."""
     spellings = {name_or_uuid.lower(), str(uuid.uuid5(uuid.NAMESPACE_OID, name_or_uuid.lower()))}
     with suppress(ValueError):
         spellings.add(str(uuid.UUID(name_or_uuid)))

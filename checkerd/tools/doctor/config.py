@@ -1,11 +1,12 @@
-"""checkerd.yaml."""
+"""Checks that checkerd.yaml loads, and that strangers cannot change it."""
 
 import os
 from collections.abc import Iterator
 
 from checkerd.base.errors import Refused
-from checkerd.folder.trusted_files import refuse_if_replaceable, refuse_if_world_writable
+from checkerd.folder.trusted_files import refuse_if_replaceable
 from checkerd.tools.doctor.findings import AS_ROOT, Finding
+from checkerd.tools.doctor.folders import check_not_world_writable
 from checkerd.tools.doctor.subject import Subject
 
 
@@ -20,9 +21,9 @@ def check_config(subject: Subject) -> Iterator[Finding]:
     if not os.path.exists(path):
         yield Finding("ok", f"there is no {path}, so the defaults apply")
         return
+    yield from check_not_world_writable(path)
     try:
-        refuse_if_world_writable(path, os.stat(path))
         refuse_if_replaceable(path)
-    except Refused as error:
-        yield Finding.of_refusal(error)
+    except Refused:
+        yield from check_not_world_writable(os.path.dirname(os.path.realpath(path)))
     yield Finding("ok", f"{path} loads")

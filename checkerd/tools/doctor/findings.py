@@ -1,4 +1,4 @@
-"""What a check says."""
+"""Defines what a check says, and merges findings that have one cause."""
 
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -14,12 +14,6 @@ class Finding(NamedTuple):
     fix: str | None = None
     procedures: tuple[str, ...] = ()
 
-    @classmethod
-    def of_refusal(cls, error: Exception) -> "Finding":
-        """For a refusal of the daemon's that ends in its own advice."""
-        problem, _, advice = str(error).rpartition("; ")
-        return cls("fault", problem, advice.removeprefix("mend it with: "))
-
 
 def some_of(names: Iterable[str]) -> str:
     ordered = sorted(set(names))
@@ -28,7 +22,7 @@ def some_of(names: Iterable[str]) -> str:
 
 
 def merged(findings: Iterable[Finding]) -> list[Finding]:
-    """One finding for one cause, however many procedures it concerns."""
+    """Returns one finding for each cause, however many procedures it concerns."""
     causes: dict[Finding, set[str]] = {}
     for finding in findings:
         causes.setdefault(finding._replace(procedures=()), set()).update(finding.procedures)

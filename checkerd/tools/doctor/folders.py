@@ -1,4 +1,4 @@
-"""The five folders of the config: there, usable, safe, and with room."""
+"""Checks that the config's five folders are there, usable and safe, and have room."""
 
 import os
 import stat
@@ -41,6 +41,14 @@ def check_folders(subject: Subject) -> Iterator[Finding]:
     yield Finding("ok", "all are usable, closed to strangers' writes, and have room")
 
 
+def check_not_world_writable(path: str) -> Iterator[Finding]:
+    try:
+        refuse_if_world_writable(path, os.stat(path))
+    except Refused:
+        problem = f"{path} is world-writable, so anyone could have commands run"
+        yield Finding("fault", problem, f"chmod o-w {quote(path)}")
+
+
 def _check_missing(subject: Subject, key: str, path: str) -> Iterator[Finding]:
     account = subject.account
     nearest = next(str(each) for each in (Path(path), *Path(path).parents) if os.path.lexists(each))
@@ -56,13 +64,10 @@ def _check_missing(subject: Subject, key: str, path: str) -> Iterator[Finding]:
 
 
 def _check_permissions(subject: Subject, key: str, path: str) -> Iterator[Finding]:
-    account, status = subject.account, os.stat(path)
+    account = subject.account
     if key != "textfile-dir":
-        try:
-            refuse_if_world_writable(path, status)
-        except Refused as error:
-            yield Finding.of_refusal(error)
-    elif status.st_mode & (stat.S_IWOTH | stat.S_ISVTX) == stat.S_IWOTH:
+        yield from check_not_world_writable(path)
+    elif os.stat(path).st_mode & (stat.S_IWOTH | stat.S_ISVTX) == stat.S_IWOTH:
         yield Finding("fault", f"anyone can replace the metrics in {path}", f"chmod +t {quote(path)}")
     verb, mode = ("read", os.R_OK) if key == "procedures-dir" else ("write to", os.R_OK | os.W_OK)
     if verb != "read" and os.statvfs(path).f_flag & os.ST_RDONLY:

@@ -1,17 +1,66 @@
-"""Whether the metrics are current, and node_exporter can read them."""
+"""Checks that the metrics are current, and that a running node_exporter can read them."""
 
 import glob
 import os
 import time
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from shlex import quote
+from typing import NamedTuple
 
-from checkerd.tools.doctor.exporters import FOLDER_FLAG, Exporter, running_exporters
+from checkerd.tools.doctor.accounts import Account
 from checkerd.tools.doctor.findings import AS_ROOT, Finding, some_of
 from checkerd.tools.doctor.subject import Subject
 
 _STALE_AFTER = 60
+_FOLDER_FLAG = "--collector.textfile.directory"
+# By program: the folder that it reads without the flag. Only Debian's build has one.
+_DEFAULT_FOLDERS = {
+    "node_exporter": [],
+    "node-exporter": [],
+    "prometheus-node-exporter": ["/var/lib/prometheus/node-exporter"],
+}
+
+
+class Exporter(NamedTuple):
+    pid: int
+    account: Account
+    patterns: list[str]
+    is_collecting: bool
+
+    @property
+    def is_visible(self) -> bool:
+        """Returns whether we can see files as it does, which in a container or a sandbox is not as we do."""
+        return os.path.exists(f"/proc/{self.pid}/root")
+
+    @property
+    def root(self) -> str:
+        return f"/proc/{self.pid}/root" if self.is_visible else ""
+
+    def its_path_to(self, folder: str) -> str | None:
+        for pattern in self.patterns:
+            with suppress(OSError):
+                if not os.path.isabs(pattern):
+                    pattern = os.path.join(glob.escape(os.readlink(f"/proc/{self.pid}/cwd")), pattern)
+                for path in glob.glob(self.root + pattern):
+                    if os.path.samefile(path, folder):
+                        return path.removeprefix(self.root)
+        return None
+
+
+def _running_exporters() -> Iterator[Exporter]:
+    for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+        with suppress(OSError):
+            program, *words = os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")
+            if (default := _DEFAULT_FOLDERS.get(os.path.basename(program))) is not None:
+                given = [word.partition("=")[2] for word in words if word.startswith(f"{_FOLDER_FLAG}=")]
+                given += [value for flag, value in pairwise(words) if flag == _FOLDER_FLAG]
+                is_off = "--no-collector.textfile" in words or (
+                    "--collector.disable-defaults" in words and "--collector.textfile" not in words
+                )
+                yield Exporter(pid, Account.of_process(pid), list(filter(None, given or default)), not is_off)
 
 
 def check_metrics(subject: Subject) -> Iterator[Finding]:
@@ -23,9 +72,11 @@ def check_metrics(subject: Subject) -> Iterator[Finding]:
 
 
 def check_exporters(folder: str) -> Iterator[Finding]:
-    exporters = list(running_exporters())
-    flag = f"{FOLDER_FLAG}={quote(folder)}"
-    if ours := [each for each in exporters if each.its_path_to(folder) or each.names(folder)]:
+    exporters = list(_running_exporters())
+    flag = f"{_FOLDER_FLAG}={quote(folder)}"
+    if ours := [
+        each for each in exporters if each.its_path_to(folder) or folder in map(os.path.normpath, each.patterns)
+    ]:
         for exporter in ours:
             yield from _check_reading(exporter, folder)
     elif not exporters and not os.path.exists("/proc/1/cmdline"):
@@ -80,7 +131,7 @@ def _check_reading(exporter: Exporter, folder: str) -> Iterator[Finding]:
 
 
 def _first_closed(exporter: Exporter, folder: str) -> tuple[str, str] | None:
-    """The path, and the command that opens it."""
+    """Returns the first path on the way to the metrics that is closed to it, and the command that opens that."""
     files = glob.glob("checkerd*.prom", root_dir=exporter.root + folder)
     needs = [
         *((str(parent), os.X_OK, "x") for parent in reversed(Path(folder).parents)),

@@ -1,4 +1,4 @@
-"""Whether each notifier could deliver, as far as that shows without sending anything."""
+"""Checks that each notifier could deliver, as far as that shows without sending anything."""
 
 from collections.abc import Iterator
 
@@ -38,7 +38,7 @@ def check_notifiers(subject: Subject) -> Iterator[Finding]:
 
 
 def _check(subject: Subject, notifier: Notifier) -> Iterator[Finding]:
-    """Each service's library is imported only if it is used, since they are slow to load."""
+    """Checks one notifier. A service's library is imported only if it is used, since they are slow to load."""
     if notifier.mail and not notifier.mail.smtp:
         yield from _check_sendmail(subject)
     elif notifier.url:

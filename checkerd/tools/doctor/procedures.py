@@ -1,4 +1,4 @@
-"""Whether every procedure's file loads."""
+"""Checks that every procedure's file loads."""
 
 from collections.abc import Iterator
 
@@ -21,17 +21,17 @@ def check_procedures(subject: Subject) -> Iterator[Finding]:
             continue
         if not entry.error:
             yield Finding("unchecked", "the file is being written", "try again when it is saved", (name,))
-        elif entry.error.endswith("Permission denied") and not subject.account.is_testable:
+        elif entry.is_closed and not subject.account.is_testable:
             yield Finding("unchecked", "the file is closed to you", AS_ROOT, (name,))
         else:
             yield Finding("fault", entry.error, _MEND, (name,))
     if entries is None and subject.rows is None:
-        yield from unread(subject)
+        yield from unread_procedures(subject)
     yield Finding("ok", f"{len(entries or rows)} loaded")
 
 
-def unread(subject: Subject) -> Iterator[Finding]:
-    """For each check that looks inside the procedures."""
+def unread_procedures(subject: Subject) -> Iterator[Finding]:
+    """Says which procedures were not read, for each check that looks inside them."""
     if subject.entries is None:
         reason = "their folder is closed to you" if subject.settings else "the config did not load"
         yield Finding("unchecked", f"the procedures were not read, since {reason}")

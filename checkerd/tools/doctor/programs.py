@@ -1,46 +1,95 @@
-"""Whether the programs, users and workdirs that are named exist, where the daemon would look for them."""
+"""Checks that the programs, users and workdirs that are named exist, where the daemon would look for them."""
 
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from shlex import quote
+from typing import NamedTuple
 
+from checkerd.commands.apicall import built_in_words, program_words
+from checkerd.commands.shell import SHELL
+from checkerd.config.settings import Settings
+from checkerd.language.expressions.scope import Scope
+from checkerd.language.expressions.template import Renderable
+from checkerd.language.model import Command, Procedure
+from checkerd.language.values import to_text
+from checkerd.language.words import Words
 from checkerd.tools.doctor.accounts import Account, is_hidden
 from checkerd.tools.doctor.findings import AS_ROOT, Finding
-from checkerd.tools.doctor.needs import TEMPLATED, Need, needs_of
-from checkerd.tools.doctor.procedures import unread
+from checkerd.tools.doctor.procedures import unread_procedures
 from checkerd.tools.doctor.subject import Subject
+
+# Stands for text with a template in it. No real name holds a NUL.
+_TEMPLATED = "\0"
 
 
 def check_programs(subject: Subject) -> Iterator[Finding]:
-    yield from unread(subject)
+    yield from unread_procedures(subject)
     if not (settings := subject.settings):
         return
     plugins = {f"plugin '{name}'": words for name, words in settings.plugins.items()}
     for name, words in (plugins | {"default-plugin": settings.default_plugin}).items():
-        for finding in _check(subject, Need(words[0])) if words else ():
+        for finding in _check(subject, _Invocation(words[0])) if words else ():
             yield finding._replace(message=f"{name}: {finding.message}")
-    needed_by: dict[Need, list[str]] = {}
+    invoked_by: dict[_Invocation, list[str]] = {}
     for procedure in subject.procedures_for_this_node:
-        for need in needs_of(procedure, settings):
-            needed_by.setdefault(need, []).append(procedure.name)
-    for need, names in needed_by.items():
-        yield from (finding._replace(procedures=tuple(names)) for finding in _check(subject, need))
-    if needed_by and not subject.account.is_testable:
+        for call in _invocations(procedure, settings):
+            invoked_by.setdefault(call, []).append(procedure.name)
+    for call, names in invoked_by.items():
+        yield from (finding._replace(procedures=tuple(names)) for finding in _check(subject, call))
+    if invoked_by and not subject.account.is_testable:
         yield Finding("unchecked", "whether their users may run them", AS_ROOT)
     yield Finding("ok", "the programs, users and workdirs that are named exist")
 
 
-def _check(subject: Subject, need: Need) -> Iterator[Finding]:
-    if TEMPLATED in need:
+class _Invocation(NamedTuple):
+    """Holds what a command needs of the host, as far as that can be read without running it."""
+
+    program: str
+    user: str | None = None
+    workdir: str | None = None
+    search_path: str | None = None  # if the command sets PATH itself
+
+
+def _invocations(procedure: Procedure, settings: Settings) -> Iterator[_Invocation]:
+    config = procedure.config
+    for command in procedure.commands:
+        user, workdir = command.user or config.user, command.workdir or config.workdir
+        if command.ssh:
+            # The program, the workdir and `env` are the other host's.
+            yield _Invocation("ssh", _plain(user))
+            continue
+        for program in _programs(command, settings):
+            yield _Invocation(program, _plain(user), _plain(workdir), _plain((config.env | command.env).get("PATH")))
+
+
+def _programs(command: Command, settings: Settings) -> Iterator[str]:
+    if command.shell:
+        yield SHELL
+    for words in command.apicall.items if command.apicall else ():
+        assert isinstance(words, Words)
+        if (first := words.program) is None:
+            yield _TEMPLATED
+        elif built_in_words([first], settings) is None:
+            yield program_words([first], settings)[0]
+
+
+def _plain(template: Renderable | None) -> str | None:
+    if template is None:
+        return None
+    return _TEMPLATED if template.expressions else to_text(template.render(Scope({}, dict)))
+
+
+def _check(subject: Subject, call: _Invocation) -> Iterator[Finding]:
+    if _TEMPLATED in call:
         yield Finding("unchecked", "a program, user, workdir or PATH that comes from a template")
     account = subject.account
-    if need.user and need.user != TEMPLATED:
-        if not (named := Account.named(need.user)):
-            yield Finding("fault", f"there is no user '{need.user}'", f"useradd --system {quote(need.user)}")
+    if call.user and call.user != _TEMPLATED:
+        if not (named := Account.named(call.user)):
+            yield Finding("fault", f"there is no user '{call.user}'", f"useradd --system {quote(call.user)}")
         elif account.uid not in (0, named.uid):
-            problem = f"only root can run a command as '{need.user}'"
+            problem = f"only root can run a command as '{call.user}'"
             yield Finding("fault", problem, "run checkerd as root, or remove 'user'")
         else:
             account = named
@@ -48,14 +97,14 @@ def _check(subject: Subject, need: Need) -> Iterator[Finding]:
     start = f"/proc/{subject.pid}/cwd" if subject.pid else "/" if subject.unit else "."
     with suppress(OSError):
         start = os.readlink(start)
-    if need.workdir and need.workdir != TEMPLATED:
-        start = os.path.join(start, need.workdir)
+    if call.workdir and call.workdir != _TEMPLATED:
+        start = os.path.join(start, call.workdir)
         yield from _check_workdir(start, account)
     elif account.uid != subject.account.uid:
         start = os.path.expanduser(f"~{account.name}")
-    is_adrift = need.workdir == TEMPLATED and "/" in need.program[1:] and not os.path.isabs(need.program)
-    if need.program != TEMPLATED and not is_adrift:
-        yield from _check_program(subject, need, start, account)
+    is_in_unknown_folder = call.workdir == _TEMPLATED and "/" in call.program[1:] and not os.path.isabs(call.program)
+    if call.program != _TEMPLATED and not is_in_unknown_folder:
+        yield from _check_program(subject, call, start, account)
 
 
 def _check_workdir(path: str, account: Account) -> Iterator[Finding]:
@@ -68,17 +117,17 @@ def _check_workdir(path: str, account: Account) -> Iterator[Finding]:
         yield Finding("fault", f"{account.name} cannot enter the workdir {path}", fix)
 
 
-def _check_program(subject: Subject, need: Need, start: str, account: Account) -> Iterator[Finding]:
-    program, folders, where = need.program, [""], "does not exist"
+def _check_program(subject: Subject, call: _Invocation, start: str, account: Account) -> Iterator[Finding]:
+    program, folders, where = call.program, [""], "does not exist"
     if "/" not in program:
-        if need.search_path == TEMPLATED:
+        if call.search_path == _TEMPLATED:
             return
-        if need.search_path is None and subject.environment is None:
+        if call.search_path is None and subject.environment is None:
             yield Finding("unchecked", "programs on the daemon's PATH, which is closed to you", AS_ROOT)
             return
-        search_path = need.search_path or (subject.environment or {}).get("PATH", os.defpath)
+        search_path = call.search_path or (subject.environment or {}).get("PATH", os.defpath)
         folders = search_path.split(":")
-        where = "is not on the PATH in its 'env'" if need.search_path else f"is not on the daemon's PATH, {search_path}"
+        where = "is not on the PATH in its 'env'" if call.search_path else f"is not on the daemon's PATH, {search_path}"
     paths = [os.path.join(start, folder, program) for folder in folders]
     found = list(filter(os.path.isfile, paths))
     if not found and any(map(is_hidden, paths)) and not account.is_testable:

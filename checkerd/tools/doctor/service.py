@@ -1,4 +1,4 @@
-"""Whether the daemon runs, will run after a reboot, and has faults of its own."""
+"""Checks that the daemon runs, will run after a reboot, and has no faults of its own."""
 
 import os
 import shlex
@@ -8,7 +8,6 @@ from checkerd import __version__
 from checkerd.api.deadline import TimeIsUp
 from checkerd.tools.doctor.findings import AS_ROOT, Finding
 from checkerd.tools.doctor.subject import PATIENCE, Row, Subject
-from checkerd.tools.doctor.unit import systemctl_for
 
 NOTIFIER_FAULT = "cannot notify "
 _OUTAGE = "nothing new starts until it is back"
@@ -18,7 +17,7 @@ _MEND_DATABASE = (
 
 
 def check_service(subject: Subject) -> Iterator[Finding]:
-    unit, systemctl = subject.unit, systemctl_for(subject.manager)
+    unit, systemctl = subject.unit, subject.systemctl
     restart = f"{systemctl} restart {unit.name}" if unit else "restart checkerd"
     if subject.status:
         yield from _check_status(subject, subject.status, restart)

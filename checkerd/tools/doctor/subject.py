@@ -1,4 +1,4 @@
-"""The set-up that is examined: its daemon, and the config and procedures as that daemon would read them."""
+"""Finds the set-up to examine: its daemon, and the config and procedures as that daemon would read them."""
 
 import os
 from collections.abc import Iterator
@@ -26,10 +26,9 @@ from checkerd.config.places import (
 from checkerd.config.settings import Settings, load_settings
 from checkerd.language.model import Procedure
 from checkerd.runner.node_placement import Node
-from checkerd.runner.procedure_catalog import CatalogEntry
 from checkerd.schedule.systemd import Manager, SystemctlError, service_in
 from checkerd.tools.doctor.accounts import Account
-from checkerd.tools.doctor.catalog import load_folder
+from checkerd.tools.doctor.procedure_files import ProcedureFile, load_folder
 from checkerd.tools.doctor.unit import SERVICE, Unit
 
 PATIENCE = 5.0
@@ -37,7 +36,7 @@ Row = dict[str, Any]
 
 
 class Subject:
-    """What could not be found out is None, and the check that it belongs to says why."""
+    """Holds what is known of the set-up. What could not be found out is None, and its check says why."""
 
     def __init__(self, option: str | None) -> None:
         self.config, self._is_chosen = config_path(option)
@@ -45,8 +44,9 @@ class Subject:
         self.pid: int | None = None
         self.silence: Exception | None = None  # why there is no status
         self.account = Account.with_uid(os.geteuid())
-        self._meet_daemon(option)
+        self._ask_daemon(option)
         self.manager = Manager(self.account.uid != 0, None)
+        self.systemctl = "systemctl --user" if self.manager.is_user else "systemctl"  # as advice spells it
         self.unit: Unit | None = None
         self.unit_error: str | None = None
         try:
@@ -67,7 +67,7 @@ class Subject:
 
     @contextmanager
     def in_its_environment(self) -> Iterator[None]:
-        """`from-env` means the daemon's environment, not this shell's."""
+        """Swaps in the daemon's environment, which is the one that `from-env` means."""
         own = dict(os.environ)
         os.environ.clear()
         os.environ.update(own if self.environment is None else self.environment)
@@ -79,7 +79,7 @@ class Subject:
 
     @property
     def is_waiting_for_database(self) -> bool:
-        """A daemon that has yet to reach its cluster refuses every request with the reason."""
+        """Returns whether the daemon has yet to reach its cluster, and so refuses every request with that reason."""
         return self.pid is not None and "checkerd waits for it" in str(self.silence)
 
     @cached_property
@@ -87,7 +87,7 @@ class Subject:
         return self.ask(Operation.PROCEDURE_LIST) if self.status else None
 
     @cached_property
-    def entries(self) -> dict[str, CatalogEntry] | None:
+    def entries(self) -> dict[str, ProcedureFile] | None:
         if not self.settings:
             return None
         try:
@@ -99,13 +99,13 @@ class Subject:
 
     @cached_property
     def procedures_for_this_node(self) -> list[Procedure]:
-        """With those that wait for the VIP, which may come here at any time."""
+        """Returns those that may run here, with those that wait for the VIP, which may come at any time."""
         if not (self.settings and self.entries):
             return []
         node, loaded = Node(self.settings), filter(None, (entry.procedure for entry in self.entries.values()))
         return [each for each in loaded if not node.objection(each.config.run_on_node, run_on_vip=False)]
 
-    def _meet_daemon(self, option: str | None) -> None:
+    def _ask_daemon(self, option: str | None) -> None:
         try:
             with deadline(PATIENCE):
                 self._client = Client(control_sockets(option))

@@ -1,4 +1,4 @@
-"""Whether schedules will fire."""
+"""Checks that schedules will fire."""
 
 import os
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import anyio
 from checkerd.api.operations import Operation
 from checkerd.tools.doctor.findings import Finding
 from checkerd.tools.doctor.subject import Subject
-from checkerd.tools.doctor.unit import SERVICE, systemctl_for
+from checkerd.tools.doctor.unit import SERVICE
 
 _IF_MEANT = "; if that is meant, use 'checker procedure pause'"
 
@@ -30,7 +30,7 @@ def check_timers(subject: Subject) -> Iterator[Finding]:
 
 
 def _check_units(subject: Subject, scheduled: list[str]) -> Iterator[Finding]:
-    manager, systemctl = subject.manager, systemctl_for(subject.manager)
+    manager, systemctl = subject.manager, subject.systemctl
     if manager.is_user and subject.account.uid != os.geteuid():
         yield Finding("unchecked", "the timers are another user's", f"run 'checker doctor' as {subject.account.name}")
         return

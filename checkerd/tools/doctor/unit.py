@@ -1,4 +1,4 @@
-"""The daemon's systemd service, as its manager describes it."""
+"""Reads the daemon's systemd service, as its manager describes it."""
 
 import os
 import re
@@ -22,7 +22,7 @@ class Unit(NamedTuple):
 
     @classmethod
     def find(cls, manager: Manager, name: str) -> "Unit | None":
-        """Raises SystemctlError."""
+        """Returns the unit, or None if there is none or no manager runs. Raises SystemctlError."""
         if not os.path.isdir("/run/systemd/system"):
             return None
         try:
@@ -37,7 +37,7 @@ class Unit(NamedTuple):
         return "".join(re.findall(rf"(?m)^{key}=(.*)", self.description))
 
     def environment(self) -> dict[str, str] | None:
-        """What a start would give the daemon, or None if a part of that is closed to us."""
+        """Returns the environment that a start would give the daemon, or None if a part of that is closed to us."""
         try:
             lines = anyio.run(self.manager.systemctl, "show-environment").splitlines()
             assignments = [*lines, *shlex.split(self.value("Environment"))]
@@ -48,7 +48,3 @@ class Unit(NamedTuple):
         except (OSError, ValueError, SystemctlError):
             return None
         return {name: value for name, _, value in (each.partition("=") for each in assignments)}
-
-
-def systemctl_for(manager: Manager) -> str:
-    return "systemctl --user" if manager.is_user else "systemctl"

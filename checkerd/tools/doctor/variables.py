@@ -1,4 +1,4 @@
-"""Whether the variables with `from-file` or `from-env` can be read. Their values are never shown."""
+"""Checks that the variables with `from-file` or `from-env` can be read. Their values are never shown."""
 
 import os
 from collections.abc import Iterator
@@ -10,12 +10,12 @@ from checkerd.language.sources import read_value
 from checkerd.language.variables import Variable
 from checkerd.tools.doctor.accounts import is_hidden
 from checkerd.tools.doctor.findings import AS_ROOT, Finding
-from checkerd.tools.doctor.procedures import unread
+from checkerd.tools.doctor.procedures import unread_procedures
 from checkerd.tools.doctor.subject import Subject
 
 
 def check_variables(subject: Subject) -> Iterator[Finding]:
-    yield from unread(subject)
+    yield from unread_procedures(subject)
     with subject.in_its_environment():
         findings = [
             finding._replace(procedures=(procedure.name,))
@@ -42,5 +42,4 @@ def _check(subject: Subject, name: str, variable: Variable) -> Iterator[Finding]
             # As a secret, so that a refusal does not quote the value.
             read_value(name, msgspec.structs.replace(variable, secret=True))
         except Refused as error:
-            problem, _, advice = str(error).partition("; ")
-            yield Finding("fault", problem, advice or "mend the value, or the variable's declaration")
+            yield Finding("fault", str(error), "mend the value, or the variable's declaration")

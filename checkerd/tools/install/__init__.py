@@ -1,1 +1,1 @@
-"""`checker install` and `checker uninstall`: the host's set-up around an installed package."""
+"""Sets the host up around an installed package, and undoes that: `checker install` and `checker uninstall`."""

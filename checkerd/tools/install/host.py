@@ -1,14 +1,10 @@
-"""The host's own tools."""
+"""Runs the host's own tools."""
 
 import os
 import shlex
 import subprocess
 
 from checkerd.base.errors import Refused
-
-
-class ToolFailed(OSError):
-    """Not a refusal, since a part of the work is done by then."""
 
 
 def require_root(command: str) -> None:
@@ -21,9 +17,10 @@ def has_systemd() -> bool:
 
 
 def run_tool(*words: str) -> str:
+    """Returns the tool's output. Raises OSError and not Refused, since a part of the work is done by then."""
     # After a plain `su`, PATH lacks the folders that useradd is in.
     environment = os.environ | {"PATH": f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"}
     done = subprocess.run(words, env=environment, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
     if done.returncode:
-        raise ToolFailed(f"{shlex.join(words)} failed; mend this and run the command again:\n{done.stderr.strip()}")
+        raise OSError(f"{shlex.join(words)} failed; mend this and run the command again:\n{done.stderr.strip()}")
     return done.stdout

@@ -1,4 +1,4 @@
-"""Where pip, pipx or uv put the package, and where its files go on the host."""
+"""Says where pip, pipx or uv put the package, and where its files go on the host."""
 
 import sysconfig
 from pathlib import Path
@@ -34,7 +34,7 @@ class Prefix(NamedTuple):
 
     @property
     def links(self) -> dict[Path, Path]:
-        """There are none to make if the package was installed in this very prefix."""
+        """Returns each link's target. There are none to make if the package was installed in this very prefix."""
         folder = self.path / "bin"
         return {} if folder.resolve() == SCRIPTS.resolve() else {folder / name: SCRIPTS / name for name in PROGRAMS}
 

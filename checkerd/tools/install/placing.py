@@ -13,7 +13,7 @@ from checkerd.base.users import OPERATORS_GROUP
 from checkerd.tools.install import layout
 from checkerd.tools.install.host import has_systemd, require_root, run_tool
 from checkerd.tools.install.layout import SCRIPTS, SHIPPED, WEB_USER, Prefix
-from checkerd.tools.install.preflight import require_fit_package
+from checkerd.tools.install.preflight import require_usable_package
 
 _EXAMPLES = ("etc/procedures", "etc/prometheus", "etc/grafana", "wrapper")
 # A plain #! line, to which pipx adds -E; or, for a path that is long or has a space, a line for sh under it.
@@ -22,7 +22,7 @@ _INTERPRETER = re.compile(rb"""\A(#!\S*python\S*|#!/bin/sh\n'''exec' .*?)(?: -[E
 
 def install(prefix: Prefix) -> None:
     require_root("install")
-    require_fit_package()
+    require_usable_package()
     for link in prefix.links:
         if link.exists() and not link.is_symlink():
             raise Refused(f"{link} is in the way; remove it, or choose another folder with --prefix")
@@ -81,7 +81,7 @@ def _pointing_at_programs(unit: bytes) -> bytes:
 
 
 def _write(path: Path, content: bytes, mode: int = 0o644, gid: int = -1) -> None:
-    """By a rename, since cron or systemd may read it at any moment, and a full disk must leave the old one whole."""
+    """Replaces the file by a rename: cron or systemd may read it at any moment, and a full disk must leave it whole."""
     draft = _draft_of(path)
     try:
         draft.write_bytes(content)

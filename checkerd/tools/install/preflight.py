@@ -1,4 +1,4 @@
-"""Whether the services can run the package from where it is."""
+"""Checks that the services can run the package, safely, from where it is."""
 
 import grp
 import json
@@ -22,7 +22,7 @@ _ELSEWHERE = "install checkerd as root in a folder such as /opt/checkerd, with t
 _NOBODY = 65534
 
 
-def require_fit_package() -> None:
+def require_usable_package() -> None:
     for path in (*(SCRIPTS / name for name in PROGRAMS), *UNITS.values()):
         if not path.is_file():
             raise Refused(f"{path} is missing; install checkerd again in a virtual environment, or with pipx or uv")
@@ -40,7 +40,7 @@ def require_fit_package() -> None:
 
 
 def _paths() -> Iterator[tuple[Path, bool]]:
-    """Each file and folder of the code with True, after the folders and links that lead to it with False."""
+    """Yields each file and folder of the code with True, after the folders and links that lead to it with False."""
     # Asked of an isolated Python, as the services have, since our own path may hold the caller's PYTHONPATH.
     imports = json.loads(run_tool(sys.executable, "-Ic", "import json, sys; print(json.dumps(sys.path))"))
     pending = [SCRIPTS, SHIPPED, Path(sys.prefix, "pyvenv.cfg"), Path(sys.executable), *map(Path, imports)]
@@ -98,7 +98,7 @@ def _require_readable(path: Path, status: os.stat_result, is_code: bool, reader:
 
 
 def _fix(path: Path, command: str) -> str:
-    """Only a virtual environment is ours to advise on: a home folder must not be opened or given away."""
+    """Returns advice, with the command only for a virtual environment: a home must not be opened or given away."""
     if sys.prefix != sys.base_prefix and path.is_relative_to(os.path.realpath(sys.prefix)):
         return f"run: {command} -R {quote(sys.prefix)}"
     return _ELSEWHERE

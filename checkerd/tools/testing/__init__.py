@@ -1,1 +1,1 @@
-"""Unit tests for procedures: the real engine, with canned answers and virtual time."""
+"""Tests procedures with the real engine, canned answers and virtual time."""

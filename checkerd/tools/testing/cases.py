@@ -1,4 +1,4 @@
-"""A test file, `NAME.test.yaml`."""
+"""Loads a test file, `NAME.test.yaml`."""
 
 import os
 from contextlib import suppress
@@ -25,7 +25,6 @@ _STATUSES = (Status.SUCCESS, Status.ERROR, Status.TIMEOUT, Status.CANCELLED)
 _status = shapes.one_of("status", _STATUSES)
 _texts = list_of(shapes.text)
 _WHOLE_LISTS = ("steps", "calls", "log", "questions", "metrics")
-_NO_DEFAULTS = Defaults()
 _TEST_SUFFIXES = tuple(f".test{suffix}" for suffix in SUFFIXES)
 
 
@@ -215,7 +214,7 @@ class Case(Section, frozen=True, kw_only=True):
         return case
 
     def values_for(self, declared: dict[str, Variable]) -> dict[str, Json]:
-        """A test reads no file and no environment variable."""
+        """Returns the starting values, with a default for each source: a test reads no file or environment."""
         return {name: variable.default for name, variable in declared.items() if variable.has_source} | self.vars
 
 
@@ -241,22 +240,22 @@ def test_path_of(procedure_path: str) -> str:
     return next(filter(os.path.exists, (stem + each for each in _TEST_SUFFIXES)), f"{stem}.test{suffix}")
 
 
-def load_tests(path: str, source: bytes, defaults: Defaults = _NO_DEFAULTS) -> Suite:
+def load_tests(path: str, source: bytes, defaults: Defaults) -> Suite:
     """Raises LoadError, also for the procedure under test."""
     reader, cases = _TestReader(path, source), {}
     with suppress(Rejected):
         if reader.root is None:
             reader.reject(None, "the file is empty; a test file needs 'tests'")
         given = TestFile.nodes(reader, reader.root)
-        subject = _subject(reader, given.get("procedure"))
-        reader.procedure = load_procedure(subject, read_source(subject), defaults)
+        tested = _procedure_path(reader, given.get("procedure"))
+        reader.procedure = load_procedure(tested, read_source(tested), defaults)
         if not (cases := TestFile(**TestFile.read_nodes(reader, reader.root, given)).tests):
             reader.note(reader.root, "there are no tests; add one under 'tests'")
     reader.finish()
     return Suite(path, reader.procedure, cases)
 
 
-def _subject(reader: Document, named: Node | None) -> str:
+def _procedure_path(reader: Document, named: Node | None) -> str:
     stem = os.path.splitext(os.path.splitext(reader.path)[0])[0]
     paths = [os.path.join(os.path.dirname(reader.path), reader.text(named))] if named else [stem + s for s in SUFFIXES]
     if not (found := next(filter(os.path.isfile, paths), None)):

@@ -1,4 +1,4 @@
-"""The sub-procedures of a test. None is run: each ends when and how its answer says."""
+"""Simulates the sub-procedures of a test. None is run: each ends when and how its answer says."""
 
 from collections.abc import Mapping
 
@@ -10,31 +10,22 @@ from checkerd.base.errors import suggestion
 from checkerd.base.status import Status, Trigger
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json, to_json
+from checkerd.notify.events import stand_in_task
 from checkerd.process.secret_masking import MASK
 from checkerd.store.task import Task
 from checkerd.tools.testing.cases import Child
 
 OWN_ID = "00000000-0000-4000-8000-000000000000"
-LOOKS = (Operation.TASK_SHOW, Operation.TASK_WAIT)  # what needs no answer when it is about a staged child
+LOOKS = (Operation.TASK_SHOW, Operation.TASK_WAIT)  # what needs no answer when it is about a simulated child
 
 
 def running_task(name: str, task_id: str = OWN_ID, now: float = 0) -> Task:
-    return Task(
-        seq=0,
-        uuid=task_id,
-        name=name,
-        status=Status.RUNNING,
-        trigger=Trigger.TEST,
-        node="test",
-        steps_total=0,
-        created=now,
-        started=now,
-        updated=now,
-    )
+    task = stand_in_task(name, Status.RUNNING, Trigger.TEST, "test")
+    return msgspec.structs.replace(task, uuid=task_id, created=now, started=now, updated=now)
 
 
 def final_values(child: Procedure, given: Mapping[str, Json]) -> dict[str, Json]:
-    """As its task record would show them. Raises ValueError."""
+    """Returns the values as the child's task record would show them. Raises ValueError."""
     values = {}
     for name, value in given.items():
         if not (variable := child.variables.get(name)):
@@ -52,9 +43,7 @@ class SimulatedChild(msgspec.Struct):
     ends_at: float
 
     def record(self, now: float) -> Json:
-        if now < self.ends_at:
-            return self.task.record()
-        return self.final_task().record()
+        return (self.task if now < self.ends_at else self.final_task()).record()
 
     def final_task(self) -> Task:
         end = self.ending
@@ -70,6 +59,6 @@ class Children:
         self.by_id: dict[str, SimulatedChild] = {}
 
     def named_by(self, request: Request) -> list[SimulatedChild | None]:
-        """For each task that a request names, by id or by its procedure. None for one that the test did not start."""
+        """Returns each task that a request names, by id or procedure, or None for one that the test did not start."""
         latest = {child.task.name: child for child in self.by_id.values() if child.task.name}
         return [self.by_id.get(each) or latest.get(each) for each in tasks_named(request.arguments)]

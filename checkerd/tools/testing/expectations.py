@@ -1,4 +1,4 @@
-"""Compares what a staged run did with what its test expects."""
+"""Compares what a simulated run did with what its test expects."""
 
 import difflib
 import json

@@ -1,4 +1,4 @@
-"""Results as JUnit XML."""
+"""Writes results as JUnit XML."""
 
 import re
 from collections.abc import Mapping, Sequence

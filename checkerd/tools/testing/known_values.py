@@ -1,4 +1,4 @@
-"""What a dry run knows of the variables, and which of that it may show."""
+"""Tracks what a dry run knows of the variables, and which of that it may show."""
 
 from collections.abc import Iterable, Set
 
@@ -32,7 +32,7 @@ class KnownValues:
         self._unknown |= {entry.var for entry in entries}
 
     def store(self, entries: tuple[Parse, ...], result: Result, *, is_secret: bool) -> None:
-        """Raises Failure."""
+        """Stores what `parse` takes from a known result. Raises Failure."""
         changes = parse_changes(entries, result, self.scope(to_show=False), self._declared)
         apply_changes(changes, self._declared, self._state)
         if is_secret:

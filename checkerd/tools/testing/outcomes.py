@@ -1,4 +1,4 @@
-"""What a supervisor would report of a call that went as its answer says."""
+"""Makes up what a supervisor would report of a call that went as its answer says."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from checkerd.tools.testing.cases import Answer
 
 
 def misfits(call: Call, answer: Answer, *, is_built_in: bool, starts_task: bool) -> Iterator[str]:
-    """The keys that would have no effect, so that the test would not try what it seems to."""
+    """Yields a complaint for each key that would have no effect, so that the test would not try what it seems to."""
     if answer.status and not call.request:
         yield "'status' is for an http call; give this one 'exit'"
     if answer.task and not starts_task:

@@ -1,4 +1,4 @@
-"""How a test names a call, and matches text in which `*` stands for anything."""
+"""Names a call as a test does, and matches text in which `*` stands for anything."""
 
 from checkerd.commands.kind import Call
 

@@ -1,4 +1,4 @@
-"""Harmless values of the same shape as secret ones, so that a recording's filters and templates still work."""
+"""Makes harmless values of the same shape as secret ones, so that a recording's filters and templates work."""
 
 import re
 from contextlib import suppress
@@ -46,7 +46,7 @@ class Placeholders:
         return None if value is None else False if isinstance(value, bool) else NUMBER
 
     def _for_key(self, key: str, number: int) -> str:
-        """A table may have its tokens as keys."""
+        """Returns the key if it is plainly a name, and otherwise a placeholder: a table may have tokens as keys."""
         is_a_name = _PLAIN_NAME.fullmatch(key) or key in self._source
         return key if is_a_name and self._secrets.mask(key) == key else f"{MASK}{number}"
 
@@ -60,7 +60,7 @@ class Placeholders:
         )
 
     def _for_line(self, line: str) -> str:
-        """Blanks and separators stay only around a known secret. Otherwise they may be a part of it."""
+        """Keeps blanks and separators only around a known secret, since otherwise they may be a part of one."""
         if self._secrets.mask(line) == line:
             return _for_word(line.strip())
         return _WORD.sub(lambda word: _for_word(word[0]), self._secret_texts.mask(line))

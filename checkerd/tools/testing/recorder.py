@@ -64,7 +64,7 @@ class Recorder(TaskRuntime):
         super().report(event, **details)
 
     def answers(self, placeholders: Placeholders) -> list[tuple[str, Answer]]:
-        """With no secrets, which takes the whole run: a command may have fetched one."""
+        """Returns each call's line and answer, masked. Call it after the run: any command may have fetched a secret."""
         secrets, found = self._run.state.secrets, []
         built_ins = BuiltInCalls(self._run.procedure, self._resources.settings)
         children = {name for task in self._children.values() for name in (task.uuid, task.name)}
@@ -82,7 +82,7 @@ class Recorder(TaskRuntime):
         return found
 
     def _needs_answer(self, call: Call, built_ins: BuiltInCalls, children: set[str]) -> bool:
-        """A test itself refuses a bad call of `checker`, and answers one that looks at a task which it has started."""
+        """Returns False for a call that a test handles itself: a bad call of `checker`, or a look at its own child."""
         try:
             request = built_ins.checked_request(call, self._run.record)
         except Failure:
@@ -95,7 +95,7 @@ class Recorder(TaskRuntime):
         return super().result_of(call, ticket, outcome, program)
 
     def _note(self, call: Call, ticket: Ticket, served: Answer, seconds: float) -> None:
-        """`served` is the answer if the built-in `checker` gave it."""
+        """Notes how the call ended. `served` is the answer if the built-in `checker` gave it."""
         answer = served
         if (outcome := self._outcomes.get(ticket.id)) is not None:
             status = int(bool(call.request)) if "not_started" in outcome else outcome.get("status", 0)

@@ -1,4 +1,4 @@
-"""Writes a real run as a test. The expectations come from staging its answers, so the test passes as written."""
+"""Writes a real run as a test. The expectations come from replaying its answers, so the test passes as written."""
 
 import math
 from itertools import groupby
@@ -33,7 +33,7 @@ _Dumper.add_representer(Status, lambda dumper, status: dumper.represent_str(str(
 
 
 def recorded_test(run: Run, recorder: Recorder, settings: Settings) -> tuple[bytes, list[str]]:
-    """The file's text, and how the test differs from the run."""
+    """Returns the file's text, and how the test differs from the run."""
     task, placeholders = run.task, Placeholders(run.procedure, run.state.secrets)
     case = Case(
         vars=_given_values(run, recorder.starting_values, placeholders),
@@ -53,7 +53,7 @@ def recorded_test(run: Run, recorder: Recorder, settings: Settings) -> tuple[byt
         "expect": _expectations(run, simulation),
     }
     text = yaml.dump(
-        {"tests": {"recorded": _given(test)}}, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30
+        {"tests": {"recorded": _without_empty(test)}}, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30
     )
     return text.encode(), list(replay.differences(simulation, task, recorder.trace))
 
@@ -72,7 +72,7 @@ def _expectations(run: Run, simulation: SimulatedRuntime) -> dict[str, Json]:
     declared, variables = run.procedure.variables, simulation.state.variables
     stored = {entry.var for command in run.procedure.commands for entry in getattr(command, "parse", ())}
     calls = [(line, len(list(same))) for line, same in groupby(line for line, _ in simulation.calls)]
-    return _given(
+    return _without_empty(
         {
             "status": simulation.status,
             "error": simulation.error,
@@ -84,7 +84,7 @@ def _expectations(run: Run, simulation: SimulatedRuntime) -> dict[str, Json]:
             },
             "log": simulation.trace.log,
             "metrics": [
-                _given({"name": gauge["name"], "labels": gauge["labels"]}) | {"value": gauge["value"]}
+                _without_empty({"name": gauge["name"], "labels": gauge["labels"]}) | {"value": gauge["value"]}
                 for gauge in simulation.state.gauges.values()
             ],
         }
@@ -99,12 +99,12 @@ def _sequence(answers: list[Answer]) -> Json:
 
 def _answer(answer: Answer, times: int) -> Json:
     child = answer.task or Child()
-    keys = _given(
+    keys = _without_empty(
         {
             "stdout": _as_data(answer.stdout),
             "stderr": answer.stderr,
             "exit": answer.exit,
-            "task": _given(
+            "task": _without_empty(
                 {"status": child.status != Status.SUCCESS and child.status, "error": child.error, "vars": child.vars}
             ),
             "cannot-start": answer.cannot_start,
@@ -117,7 +117,7 @@ def _answer(answer: Answer, times: int) -> Json:
 
 
 def _as_data(stdout: str) -> Json:
-    """JSON is easier to edit as YAML, where that gives back the same text."""
+    """Returns JSON output as data, which is easier to edit as YAML, where that gives back the same text."""
     try:
         value = from_json(stdout)
     except ValueError:
@@ -125,5 +125,5 @@ def _as_data(stdout: str) -> Json:
     return value if value and isinstance(value, list | dict) and to_json(value) == stdout.rstrip("\n") else stdout
 
 
-def _given(keys: dict[str, Json]) -> dict[str, Json]:
+def _without_empty(keys: dict[str, Json]) -> dict[str, Json]:
     return {key: value for key, value in keys.items() if value}

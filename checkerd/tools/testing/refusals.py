@@ -1,4 +1,4 @@
-"""What a real run refuses before anything starts, so that a test and a dry run refuse it too."""
+"""Refuses in a test and a dry run what a real run refuses before anything starts."""
 
 from collections.abc import Callable, Mapping
 from typing import cast
@@ -21,14 +21,14 @@ from checkerd.runner.lock_and_instance_names import instance_of, lock_key
 
 
 def program_of(call: Call, settings: Settings) -> str:
-    """Raises Failure for a call that no supervisor would be given."""
+    """Returns the program that the call starts. Raises Failure for a call that no supervisor would be given."""
     spec = cast(CommandSpec, {"argv": [], "env": call.environment})
     describe_call(spec, call, settings)
     return "".join(spec["argv"][:1])
 
 
 def check_lock_and_instance(procedure: Procedure, values: Mapping[str, Json], record: Callable[[], Json]) -> None:
-    """Raises Refused. They are passed over if they need a file or an environment variable."""
+    """Raises Refused for a bad lock or instance, unless they need a file or an environment variable."""
     needed = variables_read(procedure.config.names) - values.keys()
     if not any(variable.has_source for name, variable in procedure.variables.items() if name in needed):
         lock_key(procedure, values, record)
@@ -36,7 +36,7 @@ def check_lock_and_instance(procedure: Procedure, values: Mapping[str, Json], re
 
 
 class BuiltInCalls:
-    """`is_unfilled` tells a dry run's text that still has a template in it, and so cannot be judged."""
+    """Checks calls of the built-in `checker`. `is_unfilled` tells text that has a template left, and is not judged."""
 
     def __init__(
         self, procedure: Procedure, settings: Settings, is_unfilled: Callable[[str], bool] = lambda text: False
@@ -49,7 +49,7 @@ class BuiltInCalls:
         return call.kind.built_in_words(call, self._settings)
 
     def checked_request(self, call: Call, record: Callable[[], Json]) -> Request | None:
-        """None for any other call. `record` stands for a sub-procedure's `@run`. Raises Failure."""
+        """Returns the request, or None for any other call. `record` stands for a child's `@run`. Raises Failure."""
         if (words := self.words_of(call)) is None:
             return None
         try:

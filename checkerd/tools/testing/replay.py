@@ -1,4 +1,4 @@
-"""Gives a real run's answers to a staged one, and tells where the two part ways."""
+"""Gives a real run's answers to a simulated one, and tells where the two part ways."""
 
 import re
 from collections import deque
@@ -44,18 +44,13 @@ class Replay:
         return answer
 
     def differences(self, simulation: SimulatedRuntime, task: Task, real: Trace) -> Iterator[str]:
-        """They quote only the test, since the run's own lines may hold a piece of a secret."""
+        """Yields how the test differs. Only the test is quoted, since the run's lines may hold a piece of a secret."""
         if simulation.abort:
             yield simulation.abort
             return
-        if (simulation.status, simulation.step, _type_of(simulation.error)) != (
-            task.status,
-            task.step,
-            _type_of(task.error),
-        ):
-            yield f"it ends in {simulation.status} at step '{simulation.step}'" + (
-                f" with {simulation.error}" if simulation.error else ""
-            )
+        if _ending(simulation) != _ending(task):
+            why = f" with {simulation.error}" if simulation.error else ""
+            yield f"it ends in {simulation.status} at step '{simulation.step}'{why}"
         yield from _first_difference("step", simulation.trace.steps, real.steps)
         yield from _first_difference("log line", simulation.trace.log, real.log)
         if self._strange_call:
@@ -64,18 +59,19 @@ class Replay:
             yield f"it leaves out {len(self._left)} of the run's calls"
 
 
-def _type_of(error: str | None) -> str:
-    return (error or "").partition(":")[0]
+def _ending(run: SimulatedRuntime | Task) -> tuple[str, str | None, str]:
+    """Returns the status, the step and the error's type, with which every run_error starts."""
+    return run.status, run.step, (run.error or "").partition(":")[0]
 
 
-def _first_difference(what: str, staged: Sequence[str], real: Sequence[str]) -> Iterator[str]:
-    for number, (own, other) in enumerate(zip_longest(staged, real), start=1):
+def _first_difference(what: str, simulated: Sequence[str], real: Sequence[str]) -> Iterator[str]:
+    for number, (own, other) in enumerate(zip_longest(simulated, real), start=1):
         if own is None or other is None or not _are_alike(own, other):
             yield f"its {what} {number} is " + ("missing" if own is None else f"'{own}'")
             return
 
 
-def _are_alike(staged: str, real: str) -> bool:
-    """But for masks, stand-ins, task ids and times, and the quotes that those bring."""
-    first, second = (_DIFFERS_ANYWAY.sub("*", text).replace("'", "") for text in (staged, real))
+def _are_alike(simulated: str, real: str) -> bool:
+    """Returns whether they match but for masks, placeholders, task ids and times, and the quotes that those bring."""
+    first, second = (_DIFFERS_ANYWAY.sub("*", text).replace("'", "") for text in (simulated, real))
     return matches(first, second) or matches(second, first)

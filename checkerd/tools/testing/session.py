@@ -1,15 +1,16 @@
 """Runs suites, and keeps their results and what they reached."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import repeat
 
 import msgspec
 
 from checkerd.config.settings import Settings
 from checkerd.language.model import BUILT_IN_HANDLERS, Procedure
-from checkerd.tools.testing.answers import Answers
-from checkerd.tools.testing.cases import Suite
+from checkerd.tools.testing.cases import Answer, Suite
 from checkerd.tools.testing.expectations import differences
+from checkerd.tools.testing.patterns import matches, one_line
 from checkerd.tools.testing.simulated_runtime import SimulatedRuntime
 
 
@@ -27,18 +28,41 @@ class Unreached(msgspec.Struct):
     handlers: list[str]
 
 
-class Unused(msgspec.Struct):
+class UnusedAnswers(msgspec.Struct):
     path: str
     command: str
     given: int
     taken: int = 0  # by the test that took the most
 
 
+class _Answers:
+    """Hands out a test's canned answers in sequence."""
+
+    def __init__(self, commands: Mapping[str, Sequence[Answer]]) -> None:
+        self.by_pattern = {one_line(pattern): answers for pattern, answers in commands.items()}
+        self.taken = dict.fromkeys(self.by_pattern, 0)
+        self._sequences = {pattern: _in_sequence(answers) for pattern, answers in self.by_pattern.items()}
+
+    def next_for(self, line: str) -> Answer | None:
+        """Returns the call's next answer. Its exact line goes before the patterns, which go in the file's order."""
+        for pattern in [line] if line in self._sequences else self._sequences:
+            if matches(pattern, line):
+                self.taken[pattern] += 1
+                return next(self._sequences[pattern])
+        return None
+
+
+def _in_sequence(answers: Sequence[Answer]) -> Iterator[Answer]:
+    for answer in answers:
+        yield from repeat(answer, answer.times)
+    yield from repeat(answers[-1])
+
+
 class Session:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._reached: dict[str, tuple[Procedure, set[int], set[str]]] = {}
-        self._uses: dict[tuple[str, str, bytes], Unused] = {}
+        self._uses: dict[tuple[str, str, bytes], UnusedAnswers] = {}
         self.results: list[Result] = []
 
     def run(self, suite: Suite, match: str) -> Iterator[Result]:
@@ -47,11 +71,11 @@ class Session:
             if match.casefold() not in f"{procedure.name} {name}".casefold():
                 continue
             began = time.perf_counter()
-            answers = Answers(case.commands)
+            answers = _Answers(case.commands)
             simulation = SimulatedRuntime(procedure, case, self._settings, answers.next_for)
             simulation.play()
             for pattern, sequence in answers.by_pattern.items():
-                use = Unused(suite.path, simulation.mask(pattern), sum(answer.times for answer in sequence))
+                use = UnusedAnswers(suite.path, simulation.mask(pattern), sum(answer.times for answer in sequence))
                 use = self._uses.setdefault((suite.path, pattern, msgspec.json.encode(sequence)), use)
                 use.taken = max(use.taken, answers.taken[pattern])
             _, steps, handlers = self._reached.setdefault(procedure.path, (procedure, set(), set()))
@@ -64,8 +88,8 @@ class Session:
     def has_tested(self, path: str) -> bool:
         return path in self._reached
 
-    def unused_answers(self) -> list[Unused]:
-        """One test alone may well leave some that it shares with others of its file."""
+    def unused_answers(self) -> list[UnusedAnswers]:
+        """Returns the answers that no test took. One test alone may well leave some that it shares with others."""
         return [use for use in self._uses.values() if use.taken < use.given]
 
     def unreached(self) -> Iterator[Unreached]:

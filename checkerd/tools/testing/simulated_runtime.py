@@ -1,6 +1,6 @@
 """Answers the engine as a test says. It starts no process, and keeps what the engine did for the test to check."""
 
-import asyncio
+import asyncio  # the virtual clock is an asyncio loop, and a cancel comes from one of its timers
 import math
 from collections.abc import Callable
 from typing import NoReturn, cast
@@ -65,14 +65,14 @@ class SimulatedRuntime:
         anyio.run(self._play, backend_options={"loop_factory": VirtualLoop})
 
     def mask(self, text: str) -> str:
-        """Also where a call's line has made one space of a secret's blanks."""
+        """Masks the secrets, also where a call's line has made one space of their blanks."""
         secrets = self.state.secrets
         return secrets.including(map(one_line, secrets.lines)).mask(text)
 
     async def _play(self) -> None:
         self._loop = loop = cast(VirtualLoop, asyncio.get_running_loop())
         self._lifecycle = lifecycle = Lifecycle(self._procedure, self.state)
-        loop.jumper.on_standstill = lambda: self._stop(f"it waits for ever for {self.state.position.waiting_for}")
+        loop.clock.on_standstill = lambda: self._stop(f"it waits for ever for {self.state.position.waiting_for}")
         WALL_CLOCK.set(lambda: self._case.now + loop.time())
         try:
             check_lock_and_instance(self._procedure, self._case.values_for(self._procedure.variables), self.task_record)
@@ -112,7 +112,7 @@ class SimulatedRuntime:
         answer = await self._answer_to(line, call, request)
         if request and request.traits.starts_task and not (answer.exit or answer.lost):
             return await self._start_child(request, call, ticket, answer)
-        await self._take(call, answer.takes)
+        await self._spend(call, answer.takes)
         if failure := failure_of(outcome_of(call, answer, self.state.secrets), call, program):
             raise failure
         if request and children and request.operation == Operation.TASK_CANCEL:
@@ -154,19 +154,19 @@ class SimulatedRuntime:
         return work()
 
     async def regain_lock(self) -> None:
-        """A test holds none."""
+        """Does nothing, since a test holds no lock."""
 
     async def stop_commands(self, *, force: bool) -> None:
-        """A staged command ends with its sleep."""
+        """Does nothing, since a simulated command ends with its sleep."""
 
     async def save(self) -> None:
-        """A test is never resumed."""
+        """Does nothing, since a test is never resumed."""
 
     def save_soon(self) -> None:
-        """A test is never resumed."""
+        """Does nothing, since a test is never resumed."""
 
     def export(self, gauge: Json) -> None:
-        """The state has the gauges."""
+        """Does nothing, since the state has the gauges."""
 
     async def _answer_to(self, line: str, call: Call, request: Request | None) -> Answer:
         if not (answer := self._answer_for(line)):
@@ -178,29 +178,28 @@ class SimulatedRuntime:
 
     async def _start_child(self, request: Request, call: Call, ticket: Ticket, answer: Answer) -> Json:
         name, ending = request.arguments.get("name", ""), answer.task or Child()
-        try:
-            values = final_values(self._built_ins.catalog.find(name).runnable(), ending.vars) if name else ending.vars
-        except ValueError as error:
-            await self._give_up(f"the answer's 'task' does not fit this call: {error}\n{line_of(call)}")
         task = self._task(name, ticket.id)
         if name:
-            declared = self._built_ins.catalog.find(name).runnable().variables
+            procedure = self._built_ins.catalog.find(name).runnable()
+            try:
+                ending = msgspec.structs.replace(ending, vars=final_values(procedure, ending.vars))
+            except ValueError as error:
+                await self._give_up(f"the answer's 'task' does not fit this call: {error}\n{line_of(call)}")
+            declared = procedure.variables
             task.values = self.state.secrets.mask_variables(
                 declared, public_values(declared, request.arguments["values"])
             )
-        child = self._children.by_id[ticket.id] = SimulatedChild(
-            task, msgspec.structs.replace(ending, vars=values), self.now() + answer.takes
-        )
+        child = self._children.by_id[ticket.id] = SimulatedChild(task, ending, self.now() + answer.takes)
         if not request.wait:
             return {"task_uuid": ticket.id}
-        await self._take(call, answer.takes)
+        await self._spend(call, answer.takes)
         return refuse_unless_successful([child.final_task()])[0]
 
     async def _wait_for(self, children: list[SimulatedChild], call: Call) -> list[Json]:
-        await self._take(call, max(child.ends_at for child in children) - self.now())
+        await self._spend(call, max(child.ends_at for child in children) - self.now())
         return refuse_unless_successful([child.final_task() for child in children])
 
-    async def _take(self, call: Call, seconds: float) -> None:
+    async def _spend(self, call: Call, seconds: float) -> None:
         limit = call.timeout or (SILENCE_LIMIT if call.request else math.inf)
         if seconds > 0:
             await asyncio.sleep(min(seconds, limit))

@@ -1,4 +1,4 @@
-"""The way that a run took, from the events that its engine reports."""
+"""Records the way that a run took, from the events that its engine reports."""
 
 from collections.abc import Mapping
 

@@ -1,12 +1,12 @@
-"""An event loop whose clock jumps to the next timer instead of waiting for it."""
+"""Provides an event loop whose clock jumps to the next timer instead of waiting for it."""
 
-import asyncio
+import asyncio  # anyio has no way to replace the clock
 import selectors
 from collections.abc import Callable
 from typing import Any
 
 
-class _Jumper(selectors.SelectSelector):
+class _JumpingSelector(selectors.SelectSelector):
     def __init__(self) -> None:
         super().__init__()
         self.now = 0.0
@@ -21,10 +21,10 @@ class _Jumper(selectors.SelectSelector):
 
 class VirtualLoop(asyncio.SelectorEventLoop):
     def __init__(self) -> None:
-        self.jumper = _Jumper()
-        super().__init__(self.jumper)
+        self.clock = _JumpingSelector()
+        super().__init__(self.clock)
         # Years into a test, a nanosecond is less than a float can add, and a timer would never come due.
         self._clock_resolution = 1e-6
 
     def time(self) -> float:
-        return self.jumper.now
+        return self.clock.now

@@ -10,15 +10,15 @@ from checkerd.language.reader import Reader
 from checkerd.language.yaml_file.document import keyword
 
 # Keys, names and list indexes, from the top of the file.
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 
-class Finding(NamedTuple):
-    where: Place | Node
+class LintWarning(NamedTuple):
+    where: KeyPath | Node
     message: str
 
 
-class Survey(Reader):
+class LintReader(Reader):
     def __init__(self, path: str, source: bytes) -> None:
         super().__init__(path, source)
         self.numbers: dict[Node, float] = {}  # the scalars that YAML's rules, and no declared type, made numbers
@@ -29,11 +29,11 @@ class Survey(Reader):
             self.numbers[node] = value
         return value
 
-    def find(self, place: Place) -> tuple[Node, Node]:
-        """The key and the value there, or at the nearest place above that the file has."""
+    def find(self, key_path: KeyPath) -> tuple[Node, Node]:
+        """Returns the key and the value at the path, or at the nearest one above it that the file has."""
         assert self.root
         key = value = self.root
-        for part in place:
+        for part in key_path:
             if isinstance(part, int):
                 key = value = self.items(value)[part]
             elif isinstance(value, MappingNode):
@@ -44,9 +44,9 @@ class Survey(Reader):
                 key, value = pairs[name]
         return key, value
 
-    def scalars_at(self, place: Place) -> set[Node]:
+    def scalars_at(self, key_path: KeyPath) -> set[Node]:
         found: set[Node] = set()
-        nodes = [self.find(place)[1]]
+        nodes = [self.find(key_path)[1]]
         while nodes:
             if isinstance(node := nodes.pop(), ScalarNode):
                 found.add(node)
@@ -54,14 +54,14 @@ class Survey(Reader):
                 nodes += [value for _, value in node.value] if isinstance(node, MappingNode) else node.value
         return found
 
-    def lines(self, findings: Iterable[Finding]) -> list[str]:
-        """In file order, and once for text that aliases repeat."""
+    def lines(self, warnings: Iterable[LintWarning]) -> list[str]:
+        """Returns the warnings as lines in file order, once each for text that aliases repeat."""
         placed = set()
-        for where, message in findings:
+        for where, message in warnings:
             mark = (where if isinstance(where, Node) else self.find(where)[0]).start_mark
             placed.add((mark.line + 1, mark.column + 1, " ".join(message.split())))
         return [f"{self.path}:{line}:{column}: warning: {message}" for line, column, message in sorted(placed)]
 
 
-class SettingsSurvey(SettingsReader, Survey):
+class SettingsLintReader(SettingsReader, LintReader):
     pass
