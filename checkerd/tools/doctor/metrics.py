@@ -49,6 +49,9 @@ class Exporter(NamedTuple):
                         return path.removeprefix(self.root)
         return None
 
+    def is_given(self, folder: str) -> bool:
+        return folder in map(os.path.normpath, self.patterns)
+
 
 def _running_exporters() -> Iterator[Exporter]:
     for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
@@ -74,9 +77,7 @@ def check_metrics(subject: Subject) -> Iterator[Finding]:
 def check_exporters(folder: str) -> Iterator[Finding]:
     exporters = list(_running_exporters())
     flag = f"{_FOLDER_FLAG}={quote(folder)}"
-    if ours := [
-        each for each in exporters if each.its_path_to(folder) or folder in map(os.path.normpath, each.patterns)
-    ]:
+    if ours := [each for each in exporters if each.its_path_to(folder) or each.is_given(folder)]:
         for exporter in ours:
             yield from _check_reading(exporter, folder)
     elif not exporters and not os.path.exists("/proc/1/cmdline"):

@@ -11,7 +11,7 @@ from checkerd.language.model import Procedure
 from checkerd.tools.doctor.accounts import is_hidden
 
 
-class ProcedureFile(NamedTuple):
+class LoadedFile(NamedTuple):
     """Holds a procedure, or why it did not load. With neither, the file is being written."""
 
     path: str
@@ -20,30 +20,30 @@ class ProcedureFile(NamedTuple):
     is_closed: bool = False  # to whoever runs the doctor
 
 
-def load_folder(settings: Settings) -> dict[str, ProcedureFile]:
+def load_folder(settings: Settings) -> dict[str, LoadedFile]:
     """Returns the files by their procedure's name. Raises OSError."""
-    files: dict[str, ProcedureFile] = {}
+    files: dict[str, LoadedFile] = {}
     folder = settings.places.procedures_dir
     for file_name in sorted(os.listdir(folder)):
         path = f"{folder}/{file_name}"
         if not (name := procedure_name(file_name)) or not (os.path.isfile(path) or is_hidden(path)):
             continue
         if twin := files.get(name):
-            files[name] = ProcedureFile(path, error=f"{twin.path}: {file_name} has the same name; keep one of them")
+            files[name] = LoadedFile(path, error=f"{twin.path}: {file_name} has the same name; keep one of them")
         else:
             files[name] = _load(path, settings)
     return files
 
 
-def _load(path: str, settings: Settings) -> ProcedureFile:
+def _load(path: str, settings: Settings) -> LoadedFile:
     try:
         if os.path.islink(path):
             refuse_if_replaceable(path)
-        return ProcedureFile(path, load_procedure(path, read_whole(path), settings.defaults))
+        return LoadedFile(path, load_procedure(path, read_whole(path), settings.defaults))
     except BeingWritten:
-        return ProcedureFile(path)
+        return LoadedFile(path)
     except OSError as error:
         problem = f"{path}: cannot read it: {error.strerror}"
-        return ProcedureFile(path, error=problem, is_closed=isinstance(error, PermissionError))
+        return LoadedFile(path, error=problem, is_closed=isinstance(error, PermissionError))
     except Refused as error:
-        return ProcedureFile(path, error=str(error))
+        return LoadedFile(path, error=str(error))

@@ -28,7 +28,7 @@ from checkerd.language.model import Procedure
 from checkerd.runner.node_placement import Node
 from checkerd.schedule.systemd import Manager, SystemctlError, service_in
 from checkerd.tools.doctor.accounts import Account
-from checkerd.tools.doctor.procedure_files import ProcedureFile, load_folder
+from checkerd.tools.doctor.procedure_files import LoadedFile, load_folder
 from checkerd.tools.doctor.unit import SERVICE, Unit
 
 PATIENCE = 5.0
@@ -87,7 +87,7 @@ class Subject:
         return self.ask(Operation.PROCEDURE_LIST) if self.status else None
 
     @cached_property
-    def entries(self) -> dict[str, ProcedureFile] | None:
+    def entries(self) -> dict[str, LoadedFile] | None:
         if not self.settings:
             return None
         try:

@@ -83,7 +83,7 @@ _delay_or_never = shapes.parsed(_delay, Either((DURATION, Choice(("never",)))))
 
 
 class Child(Section, frozen=True, kw_only=True):
-    """How a sub-procedure ends."""
+    """Says how a sub-procedure ends."""
 
     status: Annotated[Status, _status] = Status.SUCCESS
     """Its outcome. The default is SUCCESS."""

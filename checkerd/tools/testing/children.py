@@ -54,7 +54,7 @@ class SimulatedChild(msgspec.Struct):
             self.ends_at, self.ending = now, Child(status=Status.CANCELLED, error="Cancelled: by request")
 
 
-class Children:
+class SimulatedChildren:
     def __init__(self) -> None:
         self.by_id: dict[str, SimulatedChild] = {}
 

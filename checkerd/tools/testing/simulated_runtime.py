@@ -29,7 +29,7 @@ from checkerd.language.variables import public_values
 from checkerd.process.protocol import SILENCE_LIMIT, Outcome
 from checkerd.store.task import Task
 from checkerd.tools.testing.cases import Answer, Case, Child
-from checkerd.tools.testing.children import LOOKS, OWN_ID, Children, SimulatedChild, final_values, running_task
+from checkerd.tools.testing.children import LOOKS, OWN_ID, SimulatedChild, SimulatedChildren, final_values, running_task
 from checkerd.tools.testing.outcomes import misfits, outcome_of
 from checkerd.tools.testing.patterns import line_of, one_line
 from checkerd.tools.testing.refusals import BuiltInCalls, check_lock_and_instance, program_of
@@ -49,7 +49,7 @@ class SimulatedRuntime:
         self._settings = settings
         self._answer_for = answer_for
         self._built_ins = BuiltInCalls(procedure, settings)
-        self._children = Children()
+        self._children = SimulatedChildren()
         self._sleeps = 0
         self.state = Start(case.values_for(procedure.variables)).state(procedure)
         self.status = Status.RUNNING
