@@ -1,1 +1,1 @@
-"""Starting, capturing, limiting and ending processes; locks; run folders. Standard library only."""
+"""Starts commands, logs their output, and ends their process trees. Supervisors and the wrapper run this code."""

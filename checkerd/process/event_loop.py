@@ -1,8 +1,10 @@
-"""A supervisor's one place to wait: on descriptors, on signals and on time."""
+"""Waits on descriptors, signals and time, for a process that cannot afford to import asyncio."""
 
+import math
 import os
 import select
 import signal
+import time
 from collections.abc import Callable
 
 
@@ -27,14 +29,19 @@ class EventLoop:
         self._signal_actions[number] = action
         signal.signal(number, lambda *_: None)
 
-    def wait(self, seconds: float | None = None) -> None:
+    def wait(self, seconds: float = math.inf) -> None:
         """Runs the actions of whatever is ready, waiting at most this long for something to be."""
-        milliseconds = None if seconds is None else min(max(seconds, 0), 3600) * 1000
+        milliseconds = min(max(seconds, 0), 3600) * 1000
         ready = [(descriptor, self._actions[descriptor]) for descriptor, _ in self._poll.poll(milliseconds)]
         for descriptor, action in ready:
             # An earlier action may have closed this descriptor, and its number may be in use again.
             if self._actions.get(descriptor) is action:
                 action()
+
+    def wait_until(self, condition: Callable[[], object], seconds: float = math.inf) -> None:
+        until = time.monotonic() + seconds
+        while not condition() and (left := until - time.monotonic()) > 0:
+            self.wait(left)
 
     def _take_signals(self) -> None:
         for number in os.read(self._signals, 4096):

@@ -1,4 +1,4 @@
-"""Where a web request goes: the server that a URL names, and the proxy on the way to it."""
+"""Works out where a web request goes: the server that a URL names, and the proxy on the way to it."""
 
 import ipaddress
 import os
@@ -21,7 +21,7 @@ class Address(NamedTuple):
 
     @classmethod
     def of(cls, url: str) -> Self:
-        """Raises ValueError, which does not quote the URL."""
+        """Parses the URL. Raises ValueError, which does not quote it."""
         parts = urlsplit(url)
         if parts.scheme not in _USUAL_PORTS or not parts.hostname:
             raise ValueError("it is not an http or https URL")

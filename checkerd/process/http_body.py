@@ -12,7 +12,7 @@ _PARAMETER = re.compile(r';\s*([^\s;=]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s;,]*)
 
 
 class UnreadableBody(Exception):
-    """Says what is wrong with it."""
+    """Says what is wrong with the body."""
 
 
 def decoded(pieces: Iterator[bytes], content_encoding: str, content_type: str) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""One web request and its answer, for `http` and for notifiers."""
+"""Makes one web request and reads its answer, for `http` and for notifiers."""
 
 import base64
 import os
@@ -30,53 +30,48 @@ class Request(NamedTuple):
 class Answer:
     def __init__(self, response: httpcore.Response, method: str) -> None:
         self._response = response
-        self._method = method
+        self._has_body = method != "HEAD" and response.status not in (204, 304)
         self.status = response.status
         self.reason = response.extensions["reason_phrase"].decode(errors="replace")
 
     def header(self, name: str) -> str:
-        """Returns its values with commas between them. The name is in lower case."""
+        """Returns the header's values with commas between them. `name` must be in lower case."""
         return os.fsdecode(b", ".join(value for key, value in self._response.headers if key.lower() == name.encode()))
 
     def body(self) -> Iterator[bytes]:
-        """Yields it uncompressed, and in UTF-8 if it names another charset. Raises WebError."""
-        if self._method != "HEAD" and self.status not in (204, 304) and self.header("content-length") != "0":
-            with _explained():
+        """Yields the body uncompressed, and in UTF-8 if it names another charset. Raises WebError."""
+        if self._has_body and self.header("content-length") != "0":
+            with _as_web_error():
                 pieces = self._response.iter_stream()
                 yield from decoded(pieces, self.header("content-encoding"), self.header("content-type"))
 
 
 @contextmanager
 def answer_to(request: Request, silence_limit: float | None = None) -> Iterator[Answer]:
-    """Gives the final answer once its headers have come, and follows no redirect. Raises WebError."""
-    with _explained():
+    """Yields the final answer once its headers have come, and follows no redirect. Raises WebError."""
+    method = request.method
+    with _as_web_error():
         address = Address.of(request.url)
         proxy = proxy_for(address, os.environ)
         headers = _headers(request, address)
         for_proxy = [headers.pop("proxy-authorization")] if proxy and "proxy-authorization" in headers else []
         trust = shared_context() if "https" in (address.scheme, proxy and proxy.scheme) else None
-        pool = httpcore.ConnectionPool(
-            ssl_context=trust,
-            proxy=proxy
-            and httpcore.Proxy(
-                httpcore.URL(scheme=proxy.scheme, host=proxy.host, port=proxy.port, target="/"),
-                auth=proxy.login,
-                headers=for_proxy,
-                ssl_context=trust if proxy.scheme == "https" else None,
-            ),
+        via = proxy and httpcore.Proxy(
+            httpcore.URL(scheme=proxy.scheme, host=proxy.host, port=proxy.port, target="/"),
+            auth=proxy.login,
+            headers=for_proxy,
+            ssl_context=trust if proxy.scheme == "https" else None,
         )
+        pool = httpcore.ConnectionPool(ssl_context=trust, proxy=via)
         extensions: dict[str, Any] = {"timeout": dict.fromkeys(("connect", "read", "write"), silence_limit)}
         if proxy and ":" in address.host:
             extensions["trace"] = _without_brackets_for_tls
         host = address.host_in_url if proxy else address.host
         url = httpcore.URL(scheme=address.scheme, host=host, port=address.stated_port, target=address.target)
-        response = pool.handle_request(
-            httpcore.Request(
-                request.method, url, headers=[*headers.values()], content=request.body, extensions=extensions
-            )
-        )
+        sent = httpcore.Request(method, url, headers=[*headers.values()], content=request.body, extensions=extensions)
+        response = pool.handle_request(sent)
     with pool:
-        yield Answer(response, request.method)
+        yield Answer(response, method)
 
 
 def _headers(request: Request, address: Address) -> dict[str, tuple[bytes, bytes]]:
@@ -102,7 +97,7 @@ def _without_brackets_for_tls(event: str, arguments: dict[str, Any]) -> None:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _as_web_error() -> Iterator[None]:
     try:
         yield
     except httpcore.RemoteProtocolError as error:

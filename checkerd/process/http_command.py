@@ -1,4 +1,4 @@
-"""A web request as a command: a forked child prints the body, so limits, logs and restarts treat it like any other."""
+"""Makes a web request in a fork that prints the body, so limits, logs and restarts treat it like any command."""
 
 import encodings.idna  # noqa: F401  (once, and not in every child)
 import os
@@ -21,14 +21,14 @@ _FOR_ANY_ORIGIN = ("accept", "accept-encoding", "accept-language", "content-type
 
 
 def fork_request(spec: CommandSpec, stdout: int, stderr: int) -> int:
-    """The child's pid, once it has a session of its own."""
+    """Returns the pid of a child that makes the request, once it has a session of its own."""
     if spec["request"]["url"].lower().startswith("https:") and spec["env"].keys().isdisjoint(AUTHORITY_VARIABLES):
         with suppress(OSError):
             shared_context()  # read once here, and not in every child
     set_up, being_set_up = os.pipe()
     try:
         if not (pid := os.fork()):
-            _be_the_child(spec, stdout, stderr)
+            _request_and_exit(spec, stdout, stderr)
     finally:
         os.close(being_set_up)
         os.read(set_up, 1)
@@ -36,7 +36,7 @@ def fork_request(spec: CommandSpec, stdout: int, stderr: int) -> int:
     return pid
 
 
-def _be_the_child(spec: CommandSpec, stdout: int, stderr: int) -> None:
+def _request_and_exit(spec: CommandSpec, stdout: int, stderr: int) -> None:
     status = 1
     try:
         os.setsid()
@@ -47,7 +47,7 @@ def _be_the_child(spec: CommandSpec, stdout: int, stderr: int) -> None:
         os.dup2(stderr, 2)
         close_from(3)
         os.environ.update(spec["env"])
-        _exchange(spec)
+        _print_answer(spec)
         status = 0
     except Exception as error:
         os.write(2, os.fsencode(f"{str(error) or type(error).__name__}\n"))
@@ -55,7 +55,7 @@ def _be_the_child(spec: CommandSpec, stdout: int, stderr: int) -> None:
         os._exit(status)
 
 
-def _exchange(spec: CommandSpec) -> None:
+def _print_answer(spec: CommandSpec) -> None:
     """Prints the body. Raises WebError unless the answer is whole and has a wanted status."""
     wanted = spec["request"]
     body = None if wanted["body"] is None else os.fsencode(wanted["body"])

@@ -1,4 +1,4 @@
-"""What may stand between the characters of a text and yet not be seen: escape sequences and control characters."""
+"""Removes escape sequences and control characters from data, and maps positions in what is left back to it."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -8,8 +8,8 @@ ESCAPE_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]?|[]PX^_][^\x07\x1b\n]*\x07?|[ -/]
 _CONTROLS = bytes([*range(0x09), *range(0x0B, 0x20), 0x7F])
 
 
-class _Kind:
-    """Each match of `pattern` holds one of `signs`. `remove` is a faster way to delete every match."""
+class _Invisible:
+    """Describes a kind of invisible text. Each match holds one of `signs`, and `remove` is a faster `re.sub`."""
 
     def __init__(self, signs: bytes, pattern: bytes, remove: Callable[[bytes], bytes] | None = None) -> None:
         self.signs = signs
@@ -22,29 +22,29 @@ def _without_overstruck(data: bytes) -> bytes:
     return b"".join([*(piece.removesuffix(piece[-1:].strip(b"\n")) for piece in struck), last])
 
 
-_SEQUENCES = _Kind(b"\x1b", ESCAPE_SEQUENCE.encode())
-_OVERSTRUCK = _Kind(b"\b", rb"[^\x08\n]?\x08", _without_overstruck)
-_SINGLE = _Kind(_CONTROLS, b"[%b]+" % re.escape(_CONTROLS), lambda data: data.translate(None, _CONTROLS))
+_SEQUENCES = _Invisible(b"\x1b", ESCAPE_SEQUENCE.encode())
+_OVERSTRUCK = _Invisible(b"\b", rb"[^\x08\n]?\x08", _without_overstruck)
+_SINGLE = _Invisible(_CONTROLS, b"[%b]+" % re.escape(_CONTROLS), lambda data: data.translate(None, _CONTROLS))
 _QUOTED_SEQUENCE = rb"(?:u001[bB]|x1[bB]|033|[eE])(?:\[[0-?]*[ -/]*[@-~]?|[]PX^_][^\\\n]*|\\\\|\(B|[0-?])?"
 _AFTER_SEQUENCES = (
     _SINGLE,
     # In UTF-8: the C1 controls and the soft hyphen; marks of no width; the byte order mark.
-    _Kind(b"\xc2", rb"\xc2(?:\x9b(?:[0-?]+[@-~]?|[mK])|\x9d[^\xc2\n]*\xc2\x9c|[\x80-\x9f\xad])"),
-    _Kind(b"\xe2", rb"\xe2(?:\x80[\x8b-\x8f\xaa-\xae]|\x81[\xa0-\xa9])"),
-    _Kind(b"\xef", rb"\xef\xbb\xbf"),
+    _Invisible(b"\xc2", rb"\xc2(?:\x9b(?:[0-?]+[@-~]?|[mK])|\x9d[^\xc2\n]*\xc2\x9c|[\x80-\x9f\xad])"),
+    _Invisible(b"\xe2", rb"\xe2(?:\x80[\x8b-\x8f\xaa-\xae]|\x81[\xa0-\xa9])"),
+    _Invisible(b"\xef", rb"\xef\xbb\xbf"),
     # As JSON, Python or a shell has quoted them.
-    _Kind(b"\\", rb"\\\\{0,7}(?:%b|(?:u00|x)(?:[01][0-9a-fA-F]|7[fF])|[abfrv])" % _QUOTED_SEQUENCE),
+    _Invisible(b"\\", rb"\\\\{0,7}(?:%b|(?:u00|x)(?:[01][0-9a-fA-F]|7[fF])|[abfrv])" % _QUOTED_SEQUENCE),
 )
 
 
 class View:
-    """Some data, or what is left of another view without one kind of thing."""
+    """Holds some data, or what is left of another view without one kind of invisible text."""
 
-    def __init__(self, data: bytes, source: "tuple[View, _Kind] | None" = None) -> None:
+    def __init__(self, data: bytes, source: "tuple[View, _Invisible] | None" = None) -> None:
         self.data = data
         self._source = source
 
-    def without(self, kind: _Kind) -> "View":
+    def without(self, kind: _Invisible) -> "View":
         data = self.data
         if any(map(data.__contains__, kind.signs)) and len(left := kind.remove(data)) < len(data):
             return View(left, (self, kind))

@@ -1,4 +1,4 @@
-"""One command from start to outcome, in a process that is its subreaper."""
+"""Runs one command on this host from start to outcome, in a process that is its subreaper."""
 
 import math
 import os
@@ -12,15 +12,14 @@ from checkerd.base.syscalls import memory_file
 from checkerd.process import process_tree
 from checkerd.process.event_loop import EventLoop
 from checkerd.process.log_file import LogFile
-from checkerd.process.output_pipe import Stream
+from checkerd.process.output_pipe import OutputPipe
 from checkerd.process.protocol import QUOTED_STDOUT, CommandSpec, CommandStop, Outcome, has_succeeded
-from checkerd.process.receipt import Traces
 from checkerd.process.spawn import spawn
-from checkerd.process.stream_replace import Rewriter
+from checkerd.process.stream_replace import StreamReplacer
 from checkerd.process.success_marker import MarkerSearch
 
 if TYPE_CHECKING:
-    from checkerd.process.secret_fetch_stderr import SecretOutput
+    from checkerd.process.secret_fetch_stderr import SecretFetchStderr
 
 # A daemon never closes the pipe, so this is all that it gets.
 _LAST_OUTPUT_WAIT = 0.25
@@ -28,8 +27,8 @@ _STOP_POLL = 0.1
 _SCANS = 20
 
 
-class Execution:
-    """Raises NotStarted. The owner of `loop` calls `reap` on SIGCHLD."""
+class LocalExecution:
+    """Starts the command, or raises NotStarted. The owner of `loop` must call `reap` on SIGCHLD."""
 
     def __init__(self, spec: CommandSpec, loop: EventLoop, capture: Callable[[bytes], None] | None) -> None:
         self._spec = spec
@@ -40,29 +39,29 @@ class Execution:
         self.has_children = True
         self.may_have_had_sigterm = False
         self.survivors: process_tree.Survivors | None = None
-        self._streams = self._open_stream("stdout"), self._open_stream("stderr")
+        self._pipes = self._stdout, self._stderr = self._open_pipe("stdout"), self._open_pipe("stderr")
         self._marker = MarkerSearch(spec["marker"]) if "marker" in spec else None
-        self._streams[0].readers = [read for read in (capture, self._marker.feed if self._marker else None) if read]
-        self._secret_output = self._hold_output_back() if spec.get("hides_stdout") else None
-        self._began = time.monotonic()
-        self._own_limit = self._began + (spec["timeout"] or math.inf)
+        self._stdout.readers = [read for read in (capture, self._marker.feed if self._marker else None) if read]
+        self._held_stderr = self._hold_output_back() if spec.get("hides_stdout") else None
+        self._began_monotonic = time.monotonic()
+        self._own_limit = self._began_monotonic + (spec["timeout"] or math.inf)
         self._limit = min(self._own_limit, spec["deadline"] or math.inf)
         before = time.clock_gettime(time.CLOCK_BOOTTIME)
         try:
-            self._pid = self._start(self._streams[0].inlet, self._streams[1].inlet)
+            self._pid = self._start(self._stdout.write_end, self._stderr.write_end)
         except BaseException:
-            for stream in self._streams:
-                stream.close()
+            for pipe in self._pipes:
+                pipe.close()
             raise
         finally:
-            for stream in self._streams:
-                os.close(stream.inlet)
-        started = before, time.clock_gettime(time.CLOCK_BOOTTIME)
-        self.traces = Traces(pid=self._pid, started=started, pipes=[stream.inode for stream in self._streams])
+            for pipe in self._pipes:
+                os.close(pipe.write_end)
+        started, inodes = (before, time.clock_gettime(time.CLOCK_BOOTTIME)), [pipe.inode for pipe in self._pipes]
+        self.fingerprint = process_tree.TreeFingerprint(pid=self._pid, started=started, pipes=inodes)
 
     @property
     def has_open_output(self) -> bool:
-        return self._streams[0].is_open or self._streams[1].is_open
+        return self._stdout.is_open or self._stderr.is_open
 
     def has_survivors(self) -> bool:
         """Returns whether a process that could not be ended is still running."""
@@ -92,52 +91,50 @@ class Execution:
             self.has_children = False
 
     def finish(self) -> Outcome:
-        """Returns when the command has exited, not when its output ends: it may have started a daemon."""
+        """Returns the outcome when the command has exited, not when its output ends: it may have started a daemon."""
         self._wait_for_exit()
-        self._wind_down()
+        self._clean_up()
         outcome = self._outcome
         outcome["ended_at"] = time.monotonic()
-        outcome["seconds"] = outcome["ended_at"] - self._began
-        for stream in self._streams:
-            stream.flush()
-            stream.readers = []
+        outcome["seconds"] = outcome["ended_at"] - self._began_monotonic
+        for pipe in self._pipes:
+            pipe.flush()
+            pipe.readers = []
         outcome["is_accepted"] = self._is_accepted()
         if self._marker and not self._marker.is_found:
             outcome["lacks_marker"] = True
-        if self._secret_output:
-            shown = self._secret_output.shown_stderr(has_failed=not has_succeeded(outcome))
-            self._streams[1].log_instead(f"{shown}\n".encode() if shown else b"")
-        for name, stream in zip(STREAMS, self._streams, strict=True):
-            stream.log.trim()
-            if stream.log.size:
-                outcome.setdefault("log_sizes", {})[name] = stream.log.size
-            if stream.log.error:
-                outcome["log_error"] = stream.log.error
+        if self._held_stderr:
+            shown = self._held_stderr.shown_stderr(has_failed=not has_succeeded(outcome))
+            self._stderr.log_instead(f"{shown}\n".encode() if shown else b"")
+        for name, pipe in zip(STREAMS, self._pipes, strict=True):
+            pipe.log.trim()
+            if pipe.log.size:
+                outcome.setdefault("log_sizes", {})[name] = pipe.log.size
+            if pipe.log.error:
+                outcome["log_error"] = pipe.log.error
         if not has_succeeded(outcome):
-            outcome["stdout_tail"] = self._streams[0].tail[-QUOTED_STDOUT:].decode(errors="replace").strip()
-            outcome["stderr_tail"] = self._streams[1].tail.decode(errors="replace").strip()
+            outcome["stdout_tail"] = self._stdout.tail[-QUOTED_STDOUT:].decode(errors="replace").strip()
+            outcome["stderr_tail"] = self._stderr.tail.decode(errors="replace").strip()
         return outcome
 
-    def _open_stream(self, name: str) -> Stream:
+    def _open_pipe(self, name: str) -> OutputPipe:
         spec, masking = self._spec, None
         log = LogFile(f"{spec['log_dir']}/{name}", spec["max_log_size"])
         if secrets := spec.get("secrets"):
             from checkerd.process.secret_masking import Masker
 
             masking = Masker(secrets).rewriter()
-        return Stream(self._loop, log, self._framing(), masking)
+        return OutputPipe(self._loop, log, self._framing(), masking)
 
-    def _hold_output_back(self) -> "SecretOutput":
-        from checkerd.process.secret_fetch_stderr import SecretOutput
+    def _hold_output_back(self) -> "SecretFetchStderr":
+        from checkerd.process.secret_fetch_stderr import SecretFetchStderr
 
-        held = SecretOutput(is_request="request" in self._spec)
-        stdout, stderr = self._streams
-        stdout.readers.append(held.take_stdout)
-        stdout.divert(lambda _: None)
-        stderr.divert(held.take_stderr)
+        held = SecretFetchStderr(is_request="request" in self._spec)
+        self._stdout.readers.append(held.take_stdout)
+        self._stdout.sink, self._stderr.sink = None, held.take_stderr
         return held
 
-    def _framing(self) -> Rewriter | None:
+    def _framing(self) -> StreamReplacer | None:
         return None
 
     def _start(self, stdout: int, stderr: int) -> int:
@@ -156,7 +153,7 @@ class Execution:
     def _is_accepted(self) -> bool:
         return self._outcome.get("status") in self._spec.get("exit_codes", (0,))
 
-    def _wind_down(self) -> None:
+    def _clean_up(self) -> None:
         if "stopped" in self._outcome:
             self._end_tree()
         self._take_last_output()
@@ -174,13 +171,9 @@ class Execution:
             if left <= 0:
                 self.stop("timeout" if self._limit == self._own_limit else "deadline")
 
-    @property
-    def _is_out_of_time(self) -> bool:
-        return self._is_told_to_stop or time.monotonic() >= self._limit
-
     def _wait_for_filters(self) -> None:
         """Waits while filters of the command's own are still printing its output."""
-        from checkerd.process.output_filter_processes import FOR_ENDING, find_filters
+        from checkerd.process.output_filter_processes import WITH_INPUT_CLOSED, WITH_INPUT_OPEN, find_filters
 
         began = last_read = time.monotonic()
         least_unread = math.inf
@@ -188,13 +181,14 @@ class Execution:
             now = time.monotonic()
             if filters.unread < least_unread:
                 least_unread, last_read = filters.unread, now
-            last_output = max(began, last_read, *(stream.last_read for stream in self._streams))
-            limit = min(last_output + filters.patience.without_output, last_read + filters.patience.without_reading)
-            if now > limit or self._is_out_of_time:
-                if filters.patience is FOR_ENDING:
+            last_output = max(began, last_read, *(pipe.last_read for pipe in self._pipes))
+            waits = WITH_INPUT_OPEN if filters.is_fed else WITH_INPUT_CLOSED
+            limit = min(last_output + waits.without_output, last_read + waits.without_reading)
+            if now > limit or now >= self._limit or self._is_told_to_stop:
+                if not filters.is_fed:
                     self._give_up_on_filters()
                 break
-            self._wait_until(lambda: not self.has_open_output, _STOP_POLL)
+            self._loop.wait_until(lambda: not self.has_open_output, _STOP_POLL)
         self._loop.wait(0)
 
     def _give_up_on_filters(self) -> None:
@@ -202,13 +196,14 @@ class Execution:
             self._outcome["capture_error"] = "time ran out while a filter that it started was still printing it"
 
     def _end_tree(self) -> None:
+        """Sends SIGTERM, and SIGKILL after `kill_after`. Notes what outlives both in the outcome."""
         kill_at = time.monotonic() + self._spec["kill_after"]
         if self.may_have_had_sigterm:
             # At shutdown the command got SIGTERM when we did, and a second one would cut its cleanup short.
             self._wait_for_children(self._spec["kill_after"] / 2)
         processes = self._descendants()
         terminated = {process.pid for process in processes}
-        _signal_groups(processes, signal.SIGTERM, signal.SIGCONT)
+        process_tree.send_to_groups(processes, signal.SIGTERM, signal.SIGCONT)
         while processes and (left := kill_at - time.monotonic()) > 0:
             self._wait_for_children(min(left, _STOP_POLL))
             # One that made a new group just as the signal went out has missed it, and shows up as an orphan.
@@ -216,8 +211,8 @@ class Execution:
                 if process.parent == os.getpid() and process.pid not in terminated:
                     terminated.add(process.pid)
                     process_tree.send(process.pid, signal.SIGTERM, signal.SIGCONT)
-        while processes and time.monotonic() < kill_at + process_tree.time_to_die(process.pid for process in processes):
-            _signal_groups(processes, signal.SIGKILL)
+        while processes and time.monotonic() < kill_at + process_tree.sigkill_wait(each.pid for each in processes):
+            process_tree.send_to_groups(processes, signal.SIGKILL)
             self._wait_for_children(_STOP_POLL)
             processes = self._descendants()
         pids = [process.pid for process in processes]
@@ -229,12 +224,7 @@ class Execution:
             self.survivors = process_tree.Survivors(pids)
 
     def _wait_for_children(self, seconds: float) -> None:
-        self._wait_until(lambda: not self.has_children, seconds)
-
-    def _wait_until(self, condition: Callable[[], bool], seconds: float) -> None:
-        until = time.monotonic() + seconds
-        while not condition() and (left := until - time.monotonic()) > 0:
-            self._loop.wait(left)
+        self._loop.wait_until(lambda: not self.has_children, seconds)
 
     def _take_last_output(self) -> None:
         until = time.monotonic() + _LAST_OUTPUT_WAIT
@@ -254,9 +244,3 @@ class Execution:
             if found := process_tree.descendants([os.getpid()], process_tree.living_processes()):
                 return [process for process in found if self._only_session in (None, process.session)]
         return []
-
-
-def _signal_groups(processes: list[process_tree.Process], *signals: int) -> None:
-    # By group, which a fork cannot outrun. They are all the command's own, since it leads a new session.
-    for group in {process.group for process in processes}:
-        process_tree.send(-group, *signals)

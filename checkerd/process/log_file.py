@@ -1,4 +1,4 @@
-"""A run's `stdout` or `stderr`, which several supervisors may append to at once."""
+"""Writes a run's `stdout` or `stderr`, which several supervisors may append to at once."""
 
 import fcntl
 import os
@@ -32,6 +32,7 @@ class LogFile:
             self.error = f"{self._path}: {error.strerror}"
 
     def trim(self) -> None:
+        """Cuts the file down to the limit and the last MiB, which `write` lets it overshoot."""
         try:
             if self._file is not None and self.size > self._limit + KEPT_TAIL:
                 self._append_past_limit(self._file, b"", 0)

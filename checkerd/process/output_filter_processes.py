@@ -18,35 +18,35 @@ from checkerd.process.process_tree import Process
 BACKGROUND_MASK = 1 << signal.SIGINT - 1 | 1 << signal.SIGQUIT - 1
 
 
-class Patience(NamedTuple):
-    """How long filters are waited for, in seconds."""
+class WaitLimits(NamedTuple):
+    """Says how long filters are waited for, in seconds."""
 
     without_output: float
     without_reading: float
 
 
 # With their input closed they should end by themselves. While a started daemon keeps it open, they never will.
-FOR_ENDING = Patience(10.0, 30.0)
-FOR_ENDLESS = Patience(0.5, 2.0)
+WITH_INPUT_CLOSED = WaitLimits(10.0, 30.0)
+WITH_INPUT_OPEN = WaitLimits(0.5, 2.0)
 
 
-class Filters(NamedTuple):
+class OutputFilters(NamedTuple):
     unread: int  # bytes
-    patience: Patience
+    is_fed: bool  # another process keeps their input open
 
 
-def find_filters(left: list[Process], session: int) -> Filters | None:
+def find_filters(left: list[Process], session: int) -> OutputFilters | None:
     """Returns the state of the filters among the processes that a command left, if there are any."""
     inputs = {process.pid: pipe for process in left if process.session == session and (pipe := _input_of(process))}
     if not inputs:
         return None
     readers = {pipe: pid for pid, pipe in inputs.items()}
     is_fed = any(readers.keys() & _outputs_of(process.pid) for process in left if process.pid not in inputs)
-    return Filters(sum(map(_unread_by, readers.values())), FOR_ENDLESS if is_fed else FOR_ENDING)
+    return OutputFilters(sum(map(_unread_by, readers.values())), is_fed)
 
 
 def _input_of(process: Process) -> int | None:
-    """Returns the inode of the pipe that it reads as a filter."""
+    """Returns the inode of the pipe that the process reads, if it is a filter."""
     with suppress(OSError):
         found = os.stat(path := f"/proc/{process.pid}/fd/0")
         # The mask says nothing if it was inherited from here, and the reader of a named pipe has to be started with &.

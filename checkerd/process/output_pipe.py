@@ -1,4 +1,4 @@
-"""One of a command's two output pipes."""
+"""Reads one of a command's two output pipes, and copies it to the log."""
 
 import fcntl
 import os
@@ -8,33 +8,32 @@ from contextlib import suppress
 
 from checkerd.process.event_loop import EventLoop
 from checkerd.process.log_file import LogFile
-from checkerd.process.stream_replace import Rewriter
+from checkerd.process.stream_replace import StreamReplacer
 
 _USUAL_PIPE_SIZE = 1 << 16
 _LARGE_PIPE_SIZE = 1 << 20
 _TAIL_SIZE = 2000
 
 
-class Stream:
-    """Passes through `framing`, then goes to `readers` as it is, and through `masking` to the log."""
+class OutputPipe:
+    """Passes what it reads through `framing`, then to `readers` as it is, and through `masking` to `sink`."""
 
-    def __init__(self, loop: EventLoop, log: LogFile, framing: Rewriter | None, masking: Rewriter | None) -> None:
+    def __init__(
+        self, loop: EventLoop, log: LogFile, framing: StreamReplacer | None, masking: StreamReplacer | None
+    ) -> None:
         self._loop = loop
         self._framing = framing
         self._masking = masking
         self._read_size = _USUAL_PIPE_SIZE
-        self._pipe, self.inlet = os.pipe()
+        self._pipe, self.write_end = os.pipe()
+        self.inode = os.fstat(self._pipe).st_ino
         self.log = log
         self.readers: list[Callable[[bytes], None]] = []
         self.tail = b""
         self.is_open = True
         self.last_read = 0.0  # on the monotonic clock
-        self._keep: Callable[[bytes], None] = self._write_log
+        self.sink: Callable[[bytes], None] | None = self._write_log
         loop.add(self._pipe, self._copy)
-
-    @property
-    def inode(self) -> int:
-        return os.fstat(self._pipe).st_ino
 
     def close(self) -> None:
         if self.is_open:
@@ -44,13 +43,9 @@ class Stream:
             self.flush()
             self.log.close()
 
-    def divert(self, keep: Callable[[bytes], None]) -> None:
-        """Gives `keep` what would have gone to the log."""
-        self._keep = keep
-
     def log_instead(self, data: bytes) -> None:
-        """Logs this in place of all that was diverted, and drops what is still to come."""
-        self._keep = lambda _: None
+        """Logs this in place of all that another sink took, and drops what is still to come."""
+        self.sink = None
         if data:
             self._write_log(data)
         if not self.is_open:
@@ -80,8 +75,8 @@ class Stream:
             read(data)
         if self._masking:
             data = self._masking.feed(data, is_last=is_last)
-        if data:
-            self._keep(data)
+        if data and self.sink:
+            self.sink(data)
 
     def _write_log(self, data: bytes) -> None:
         self.log.write(data)

@@ -46,6 +46,6 @@ def _last_drawn(line: bytes) -> bytes:
 
 
 def plain_text(output: str) -> str:
-    """Without what was meant for a terminal."""
+    """Returns the output without what was meant for a terminal."""
     lines = output.replace("\r\n", "\n").replace("\r", "\n")
     return re.sub(_CONTROL_CHARACTERS, "\ufffd", re.sub(ESCAPE_SEQUENCE, "", lines))

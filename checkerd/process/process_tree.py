@@ -5,19 +5,19 @@ import signal
 import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from checkerd.process.protocol import NAMED_SURVIVORS, Outcome
-from checkerd.process.receipt import Traces
 
 CALL_VARIABLE = "CHECKERD_CALL"
 # Neither has "checkerd" in it, so that `pkill checkerd` leaves running commands alone.
 SUPERVISOR_NAME = b"ckd-supervisor"
-LINGERING_NAME = b"ckd-output"
+OUTPUT_READER_NAME = b"ckd-output"
 # Children of sudo, and processes stuck in the kernel, outlive SIGKILL.
 SIGKILL_WAIT = 5.0
 OUT_OF_REACH_WAIT = 0.5
 _TICK = 1 / os.sysconf("SC_CLK_TCK")
+START_TIME_ERROR = 2 * _TICK  # how much too early /proc may put a process's start
 
 
 class Process(NamedTuple):
@@ -28,6 +28,14 @@ class Process(NamedTuple):
     started: float
     name: bytes
     ignored: int  # a mask of signals
+
+
+class TreeFingerprint(TypedDict):
+    """Identifies a command's processes if its supervisor is killed. It is stored under the key `traces`."""
+
+    pid: int
+    started: tuple[float, float]  # CLOCK_BOOTTIME just before and after
+    pipes: list[int]  # the inodes of its stdout and stderr
 
 
 def living_processes() -> list[Process]:
@@ -55,13 +63,19 @@ def descendants(ancestors: Iterable[int], processes: list[Process]) -> list[Proc
 
 
 def send(pid: int, *signals: int) -> None:
-    """A negative `pid` is a process group. One that has gone, or that `sudo` put out of reach, is passed over."""
+    """Signals a process, or a group if `pid` is negative, unless it has gone or `sudo` has put it out of reach."""
     with suppress(ProcessLookupError, PermissionError):
         for number in signals:
             os.kill(pid, number)
 
 
-def time_to_die(pids: Iterable[int]) -> float:
+def send_to_groups(processes: Iterable[Process], *signals: int) -> None:
+    """Signals their groups, which a fork cannot outrun. Each is a command's own, since it leads a new session."""
+    for group in {process.group for process in processes}:
+        send(-group, *signals)
+
+
+def sigkill_wait(pids: Iterable[int]) -> float:
     """Returns how long to wait for these after SIGKILL. Those that it cannot reach may still follow their parent."""
     for pid in pids:
         with suppress(PermissionError, ProcessLookupError):
@@ -109,36 +123,37 @@ def own_children() -> list[int]:
     return []
 
 
-def kill_leftovers(call_id: str, traces: Traces | None) -> set[int]:
+def kill_leftovers(call_id: str, fingerprint: TreeFingerprint | None) -> set[int]:
     """Kills what is left of a command whose supervisor died, and returns the pids of those that live on."""
     began = time.monotonic()
-    while (pids := leftovers(call_id, traces)) and time.monotonic() < began + time_to_die(pids):
+    while (pids := leftovers(call_id, fingerprint)) and time.monotonic() < began + sigkill_wait(pids):
         for pid in pids:
             send(pid, signal.SIGKILL)
         time.sleep(0.02)
     return pids
 
 
-def leftovers(call_id: str, traces: Traces | None) -> set[int]:
+def leftovers(call_id: str, fingerprint: TreeFingerprint | None) -> set[int]:
     """Returns the pids of a command whose supervisor died, so that its processes have no common parent."""
     own_session = os.getsid(0)
     processes = [process for process in living_processes() if process.session not in (0, own_session)]
     # A pid alone proves nothing, since it may have been given out again.
-    sessions = {process.session for process in processes if _belongs(process, call_id, traces)}
+    sessions = {process.session for process in processes if _belongs(process, call_id, fingerprint)}
     members = {process.pid for process in processes if process.session in sessions}
     return members | {process.pid for process in descendants(members, processes)}
 
 
-def _belongs(process: Process, call_id: str, traces: Traces | None) -> bool:
-    if traces:
-        earliest, latest = traces["started"]
-        if process.started < earliest - 2 * _TICK:
+def _belongs(process: Process, call_id: str, fingerprint: TreeFingerprint | None) -> bool:
+    if fingerprint:
+        earliest, latest = fingerprint["started"]
+        if process.started < earliest - START_TIME_ERROR:
             return False
-        if process.pid == traces["pid"] and process.started <= latest:
+        if process.pid == fingerprint["pid"] and process.started <= latest:
             return True
+        pipes = [f"pipe:[{inode}]" for inode in fingerprint["pipes"]]
         for stream in (1, 2):
             with suppress(OSError):
-                if os.readlink(f"/proc/{process.pid}/fd/{stream}") in [f"pipe:[{pipe}]" for pipe in traces["pipes"]]:
+                if os.readlink(f"/proc/{process.pid}/fd/{stream}") in pipes:
                     return True
     with suppress(OSError), open(f"/proc/{process.pid}/environ", "rb") as environment:
         return f"{CALL_VARIABLE}={call_id}".encode() in environment.read().split(b"\0")

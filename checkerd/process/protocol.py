@@ -1,9 +1,10 @@
-"""What a supervisor is asked to do, and what came of it.
+"""Defines what a daemon and a supervisor say to each other: a command's spec, its outcome, and the messages.
 
-Both cross from one version of checkerd to the next in an upgrade: add keys, and never change one.
+All cross from one version of checkerd to the next in an upgrade: add keys, and never change one.
 A spec's text may hold the surrogates U+DC80 to U+DCFF, which stand for raw bytes, so encode it with `os.fsencode`.
 """
 
+import json
 from typing import Literal, NotRequired, TypedDict
 
 # `timeout` is the command's own limit and `deadline` the run's.
@@ -70,6 +71,34 @@ class Outcome(TypedDict, total=False):
     ended_at: float  # on the monotonic clock
     cpu_seconds: float
     max_rss_bytes: int
+
+
+class KeptLock(TypedDict):
+    """Says that a supervisor keeps a run's lock for processes that could not be ended."""
+
+    log_dir: str  # identifies the run
+    work: int  # the `call_checksum`
+    text: str  # the `survivors_text`
+
+
+class ToSupervisor(TypedDict, total=False):
+    run: CommandSpec  # the run's lock comes with it
+    stop: str | None  # a call's id
+
+
+class FromSupervisor(TypedDict, total=False):
+    running: str | None  # greets a new owner with the call's id; the run's lock comes with it
+    outcome: Outcome
+    reusable: bool
+    hold: KeptLock
+
+
+def call_checksum(spec: CommandSpec) -> int:
+    """Returns a number that is the same for each attempt at one call."""
+    from zlib import crc32  # here, to spare the wrapper's start-up
+
+    parts = [spec.get(key) for key in ("argv", "env", "workdir", "user", "stdin", "remote")]
+    return crc32(json.dumps(parts, sort_keys=True).encode())
 
 
 def has_succeeded(outcome: Outcome) -> bool:

@@ -1,4 +1,4 @@
-"""A call's receipt: the file that outlives the daemon and says how the command ended.
+"""Writes and reads a call's receipt: the file that outlives the daemon and says how the command ended.
 
 A supervisor makes it, exclusively, before it starts the command. So two supervisors cannot both start it.
 It holds a JSON header, then the captured stdout.
@@ -9,6 +9,7 @@ import os
 from contextlib import suppress
 from typing import TypedDict
 
+from checkerd.process.process_tree import TreeFingerprint
 from checkerd.process.protocol import Outcome
 
 MAX_CAPTURE = 128 << 20
@@ -16,20 +17,14 @@ _HEADER_SIZE = 16 << 10
 _EXCLUSIVELY = os.O_RDWR | os.O_CREAT | os.O_EXCL
 
 
-class Traces(TypedDict):
-    """How to recognise the command's processes if its supervisor is killed."""
-
-    pid: int
-    started: tuple[float, float]  # CLOCK_BOOTTIME just before and after
-    pipes: list[int]
-
-
-class Header(TypedDict, total=False):
-    traces: Traces
+class ReceiptHeader(TypedDict, total=False):
+    traces: TreeFingerprint
     outcome: Outcome
 
 
 class Receipt:
+    """Makes the file, and raises FileExistsError if it is there."""
+
     def __init__(self, path: str) -> None:
         self._path = path
         self._file = _create(path)
@@ -46,10 +41,18 @@ class Receipt:
         except OSError as error:
             self.capture_error = f"it could not be stored: {error.strerror}"
 
-    def write(self, header: Header) -> None:
-        os.pwrite(self._file, json.dumps(header).encode() + b"\n", 0)
+    def write(self, header: ReceiptHeader) -> None:
+        with suppress(OSError):  # with a full disk the owner still gets the outcome, over the socket
+            os.pwrite(self._file, json.dumps(header).encode() + b"\n", 0)
 
-    def restore(self) -> None:
+    def close(self, *, sync: bool) -> None:
+        with suppress(OSError):
+            self._restore()
+        with suppress(OSError), open(self._file, "rb", buffering=0):
+            if sync:
+                os.fsync(self._file)
+
+    def _restore(self) -> None:
         """Makes the file again if it has been deleted."""
         if not os.path.exists(self._path):
             deleted, self._file, copied = self._file, _create(self._path), 0
@@ -58,13 +61,6 @@ class Receipt:
                     copied += sent
             finally:
                 os.close(deleted)
-
-    def close(self, *, sync: bool) -> None:
-        try:
-            if sync:
-                os.fsync(self._file)
-        finally:
-            os.close(self._file)
 
 
 def _create(path: str) -> int:
@@ -76,11 +72,11 @@ def _create(path: str) -> int:
         return os.open(path, _EXCLUSIVELY, 0o600)
 
 
-def read_header(path: str) -> Header | None:
-    """None if there is no receipt. A header torn by a power cut reads as empty."""
+def read_header(path: str) -> ReceiptHeader | None:
+    """Returns None if there is no receipt. A header torn by a power cut reads as empty."""
     try:
         with open(path, "rb") as file:
-            header: Header = json.loads(file.readline(_HEADER_SIZE))
+            header: ReceiptHeader = json.loads(file.readline(_HEADER_SIZE))
             captured = header.get("outcome", {}).get("captured")
             return {} if captured and file.seek(0, os.SEEK_END) < _HEADER_SIZE + captured else header
     except FileNotFoundError:
@@ -90,8 +86,5 @@ def read_header(path: str) -> Header | None:
 
 
 def read_captured(path: str, size: int) -> bytes:
-    file = os.open(path, os.O_RDONLY)
-    try:
-        return os.pread(file, size, _HEADER_SIZE)
-    finally:
-        os.close(file)
+    with open(path, "rb", buffering=0) as file:
+        return os.pread(file.fileno(), size, _HEADER_SIZE)

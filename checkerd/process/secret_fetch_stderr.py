@@ -1,4 +1,4 @@
-"""What may be shown of the stderr of a command that fetches a secret, which is not yet known to the mask."""
+"""Decides what may be shown of the stderr of a command that fetches a secret, which the mask does not know yet."""
 
 import re
 from urllib.parse import unquote
@@ -19,7 +19,7 @@ _TRACE = re.compile(rf"^(\++ )([\w./-]*(?:\+?=| |$))?({_SHELL_WORDS})", re.MULTI
 _DECLARING = ("export ", "local ", "declare ", "readonly ")
 
 
-class SecretOutput:
+class SecretFetchStderr:
     """Holds both streams back in memory until the command has ended."""
 
     def __init__(self, *, is_request: bool) -> None:

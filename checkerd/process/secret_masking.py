@@ -1,11 +1,11 @@
 """Finds secrets in text, also where some of their characters are quoted, or have colour codes between them."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from checkerd.process.invisible_characters import views_of
-from checkerd.process.stream_replace import Rewriter
+from checkerd.process.stream_replace import StreamReplacer
 
 MASK = "***"
 _NEVER_QUOTED = re.compile("[A-Za-z0-9]+")
@@ -29,13 +29,13 @@ _OWN_SPELLINGS = {
 
 
 def secret_lines(text: str) -> list[str]:
-    """What to look for. Several lines are masked one by one, leaving those of punctuation alone."""
+    """Returns the lines of a secret, which are masked one by one. Those of punctuation alone are left out."""
     lines = [line.strip() for line in re.split("[\r\n]", text) if line.strip()]
     return [line for line in lines if any(map(str.isalnum, line))] or lines
 
 
 class Masker:
-    """`secrets` are single lines."""
+    """Masks these secrets, each of which is a single line."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
         # The longest first, since one may start with another.
@@ -43,14 +43,13 @@ class Masker:
             secret: max(_NEVER_QUOTED.findall(secret), key=len, default="").encode()
             for secret in sorted(secrets, key=len, reverse=True)
         }
-
-        self._longest = max(
+        self.longest = max(
             (len(secret) + _LONGEST_QUOTING * len(_encoded(_NEVER_QUOTED.sub("", secret))) for secret in self._anchors),
             default=0,
         )
 
     def mask(self, text: str) -> str:
-        if not self._may_be_in(data := _encoded(text)):
+        if not self.may_be_in(data := _encoded(text)):
             return text
         return self.rewriter().feed(data, is_last=True).decode(errors="surrogatepass")
 
@@ -62,44 +61,39 @@ class Masker:
             if any(anchor in data and _any_of(secret).search(data) for data in texts)
         ]
 
-    def rewriter(self) -> Rewriter:
-        return _Masking(self._may_be_in, self._pattern_for, self._longest)
+    def rewriter(self) -> StreamReplacer:
+        return _StreamMasker(self)
 
-    def _may_be_in(self, data: bytes) -> bool:
+    def may_be_in(self, data: bytes) -> bool:
         # Most output lacks some letter of a secret, and so needs no closer look.
         return any(all(map(data.__contains__, anchor)) for anchor in self._anchors.values())
 
-    def _pattern_for(self, data: bytes) -> re.Pattern[bytes] | None:
+    def pattern_for(self, data: bytes) -> re.Pattern[bytes] | None:
         # A plain search for the part that no quoting changes is many times faster than the pattern.
         likely = [secret for secret, anchor in self._anchors.items() if anchor in data]
         return _any_of(*likely) if likely else None
 
 
-class _Masking(Rewriter):
+class _StreamMasker(StreamReplacer):
     """Searches every view of the data, so that nothing that removes what is unseen can put a secret together."""
 
-    def __init__(
-        self, may_be_in: Callable[[bytes], bool], pattern_for: Callable[[bytes], re.Pattern[bytes] | None], longest: int
-    ) -> None:
-        super().__init__(pattern_for, longest + _LONGEST_UNFINISHED, lambda _: b"")
-        self._may_be_in = may_be_in
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+        self._longest = masker.longest + _LONGEST_UNFINISHED
 
     def _settled(self, data: bytes) -> int:
         reach = self._longest + _MOST_UNSEEN
         start = max(data.rfind(b"\n", -reach) + 1, len(data) - reach)
         return start + min(view.origins([max(len(view.data) - self._longest, 0)])[0] for view in views_of(data[start:]))
 
-    def _changes(self, data: bytes, before: int) -> Iterator[tuple[int, int, bytes]]:
+    def _matches(self, data: bytes) -> Iterator[tuple[int, int, bytes]]:
         spans: list[tuple[int, int]] = []
-        for view in views_of(data) if self._may_be_in(data) else ():
-            if pattern := self._pattern_for(view.data):
-                edges = view.origins(
-                    [edge for match in pattern.finditer(view.data) for edge in (match.start(), match.end() - 1)]
-                )
+        for view in views_of(data) if self._masker.may_be_in(data) else ():
+            if pattern := self._masker.pattern_for(view.data):
+                matches = pattern.finditer(view.data)
+                edges = view.origins([edge for match in matches for edge in (match.start(), match.end() - 1)])
                 spans += zip(edges[::2], edges[1::2], strict=True)
         for start, last in _joined(spans):
-            if start >= before:
-                break
             # Its colour codes stay, or a colour that ends within it would run on.
             yield start, last + 1, b"".join([MASK.encode(), *_COLOUR.findall(data, start, last + 1)])
 

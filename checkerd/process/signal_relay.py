@@ -1,4 +1,4 @@
-"""Splits a process in two: the child does the work, and the parent stands in for it to whoever started it."""
+"""Splits a process in two: the child does the work, and the parent passes signals on to it and awaits its exit."""
 
 import os
 import signal

@@ -25,7 +25,7 @@ class NotStarted(Exception):
 
 
 def spawn(spec: CommandSpec, stdout: int, stderr: int, stdin: int | None = None) -> int:
-    """The pid. The caller reaps it."""
+    """Starts the command and returns its pid, which the caller must reap. Raises NotStarted."""
     argv = spec["argv"]
     options: dict[str, Any] = {"cwd": spec["workdir"], "env": own_environment()}
     try:
@@ -33,20 +33,19 @@ def spawn(spec: CommandSpec, stdout: int, stderr: int, stdin: int | None = None)
             options |= _as_user(spec["user"], spec["workdir"], (stdout, stderr))
         added = {**spec["env"], CALL_VARIABLE: spec["id"]}
         options["env"] = options["env"] | {os.fsencode(name): os.fsencode(value) for name, value in added.items()}
-        if spec["user"] or spec["workdir"] or "PATH" in added:
-            return _spawn_with_options(argv, stdout, stderr, options | {"stdin": stdin})
         # The usual case needs only what posix_spawn has, which does less work.
-        streams = [
-            (os.POSIX_SPAWN_DUP2, file, number)
-            for number, file in enumerate((stdin, stdout, stderr))
-            if file is not None
-        ]
-        try:
-            return os.posix_spawnp(
-                argv[0], argv, options["env"], file_actions=streams, setsid=True, setsigdef=_IGNORED_BY_PYTHON
-            )
-        except NotImplementedError:  # a Python built against an old libc, as conda's is, has no setsid here
-            return _spawn_with_options(argv, stdout, stderr, options | {"stdin": stdin})
+        if not (spec["user"] or spec["workdir"] or "PATH" in added):
+            files = enumerate((stdin, stdout, stderr))
+            streams = [(os.POSIX_SPAWN_DUP2, file, number) for number, file in files if file is not None]
+            with suppress(NotImplementedError):  # a Python built against an old libc, as conda's is, has no setsid
+                return os.posix_spawnp(
+                    argv[0], argv, options["env"], file_actions=streams, setsid=True, setsigdef=_IGNORED_BY_PYTHON
+                )
+        import subprocess
+
+        child = subprocess.Popen(argv, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True, **options)
+        child.returncode = 0  # or Popen would reap it first
+        return child.pid
     except OSError as error:
         failure = NotStarted(_explain(error, spec))
         failure.errno = error.errno
@@ -55,16 +54,8 @@ def spawn(spec: CommandSpec, stdout: int, stderr: int, stdin: int | None = None)
         raise NotStarted(NUL_PROBLEM if argv[0] else "the program's name is empty") from None
 
 
-def _spawn_with_options(argv: list[str], stdout: int, stderr: int, options: dict[str, Any]) -> int:
-    import subprocess
-
-    child = subprocess.Popen(argv, stdout=stdout, stderr=stderr, start_new_session=True, **options)
-    child.returncode = 0  # or Popen would reap it first
-    return child.pid
-
-
 def python_module(name: str) -> list[str]:
-    """The words that run one of our modules, as shielded from a job's PYTHON* variables as this process is."""
+    """Returns the words that run one of our modules, as shielded from a job's PYTHON* variables as this process is."""
     return [sys.executable, "-Xutf8", "-Im" if sys.flags.isolated else "-Pm", name]
 
 
@@ -74,7 +65,7 @@ def login_variables(account: pwd.struct_passwd) -> dict[str, str]:
 
 @cache
 def own_environment() -> dict[bytes, bytes]:
-    """As it was given. Python adds LC_CTYPE to its own in a bare one, such as cron's."""
+    """Returns the environment as this process was given it. Python adds LC_CTYPE to a bare one, such as cron's."""
     with open("/proc/self/environ", "rb") as file:
         return {name: value for name, _, value in (entry.partition(b"=") for entry in file.read().split(b"\0")) if name}
 
@@ -87,6 +78,7 @@ def account_of(user: str) -> pwd.struct_passwd:
 
 
 def _as_user(user: str, workdir: str | None, pipes: tuple[int, int]) -> dict[str, Any]:
+    """Returns the arguments of Popen that run a command as that user. Raises NotStarted."""
     account = account_of(user)
     options = {
         "cwd": workdir or (account.pw_dir if os.path.isdir(account.pw_dir) else "/"),
@@ -112,10 +104,9 @@ def _explain(error: OSError, spec: CommandSpec) -> str:
     if error.errno == errno.ENOENT and (path := _find_program(spec)):
         return _missing_interpreter(path)
     # A search of PATH gives this error in place of that one if any folder on it is closed to the user.
-    if error.errno == errno.EACCES and "/" not in program and (path := _find_program(spec)):
-        problem = _missing_interpreter(path)
-        if problem.endswith(CRLF_PROBLEM) and os.access(path, os.X_OK):
-            return problem
+    path = _find_program(spec) if error.errno == errno.EACCES and "/" not in program else None
+    if path and os.access(path, os.X_OK) and _interpreter_line(path).endswith(b"\r\n"):
+        return _missing_interpreter(path)
     if error.errno == errno.ENOENT and "/" not in program:
         return "not found on PATH; install it, give its full path, or name it under 'plugins' in checkerd.yaml"
     return str(error.strerror)
@@ -128,12 +119,15 @@ def _find_program(spec: CommandSpec) -> str | None:
     return next(filter(os.path.isfile, (os.path.join(spec["workdir"] or "", each, program) for each in folders)), None)
 
 
+def _interpreter_line(path: str) -> bytes:
+    with suppress(OSError), open(path, "rb") as file:
+        return line if (line := file.readline(256)).startswith(b"#!") else b""
+    return b""
+
+
 def _missing_interpreter(path: str) -> str:
     """Explains why the kernel says "no such file" of a program that is there."""
-    line = b""
-    with suppress(OSError), open(path, "rb") as file:
-        line = file.readline(256)
-    if not line.startswith(b"#!"):
+    if not (line := _interpreter_line(path)):
         return f"the loader or interpreter that {path} needs was not found; it may be built for another system"
     if line.endswith(b"\r\n"):
         return f"the #! line of {path} {CRLF_PROBLEM}"

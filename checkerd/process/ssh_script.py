@@ -1,9 +1,9 @@
-"""The POSIX shell text that looks after a command on another host. It travels on ssh's standard input."""
+"""Writes the POSIX shell text that supervises a command on another host. It travels on ssh's standard input."""
 
 import math
 from shlex import join, quote
 
-from checkerd.process.output_filter_processes import BACKGROUND_MASK, FOR_ENDLESS
+from checkerd.process.output_filter_processes import BACKGROUND_MASK, WITH_INPUT_OPEN
 from checkerd.process.process_tree import OUT_OF_REACH_WAIT, SIGKILL_WAIT
 from checkerd.process.protocol import NAMED_SURVIVORS, CommandSpec
 from checkerd.process.spawn import CRLF_PROBLEM
@@ -56,7 +56,7 @@ checkerd_stop() {{
     while [ -n "$pids" ]; do sleep 1; pids=$(checkerd_family "" "$pids"); done
 }}
 """
-# As in filters.py. While a started daemon keeps their input open, they get only a moment.
+# As in output_filter_processes.py. While a started daemon keeps their input open, they get only a moment.
 _FILTERS = r"""
 checkerd_is_filter() {{
     [ -p /proc/$1/fd/0 ] && read -r stat </proc/$1/stat || return
@@ -138,7 +138,7 @@ exit 0
 
 
 def token_of(spec: CommandSpec) -> str:
-    """It starts each line that the script adds to the command's output."""
+    """Returns the text at the start of each line that the script adds to the command's output."""
     return f"checkerd-{spec['id']}"
 
 
@@ -159,7 +159,7 @@ def script(spec: CommandSpec) -> str:
         named=NAMED_SURVIVORS,
         background=BACKGROUND_MASK,
         filter_tenths=FILTER_WAIT * 20,  # the near end gives up first, so that it knows the output is cut
-        endless_tenths=round(FOR_ENDLESS.without_reading * 10),
+        endless_tenths=round(WITH_INPUT_OPEN.without_reading * 10),
         search_path=f"PATH={quote(variables['PATH'])}; " if "PATH" in variables else "",
         program=quote("".join(spec["argv"][:1])),
         carriage_return="\r",

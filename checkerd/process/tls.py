@@ -1,4 +1,4 @@
-"""Which servers' certificates are trusted, for `http` and for every notifier."""
+"""Decides which servers' certificates are trusted, for `http` and for every notifier."""
 
 import os
 import ssl

@@ -12,10 +12,9 @@ from checkerd.base.ids import new_task_id
 from checkerd.base.syscalls import boot_id
 from checkerd.engine.runtime import Ticket
 from checkerd.process import receipt
-from checkerd.process.lock_kept_for_survivors import work_of
 from checkerd.process.process_tree import as_survivors, kill_leftovers
-from checkerd.process.protocol import CommandSpec, Outcome
-from checkerd.process.unstarted_tickets import SLOTS, Unstarted
+from checkerd.process.protocol import CommandSpec, Outcome, call_checksum
+from checkerd.process.unstarted_tickets import SLOTS, UnstartedTickets
 from checkerd.supervision.fork_server_client import ForkServerClient
 from checkerd.supervision.pool import Assignment, Pool
 
@@ -35,7 +34,7 @@ class CommandRunner:
         self._incarnation = incarnation
         self._receipts = f"{folder}/receipts"
         self._had_receipts = os.path.isdir(self._receipts)
-        self._unstarted = Unstarted(self._receipts)
+        self._unstarted = UnstartedTickets(self._receipts)
         self._slots = (number % SLOTS for number in count())
         for path in (self._receipts, f"{folder}/supervisors"):
             os.makedirs(path, 0o700, exist_ok=True)
@@ -51,13 +50,12 @@ class CommandRunner:
         if len(in_use) < SLOTS:
             self._slots = (slot for slot in self._slots if slot not in in_use)
         locks: dict[str, int] = {}
-        for assignment in await self.pool.adopt():
-            assert assignment.supervisor
-            call_id, hold = assignment.supervisor.call_id, assignment.supervisor.hold
-            name = call_id or (hold["log_dir"] if hold else "")
-            if assignment.lock is not None and locks.setdefault(name, assignment.lock) != assignment.lock:
-                os.close(assignment.lock)
-            assignment.lock = None
+        for supervisor, assignment in (await self.pool.adopt()).items():
+            call_id, kept_lock = supervisor.call_id, supervisor.kept_lock
+            lock = supervisor.greeted.result() if supervisor.greeted.done() else None
+            name = call_id or (kept_lock["log_dir"] if kept_lock else "")
+            if lock is not None and locks.setdefault(name, lock) != lock:
+                os.close(lock)
             if call_id:
                 self._assignments[call_id] = assignment
                 if self._incarnation and call_id not in call_ids:  # its task was given up
@@ -80,31 +78,31 @@ class CommandRunner:
 
     def survivors_of(self, log_dir: str | None) -> list[str]:
         """Returns a sentence for each command of that run which has processes that could not be ended, and live."""
-        return [hold["text"] for hold in self.pool.holds_of(log_dir)]
+        return [kept_lock["text"] for kept_lock in self.pool.kept_locks_of(log_dir)]
 
     async def outcome(self, spec: CommandSpec, ticket: Ticket, lock: int | None, *, resumed: bool) -> Outcome:
-        """If this is cancelled the command goes on, until `stop`."""
-        if resumed and (outcome := await self._await_earlier(ticket, spec, lock)):
+        """Runs the command unless it has begun, and returns its outcome. If cancelled, it goes on until `stop`."""
+        if resumed and (outcome := await self._await_outcome(ticket, spec, lock)):
             return outcome
-        for hold in self.pool.holds_of(spec["log_dir"]):
-            if hold["work"] == work_of(spec):
-                return {"not_started": f"its last attempt is not over; {hold['text']}"}
+        for kept_lock in self.pool.kept_locks_of(spec["log_dir"]):
+            if kept_lock["work"] == call_checksum(spec):
+                return {"not_started": f"its last attempt is not over; {kept_lock['text']}"}
         if ticket.slot is not None:
             spec["slot"] = ticket.slot
         for _ in range(_TRIES_FOR_A_SUPERVISOR):
             await anyio.lowlevel.checkpoint_if_cancelled()
             self._assignments[ticket.id] = assignment = Assignment(spec, lock)
             self.pool.submit(assignment)
-            if outcome := await self._await_earlier(ticket):
+            if outcome := await self._await_outcome(ticket):
                 return outcome
         return {"not_started": "no supervisor could be started; check the limits on processes and memory"}
 
     async def stop(self, tickets: Collection[Ticket]) -> list[Outcome | None]:
-        """Ends their whole process trees. None for a command that never started."""
+        """Ends the commands' process trees, and returns their outcomes, with None for one that never started."""
         for ticket in tickets:
             if assignment := self._assignments.get(ticket.id):
                 self.pool.stop(assignment)
-        return [await self._await_earlier(ticket) for ticket in tickets]
+        return [await self._await_outcome(ticket) for ticket in tickets]
 
     def captured(self, call_id: str, outcome: Outcome) -> bytes:
         size = outcome.get("captured")
@@ -115,10 +113,10 @@ class CommandRunner:
         with suppress(OSError):
             os.unlink(f"{self._receipts}/{call_id}")
 
-    async def _await_earlier(
+    async def _await_outcome(
         self, ticket: Ticket, spec: CommandSpec | None = None, lock: int | None = None
     ) -> Outcome | None:
-        """Returns None only if there is proof that the command never started."""
+        """Returns the outcome from the supervisor or the receipt, and None only on proof that it never started."""
         if assignment := self._assignments.get(ticket.id):
             outcome = await asyncio.shield(assignment.ended)
             del self._assignments[ticket.id]

@@ -1,4 +1,4 @@
-"""The connection to one supervisor."""
+"""Sends commands to one supervisor, and receives what it says."""
 
 import asyncio
 import os
@@ -7,14 +7,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from checkerd.base.sockets import Channel
-from checkerd.process.lock_kept_for_survivors import Hold
-from checkerd.process.protocol import CommandSpec, Outcome
+from checkerd.process.protocol import CommandSpec, FromSupervisor, KeptLock, Outcome, ToSupervisor
 
 
 class SupervisorConnection:
-    """Calls `on_outcome(link, outcome, reusable)` when a call ends, and with None when the supervisor has gone."""
-
-    __slots__ = ("_channel", "_on_outcome", "_path", "call_id", "greeted", "hold", "since")
+    """Calls `on_outcome(self, outcome, reusable)` when a call ends, and with None when the supervisor has gone."""
 
     def __init__(
         self,
@@ -27,10 +24,10 @@ class SupervisorConnection:
         self._path = path
         self._on_outcome = on_outcome
         self.call_id: str | None = None
-        self.hold: Hold | None = None
-        self.since = loop.time()
-        self.greeted: asyncio.Future[int | None] = loop.create_future()
-        loop.add_reader(connection, self._hear)
+        self.kept_lock: KeptLock | None = None
+        self.since = loop.time()  # when it last became busy or idle
+        self.greeted: asyncio.Future[int | None] = loop.create_future()  # gives an adopted one's lock
+        loop.add_reader(connection, self._receive)
 
     def start(self, spec: CommandSpec, lock: int | None) -> None:
         self.call_id = spec["id"]
@@ -47,18 +44,18 @@ class SupervisorConnection:
         if not self.greeted.done():
             self.greeted.set_result(None)
 
-    def _send(self, message: object, descriptors: list[int]) -> None:
-        with suppress(ConnectionError):  # `_hear` is about to see the same
+    def _send(self, message: ToSupervisor, descriptors: list[int]) -> None:
+        with suppress(ConnectionError):  # `_receive` is about to see the same
             self._channel.send(message, descriptors)
 
-    def _hear(self) -> None:
+    def _receive(self) -> None:
         try:
-            messages = self._channel.receive()
+            messages: list[FromSupervisor] = self._channel.receive()
         except EOFError:
             self._on_outcome(self, None, False)
             return
         for message in messages:
-            self.hold = message.get("hold")
+            self.kept_lock = message.get("hold")
             if "running" in message:
                 self.call_id = message["running"]
                 self.greeted.set_result(self._channel.take_descriptor())

@@ -32,14 +32,14 @@ os.umask(_UMASK_FOR_COMMANDS)
 
 
 def prepare_process() -> None:
-    """Each run holds its lock open, and node_exporter must get into folders made here. Commands see neither change."""
-    os.umask(0o022)
+    """Sets this process's umask and raises its limit on open files. Commands see neither change."""
+    os.umask(0o022)  # node_exporter must get into folders made here
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))  # each run holds its lock open
 
 
 class ForkServerClient:
-    """`launcher` gives words to put before the fork server's command line. If they fail, it is started without them."""
+    """Starts the fork server with the words from `launcher` before its own, or without them once they have failed."""
 
     def __init__(
         self,
@@ -65,17 +65,16 @@ class ForkServerClient:
         self._on_launcher_failure = on_launcher_failure
         self._process: subprocess.Popen[bytes] | None = None
         self._socket: socket.socket | None = None
-        self._is_unproven = False
+        self._is_launcher_unproven = False
 
     def serve(self, listener: socket.socket) -> None:
-        """Has a supervisor accept on it. If the fork server dies first, connections to it are reset."""
+        """Has a new supervisor accept on the listener. If the fork server dies first, connections are reset."""
         if self._socket:
             try:
                 socket.send_fds(self._socket, [b"."], [listener.fileno()])
-            except ConnectionError:
-                self._forget()
-            else:
                 return
+            except ConnectionError:
+                self._on_server_gone()
         socket.send_fds(self._start(), [b"."], [listener.fileno()])
 
     def _start(self) -> socket.socket:
@@ -93,27 +92,24 @@ class ForkServerClient:
                 umask=_UMASK_FOR_COMMANDS,
             )
         ours.setblocking(False)
-        self._socket, self._is_unproven = ours, bool(launcher)
-        asyncio.get_running_loop().add_reader(ours, self._hear, ours)
+        self._socket, self._is_launcher_unproven = ours, bool(launcher)
+        asyncio.get_running_loop().add_reader(ours, self._receive, ours)
         return ours
 
-    def _hear(self, ours: socket.socket) -> None:
-        try:
-            is_alive = bool(ours.recv(1))
-        except ConnectionError:
-            is_alive = False
-        if is_alive:
-            self._is_unproven = False
-        else:
-            self._forget()
+    def _receive(self, ours: socket.socket) -> None:
+        with suppress(ConnectionError):
+            if ours.recv(1):
+                self._is_launcher_unproven = False
+                return
+        self._on_server_gone()
 
-    def _forget(self) -> None:
+    def _on_server_gone(self) -> None:
         assert self._socket and self._process
         asyncio.get_running_loop().remove_reader(self._socket)
         self._socket.close()
         self._process.kill()
         self._process.wait()
         self._socket = self._process = None
-        if self._is_unproven:
+        if self._is_launcher_unproven:
             self._launcher = tuple
             self._on_launcher_failure()

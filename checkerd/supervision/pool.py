@@ -6,10 +6,11 @@ import secrets
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
 
 from checkerd.base import sockets
-from checkerd.process.lock_kept_for_survivors import Hold
-from checkerd.process.protocol import CommandSpec, Outcome
+from checkerd.process.protocol import CommandSpec, KeptLock, Outcome
 from checkerd.supervision.connection import SupervisorConnection
 from checkerd.supervision.fork_server_client import ForkServerClient
 
@@ -21,16 +22,14 @@ _IDLE_LIMIT = 5.0
 _GREETING_LIMIT = 10.0
 
 
+@dataclass(eq=False, slots=True)
 class Assignment:
-    """One call's turn with a supervisor. `ended` gives None if the supervisor went without an outcome."""
+    """Ties a call to its supervisor. `ended` gives None if the supervisor went without an outcome."""
 
-    __slots__ = ("ended", "lock", "spec", "supervisor")
-
-    def __init__(self, spec: CommandSpec | None, lock: int | None) -> None:
-        self.spec = spec
-        self.lock = lock
-        self.supervisor: SupervisorConnection | None = None
-        self.ended: asyncio.Future[Outcome | None] = asyncio.get_running_loop().create_future()
+    spec: CommandSpec | None = None  # an adopted call has none
+    lock: int | None = None
+    supervisor: SupervisorConnection | None = None
+    ended: asyncio.Future[Outcome | None] = field(default_factory=asyncio.Future)
 
 
 class Pool:
@@ -41,7 +40,7 @@ class Pool:
         self._limit = limit
         self._idle: list[SupervisorConnection] = []
         self._busy: dict[SupervisorConnection, Assignment] = {}  # oldest first
-        self._holding: dict[SupervisorConnection, Hold] = {}
+        self._kept_locks: dict[SupervisorConnection, KeptLock] = {}
         self._queue: deque[Assignment] = deque()
         self._growth_timer: asyncio.TimerHandle | None = None
         self._idle_timer: asyncio.TimerHandle | None = None
@@ -50,9 +49,9 @@ class Pool:
     def running(self) -> int:
         return len(self._busy)
 
-    def holds_of(self, log_dir: str | None) -> list[Hold]:
-        """Returns those in force for the run that logs there."""
-        return [hold for hold in self._holding.values() if hold["log_dir"] == log_dir]
+    def kept_locks_of(self, log_dir: str | None) -> list[KeptLock]:
+        """Returns the locks that are kept for survivors of the run that logs there."""
+        return [kept_lock for kept_lock in self._kept_locks.values() if kept_lock["log_dir"] == log_dir]
 
     def warm_up(self) -> None:
         if not self._idle:
@@ -70,9 +69,9 @@ class Pool:
         else:
             assignment.ended.set_result({"stopped": "cancelled"})
 
-    async def adopt(self) -> list[Assignment]:
-        """Takes over the supervisors of an earlier daemon. A job's `lock` is its run's."""
-        assignments = []
+    async def adopt(self) -> dict[SupervisorConnection, Assignment]:
+        """Takes over the supervisors of an earlier daemon, and waits for each to say what it runs."""
+        adopted = {}
         for name in os.listdir(self._folder):
             path = f"{self._folder}/{name}"
             try:
@@ -80,17 +79,14 @@ class Pool:
             except ConnectionError:
                 os.unlink(path)
                 continue
-            assignment = Assignment(None, None)
-            assignment.supervisor = SupervisorConnection(connection, path, self._on_outcome)
-            self._busy[assignment.supervisor] = assignment
-            assignments.append((assignment.supervisor, assignment))
-        if assignments:
-            await asyncio.wait([supervisor.greeted for supervisor, _ in assignments], timeout=_GREETING_LIMIT)
-        for supervisor, assignment in assignments:
-            assignment.lock = supervisor.greeted.result() if supervisor.greeted.done() else None
-            if supervisor.hold and self._busy.pop(supervisor, None):
-                self._holding[supervisor] = supervisor.hold
-        return [assignment for _, assignment in assignments]
+            supervisor = SupervisorConnection(connection, path, self._on_outcome)
+            adopted[supervisor] = self._busy[supervisor] = Assignment(supervisor=supervisor)
+        if adopted:
+            await asyncio.wait([supervisor.greeted for supervisor in adopted], timeout=_GREETING_LIMIT)
+        for supervisor in adopted:
+            if supervisor.kept_lock and self._busy.pop(supervisor, None):
+                self._kept_locks[supervisor] = supervisor.kept_lock
+        return adopted
 
     def _dispatch(self) -> None:
         if self._queue and not self._limit() and not self._growth_timer:
@@ -104,7 +100,7 @@ class Pool:
             self._queue.popleft()
 
     def start(self, assignment: Assignment) -> None:
-        """Gives it a supervisor at once, whatever the limit."""
+        """Gives the call a supervisor at once, whatever the limit."""
         assert assignment.spec
         try:
             assignment.supervisor = supervisor = self._idle.pop() if self._idle else self._fork()
@@ -118,9 +114,7 @@ class Pool:
     def _is_worth_forking(self) -> bool:
         if len(self._busy) < _MOST_YOUNG:
             return True
-        newest = reversed(self._busy)
-        for _ in range(_MOST_YOUNG):
-            supervisor = next(newest)
+        supervisor = next(islice(reversed(self._busy), _MOST_YOUNG - 1, None))
         if (wait := supervisor.since + _YOUNG - self._loop.time()) <= 0:
             return True
         if not self._growth_timer:
@@ -146,15 +140,15 @@ class Pool:
             assignment.ended.set_result(outcome)
         elif supervisor in self._idle:
             self._idle.remove(supervisor)
-        if outcome and supervisor.hold:
-            self._holding[supervisor] = supervisor.hold
+        if outcome and supervisor.kept_lock:
+            self._kept_locks[supervisor] = supervisor.kept_lock
         elif reusable:
             supervisor.since = self._loop.time()
             self._idle.append(supervisor)
             if not self._idle_timer and len(self._idle) > 1:
                 self._idle_timer = self._loop.call_later(_IDLE_LIMIT, self._dismiss_idle)
         else:
-            self._holding.pop(supervisor, None)
+            self._kept_locks.pop(supervisor, None)
             supervisor.close()
         self._dispatch()
 

@@ -13,7 +13,7 @@ from checkerd.base.status import Status
 from checkerd.base.syscalls import become_subreaper, boot_id
 from checkerd.process import process_tree
 from checkerd.process.event_loop import EventLoop
-from checkerd.process.local_execution import Execution
+from checkerd.process.local_execution import LocalExecution
 from checkerd.process.log_file import LogFile
 from checkerd.process.protocol import CommandSpec, Outcome, survivors_text
 from checkerd.process.spawn import NotStarted
@@ -42,7 +42,7 @@ class WrappedCommand:
         self._options = options
         self._journal = journal
         self._loop = EventLoop()
-        self._executions: list[Execution] = []
+        self._executions: list[LocalExecution] = []
         self.result: Result = journal.facts.get("result") or Result(
             status=Status.SUCCESS, exit_status=0, error=None, outcome={}, survivors=[]
         )
@@ -107,8 +107,7 @@ class WrappedCommand:
             os.setsid()
             for stream in range(3):
                 os.dup2(os.open(os.devnull, os.O_RDWR), stream)  # or cron would wait for it
-            while any(each.has_open_output for each in self._executions):
-                self._loop.wait()
+            self._loop.wait_until(lambda: not any(each.has_open_output for each in self._executions))
             os._exit(0)
 
     def _run(self, what: str, argv: list[str], timeout: float | None, marker: str | None) -> None:
@@ -145,13 +144,13 @@ class WrappedCommand:
         if marker:
             spec["marker"] = marker
         try:
-            self._executions.append(Execution(spec, self._loop, None))
+            self._executions.append(LocalExecution(spec, self._loop, None))
         except NotStarted as error:
             if error.errno == errno.ENOEXEC:
                 # A script with no #! line, which cron's shell would run too.
                 return self._execute(["sh", "-c", 'exec "$0" "$@"', *argv], timeout, marker)
             return {"not_started": f"{argv[0]}: {error}", "status": 127 if error.errno == errno.ENOENT else 126}
-        self._journal.note(traces=self._executions[-1].traces)
+        self._journal.note(traces=self._executions[-1].fingerprint)
         outcome = self._executions[-1].finish()
         if "log_error" in outcome:
             say(f"output was lost: {outcome['log_error']}")

@@ -11,18 +11,18 @@ from checkerd.base.file_lock import FileLock
 from checkerd.base.syscalls import close_from, set_process_name
 from checkerd.process import process_tree
 from checkerd.process.log_file import LogFile
-from checkerd.process.receipt import Traces
+from checkerd.process.process_tree import TreeFingerprint
 
 _STOP_POLL = 0.1
 _SURVIVOR_POLL = 0.5
 
 
-def leftovers_of(task_id: str, traces: Traces | None, since: float, subreaper: int | None) -> set[int]:
+def leftovers_of(task_id: str, traces: TreeFingerprint | None, since: float, subreaper: int | None) -> set[int]:
     """Returns the pids of the command that started at `since`, on CLOCK_BOOTTIME."""
     found, living = process_tree.leftovers(task_id, traces), process_tree.living_processes()
     found |= {process.pid for process in process_tree.descendants([subreaper] if subreaper else [], living)}
     # The command began a session, so an older one is the wrapper's, or that of a daemon that an earlier command left.
-    earliest = since - 2 / os.sysconf("SC_CLK_TCK")
+    earliest = since - process_tree.START_TIME_ERROR
     others = {0, os.getsid(0)}
     others |= {process.session for process in living if process.started < earliest or process.pid == subreaper}
     return found & {process.pid for process in living if process.session not in others}
@@ -34,7 +34,7 @@ def end(pids: set[int], find_more: Callable[[], set[int]], kill_after: float, lo
     followed = process_tree.Survivors(pids)
     kill_at = time.monotonic() + kill_after
     _signal_groups(pids, signal.SIGTERM, signal.SIGCONT)
-    while (pids := followed.living() | find_more()) and time.monotonic() < kill_at + process_tree.time_to_die(pids):
+    while (pids := followed.living() | find_more()) and time.monotonic() < kill_at + process_tree.sigkill_wait(pids):
         if time.monotonic() >= kill_at:
             _signal_groups(pids, signal.SIGKILL)
         output.copy_for(_STOP_POLL)
@@ -43,8 +43,7 @@ def end(pids: set[int], find_more: Callable[[], set[int]], kill_after: float, lo
 
 
 def _signal_groups(pids: set[int], *signals: int) -> None:
-    for group in {process.group for process in process_tree.living_processes() if process.pid in pids}:
-        process_tree.send(-group, *signals)
+    process_tree.send_to_groups((each for each in process_tree.living_processes() if each.pid in pids), *signals)
 
 
 def keep_lock_for(pids: list[int], lock: FileLock) -> None:

@@ -1,6 +1,6 @@
 import pytest
 
-from checkerd.process.secret_fetch_stderr import WITHHELD, SecretOutput
+from checkerd.process.secret_fetch_stderr import WITHHELD, SecretFetchStderr
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_the_stderr_of_a_command_that_fetches_a_secret_does_not_keep_it(site, wh
     ids=range(10),
 )
 def test_what_may_be_secret_is_masked_in_the_reason_for_a_failure(stdout, stderr, shown):
-    output = SecretOutput(is_request=False)
+    output = SecretFetchStderr(is_request=False)
     output.take_stdout(stdout.encode())
     output.take_stderr(stderr.encode())
     assert output.shown_stderr(has_failed=True) == shown
