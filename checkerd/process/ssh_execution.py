@@ -46,12 +46,12 @@ class SshExecution(LocalExecution):
         super().__init__(spec, loop, capture)
 
     @property
-    def _has_ended(self) -> bool:
-        return len(self._exit_statuses) == 2
+    def _has_remote_status(self) -> bool:
+        return len(self._exit_statuses) >= 2
 
     def has_survivors(self) -> bool:
         # The script gives the command's status only when they have gone.
-        return "survivors" in self._outcome and not self._has_exited and not self._has_ended
+        return "survivors" in self._outcome and not self._has_exited and not self._has_remote_status
 
     def stop(self, reason: CommandStop) -> None:
         super().stop(reason)
@@ -124,7 +124,7 @@ class SshExecution(LocalExecution):
                 self._outcome["status"] = status[0]
         elif word != b"ready":
             self._exit_statuses.append(int(word))
-            if self._has_ended:
+            if self._has_remote_status:
                 self._outcome["status"] = self._exit_statuses[0]
         elif self._ssh_stdin is not None and not self._is_sending:
             self._is_sending = True
@@ -168,14 +168,14 @@ class SshExecution(LocalExecution):
         """Signals only ssh itself: the rest of its tree is the connection that other commands share."""
         while self._write_ends:
             os.close(self._write_ends.pop())
-        if self._has_ended and self._ssh_stdin is not None:
+        if self._has_remote_status and self._ssh_stdin is not None:
             self._loop.wait_until(lambda: self._has_exited, _EXIT_WAIT)
             if not self._has_exited:
                 self._wait_for_filters()
         self._close_stdin()
-        if not self._unsent and not self._has_ended:
+        if not self._unsent and not self._has_remote_status:
             limit = self._spec["kill_after"] * 1.5 + process_tree.SIGKILL_WAIT * 2
-            self._loop.wait_until(lambda: self._has_exited or self._has_ended or self.has_survivors(), limit)
+            self._loop.wait_until(lambda: self._has_exited or self._has_remote_status or self.has_survivors(), limit)
             self._loop.wait_until(lambda: self._has_exited, _EXIT_WAIT)
         for number in (signal.SIGTERM, signal.SIGKILL):
             if not self._has_exited and not self.has_survivors():
@@ -185,7 +185,7 @@ class SshExecution(LocalExecution):
         if self._lacks_workdir or (self._unsent and "stopped" not in self._outcome):
             problem = "there is no such workdir on" if self._lacks_workdir else "ssh got no shell on"
             self._outcome["not_started"] = f"{problem} {self._spec['remote']['destination']}"
-        elif not self._unsent and not self._has_ended and "survivors" not in self._outcome:
+        elif not self._unsent and not self._has_remote_status and "survivors" not in self._outcome:
             self._outcome["out_of_reach"] = True
             if self._outcome.get("stopped") in (None, "timeout"):
                 self._outcome["stopped"] = "interrupted"
