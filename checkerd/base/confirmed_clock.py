@@ -1,4 +1,4 @@
-"""The confirmed time, for what cannot be undone if the wall clock has only jumped ahead for a moment."""
+"""Gives the confirmed time, for what cannot be undone if the wall clock has only jumped ahead for a moment."""
 
 import os
 import time
@@ -42,30 +42,30 @@ class ConfirmedClock:
 
     def now(self) -> float:
         wall, uptime = time.time(), _uptime()
-        is_news = abs(wall - uptime - self._seen_offset) > _SMALLEST_STEP
-        if is_news:
+        has_changed = abs(wall - uptime - self._seen_offset) > _SMALLEST_STEP
+        if has_changed:
             if self.is_in_doubt:
                 self._end_wait(uptime)
             self._seen_offset, self._seen_since = wall - uptime, uptime
         step, lasted = abs(self._seen_offset - self._offset), uptime - self._seen_since
         if step > _SMALLEST_STEP and lasted >= min(_SHORTEST_WAIT + step / _DAY, _LONGEST_WAIT):
             self._end_wait(uptime)
-            step, is_news = 0, True
+            step, has_changed = 0, True
         if step <= _SMALLEST_STEP:
             self._offset, self._has_been_sure = self._seen_offset, True
-        if is_news or uptime - self._saved_at >= _SAVE_INTERVAL:
+        if has_changed or uptime - self._saved_at >= _SAVE_INTERVAL:
             self._saved_at = uptime
             self._save(f"{boot_id()} {self._offset} {self._seen_offset} {self._seen_since} {uptime}".encode())
         return wall if step <= _SMALLEST_STEP else min(wall, uptime + self._offset)
 
     @property
     def is_in_doubt(self) -> bool:
-        """Whether the last reading met a step that is still to be confirmed."""
+        """Returns whether the last reading met a step that is still to be confirmed."""
         return self._offset != self._seen_offset
 
     @property
     def is_lower_bound(self) -> bool:
-        """Whether the last reading only told the earliest that it can be, rather than the time without the step.
+        """Returns whether the last reading only told the earliest that it can be, and not the time without the step.
 
         That is so while a step back is in doubt, or one that came before this process started, as at a boot.
         """
@@ -103,5 +103,5 @@ def confirmed_time_in(folder: str) -> float:
 
 
 def _uptime() -> float:
-    """Counts the time in suspend too, so that waking up is no step."""
+    """Returns the time since boot, with suspend counted so that waking up is no step."""
     return time.clock_gettime(time.CLOCK_BOOTTIME)

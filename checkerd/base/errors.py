@@ -1,4 +1,4 @@
-"""Errors that end a request with a message for the user and no traceback."""
+"""Defines the errors that end a request with a message for the user and no traceback."""
 
 from collections.abc import Iterable
 
@@ -6,23 +6,23 @@ _MOST_COMPARED = 200
 
 
 class Refused(Exception):
-    """The request was turned down before anything ran."""
+    """Says that the request was turned down before anything ran."""
 
     exit_status = 2
 
 
 class NotFound(Refused):
-    """There is no such procedure or task."""
+    """Says that there is no such procedure or task."""
 
 
 class Unreachable(Refused):
-    """No daemon answers on the control socket."""
+    """Says that no daemon answers on the control socket."""
 
     exit_status = 69
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest known one, or a list of them."""
+    """Returns the end of a message about an unknown name: the nearest known one, or a list of them."""
     from difflib import get_close_matches
 
     names = likely = list(known)

@@ -1,4 +1,4 @@
-"""Locks that the daemon, `checker run`, the wrapper and supervisors share through `flock`."""
+"""Takes the locks that the daemon, `checker run`, the wrapper and supervisors share through `flock`."""
 
 import fcntl
 import os
@@ -15,16 +15,14 @@ _INTACT = "locks-intact"
 
 
 class FileLock:
-    """Held as long as any process has `descriptor` open, or until `release`."""
-
-    __slots__ = ("descriptor",)
+    """Holds a lock as long as any process has `descriptor` open, or until `release`."""
 
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
 
     @classmethod
     def take(cls, path: str, holder: str) -> "FileLock | None":
-        """None if it is held."""
+        """Takes the lock and writes `holder` in it, or returns None if another holds it."""
         for _ in range(_TRIES):
             if (descriptor := _open(path)) is None:
                 return None
@@ -59,7 +57,7 @@ def holder_of(path: str) -> str:
 
 
 def overdue_holder(path: str, now: float) -> str | None:
-    """Who has held the lock for so long that a run skipped for it counts as missed. `now` is the confirmed time."""
+    """Returns who has held the lock so long that a run skipped for it counts as missed. `now` is confirmed time."""
     with suppress(OSError):
         taken_at = os.stat(file := _deleted_but_held(path) or path).st_mtime
         if taken_at > time.time() + OVERDUE_AFTER:  # the clock was ahead then, so its age counts from here
@@ -70,7 +68,7 @@ def overdue_holder(path: str, now: float) -> str | None:
 
 
 def remove_unused_locks(folder: str) -> None:
-    """Each set of values has a lock of its own, and their files would fill /run."""
+    """Deletes the files of locks that were not taken lately. Each set of values has one, and they would fill /run."""
     with suppress(OSError):
         for name in os.listdir(folder):
             with suppress(OSError):
@@ -102,7 +100,7 @@ def _try_to_lock(descriptor: int, kind: int) -> bool:
 
 
 def _deleted_but_held(path: str) -> str | None:
-    """Where the lock's file can still be read, if it went with its folder while a process held it."""
+    """Returns where the lock's file can still be read, if it went with its folder while a process held it."""
     folder, name = os.path.split(path)
     if os.path.exists(f"{folder}/{_INTACT}"):
         return None
@@ -113,7 +111,7 @@ def _deleted_but_held(path: str) -> str | None:
 
 
 def _deleted_locks_in(folder: str) -> dict[str, str]:
-    """By name, a path under /proc for each."""
+    """Returns a path under /proc for each deleted lock of the folder that is still held, by its name."""
     found = {}
     for pid in filter(str.isdecimal, os.listdir("/proc")):
         numbers = []
@@ -134,6 +132,6 @@ def lock_path(folder: str, key: str) -> str:
 
 
 def safe_name(key: str) -> str:
-    """Any text makes a file name, with enough of it left to recognise."""
+    """Returns a file name for any text, with enough of the text left to recognise."""
     readable = re.sub(r"[^A-Za-z0-9_-]+", "_", key[:48])
     return f"{readable}-{blake2b(key.encode(errors='replace'), digest_size=12).hexdigest()}"

@@ -1,4 +1,4 @@
-"""The folder that holds one run's `stdout`, `stderr` and `events.jsonl`."""
+"""Makes, fills and prunes the folder that holds one run's `stdout`, `stderr` and `events.jsonl`."""
 
 import errno
 import json
@@ -28,7 +28,7 @@ def _stamp(moment: float) -> str:
 
 
 def make_run_folder(path: str, readers: int | None) -> None:
-    """`readers` is a group that may read the logs."""
+    """Makes the folder and its files, and points `latest` at it. `readers` is a group that may read the logs."""
     parent, name = os.path.split(path)
     try:
         os.mkdir(path, 0o750)
@@ -82,24 +82,24 @@ def remove_run_folder(path: str) -> None:
 
 
 def prune_run_folders(parent: str, runner: str, runs: int, oldest: float) -> None:
-    """For a runner that has no database. Its latest success and failure stay, and so does any run under way."""
+    """Deletes the old runs of a runner with no database, except its latest success and failure and any under way."""
     with suppress(OSError):
         names, too_old = list(filter(_FOLDER_NAME.fullmatch, os.listdir(parent))), _stamp(oldest)
         if len(names) <= runs and min(names, default="~") >= too_old:
             return
         # A name has the time only to the second.
         names.sort(key=lambda name: (name[: len(too_old)], os.stat(f"{parent}/{name}").st_mtime_ns), reverse=True)
-        ending = cache(lambda name: _ending_of(f"{parent}/{name}", runner))
+        status = cache(lambda name: _status_of(f"{parent}/{name}", runner))
         for number, name in enumerate(names):
-            if (number < runs and name >= too_old) or ending(name) is None:
+            if (number < runs and name >= too_old) or status(name) is None:
                 continue
-            alike = FAILED if ending(name) in FAILED else (Status.SUCCESS,)
-            is_latest = ending(name) in alike and not any(ending(newer) in alike for newer in names[:number])
-            if not is_latest and (ending(name) or name < too_old):
+            alike = FAILED if status(name) in FAILED else (Status.SUCCESS,)
+            is_latest = status(name) in alike and not any(status(newer) in alike for newer in names[:number])
+            if not is_latest and (status(name) or name < too_old):
                 remove_run_folder(f"{parent}/{name}")
 
 
-def _ending_of(path: str, runner: str) -> str | None:
+def _status_of(path: str, runner: str) -> str | None:
     """Returns the run's status, which is empty if it has not ended, or None if the run is another runner's."""
     with suppress(OSError, *_DAMAGED_LINE), open(f"{path}/{EVENTS}", "rb") as file:
         if json.loads(file.readline())["runner"] == runner:

@@ -1,4 +1,4 @@
-"""Unix sockets that carry JSON lines and descriptors."""
+"""Opens Unix sockets, and sends JSON lines and descriptors over them."""
 
 import json
 import os
@@ -27,35 +27,30 @@ def peer_uid(connection: socket.socket) -> int:
 def _open(path: str, attach: Callable[[socket.socket, str], None]) -> socket.socket:
     # A socket's address holds 107 bytes; going through its folder's descriptor lifts that limit.
     folder = os.open(os.path.dirname(path), os.O_PATH)
-    opened = None
     try:
-        opened = socket.socket(socket.AF_UNIX)
-        attach(opened, f"/proc/self/fd/{folder}/{os.path.basename(path)}")
-    except OSError:
-        if opened:
-            opened.close()
-        raise
+        with socket.socket(socket.AF_UNIX) as opened:  # closed if `attach` fails
+            attach(opened, f"/proc/self/fd/{folder}/{os.path.basename(path)}")
+            return socket.socket(fileno=opened.detach())
     finally:
         os.close(folder)
-    return opened
 
 
 class Channel:
-    """Messages over a blocking socket. Descriptors that come with them collect in `descriptors`."""
+    """Carries messages over a blocking socket, and keeps the descriptors that come with them for `take_descriptor`."""
 
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
-        self.descriptors: list[int] = []
+        self._descriptors: list[int] = []
         self._partial = bytearray()
 
-    def send(self, message: Any, descriptors: Sequence[int] = ()) -> None:
+    def send(self, message: object, descriptors: Sequence[int] = ()) -> None:
         line = json.dumps(message).encode() + b"\n"
         sent = socket.send_fds(self.socket, [line], descriptors) if descriptors else 0
         if sent < len(line):
             self.socket.sendall(line[sent:])
 
     def receive(self) -> list[Any]:
-        """The messages that one read completes. Raises EOFError when the other end has gone."""
+        """Returns the messages that one read completes. Raises EOFError when the other end has gone."""
         try:
             data, descriptors, _, _ = socket.recv_fds(self.socket, 1 << 16, 1)
         except ConnectionError:
@@ -64,7 +59,7 @@ class Channel:
             raise EOFError
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-        self.descriptors += descriptors
+        self._descriptors += descriptors
         self._partial += data
         if b"\n" not in data:
             return []
@@ -72,4 +67,4 @@ class Channel:
         return [json.loads(line.decode()) for line in lines]
 
     def take_descriptor(self) -> int | None:
-        return self.descriptors.pop() if self.descriptors else None
+        return self._descriptors.pop() if self._descriptors else None

@@ -7,7 +7,7 @@ from checkerd.base.status import Status
 
 
 class StopReason(StrEnum):
-    """Each value is the type that `run_error` starts with."""
+    """Names why a run was stopped, by the type that its `run_error` starts with."""
 
     CANCELLED = "Cancelled"
     TIMEOUT = "Timeout"
@@ -21,7 +21,7 @@ class StopReason(StrEnum):
 
 
 class Stop(NamedTuple):
-    """A request that a run end early. It is stored, and sent to other nodes, as its `error`."""
+    """Asks that a run end early. It is stored, and sent to other nodes, as its `error`."""
 
     reason: StopReason
     message: str = ""
@@ -37,9 +37,8 @@ class Stop(NamedTuple):
 
     @property
     def status(self) -> Status:
-        return {StopReason.CANCELLED: Status.CANCELLED, StopReason.TIMEOUT: Status.TIMEOUT}.get(
-            self.reason, Status.ERROR
-        )
+        statuses = {StopReason.CANCELLED: Status.CANCELLED, StopReason.TIMEOUT: Status.TIMEOUT}
+        return statuses.get(self.reason, Status.ERROR)
 
 
 def cancelled(message: str) -> Stop:

@@ -1,4 +1,4 @@
-"""What the kernel offers and `os` does not wrap."""
+"""Calls what the kernel offers and `os` does not wrap."""
 
 import ctypes
 import os
@@ -11,7 +11,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def become_subreaper() -> None:
-    """Orphans below this process become its children, so a double fork cannot get away."""
+    """Makes orphans below this process its children, so a double fork cannot get away."""
     if _libc.prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0):
         raise OSError(ctypes.get_errno(), "cannot become a subreaper")
 
@@ -21,7 +21,7 @@ def set_process_name(name: bytes) -> None:
 
 
 def memory_file(name: bytes) -> int:
-    """A descriptor. A Python built against an old libc, as conda's is, has no os.memfd_create."""
+    """Returns the descriptor of a new file in memory. A Python built for an old libc has no os.memfd_create."""
     descriptor: int = _libc.memfd_create(name, _MFD_CLOEXEC)
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
@@ -29,8 +29,8 @@ def memory_file(name: bytes) -> int:
 
 
 def close_from(first: int) -> None:
-    """Only up to the highest in use: a Python built against an old libc closes them one by one."""
-    try:
+    """Closes every descriptor from `first` up."""
+    try:  # only up to the highest in use, since a Python built for an old libc closes them one by one
         end = max(map(int, os.listdir("/proc/self/fd"))) + 1
     except OSError:  # no descriptor is left to look with
         end = os.sysconf("SC_OPEN_MAX")

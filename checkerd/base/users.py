@@ -1,4 +1,4 @@
-"""How a user is named in reports, history and metrics."""
+"""Names users as reports, history and metrics do, and finds the operators' group."""
 
 import grp
 import os
@@ -9,7 +9,7 @@ OPERATORS_GROUP = "checkerd"
 
 
 def user_name(uid: int) -> str:
-    """The number, for one with no account."""
+    """Returns the user's name, or the number of one with no account."""
     try:
         return pwd.getpwuid(uid).pw_name
     except KeyError:
@@ -17,7 +17,7 @@ def user_name(uid: int) -> str:
 
 
 def person_asking() -> str:
-    """Under sudo, the one who typed it."""
+    """Returns the name of this process's user, or under sudo of the one who typed the command."""
     return (os.geteuid() == 0 and os.environ.get("SUDO_USER")) or user_name(os.geteuid())
 
 

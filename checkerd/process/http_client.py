@@ -49,7 +49,6 @@ class Answer:
 @contextmanager
 def answer_to(request: Request, silence_limit: float | None = None) -> Iterator[Answer]:
     """Yields the final answer once its headers have come, and follows no redirect. Raises WebError."""
-    method = request.method
     with _as_web_error():
         address = Address.of(request.url)
         proxy = proxy_for(address, os.environ)
@@ -68,10 +67,12 @@ def answer_to(request: Request, silence_limit: float | None = None) -> Iterator[
             extensions["trace"] = _without_brackets_for_tls
         host = address.host_in_url if proxy else address.host
         url = httpcore.URL(scheme=address.scheme, host=host, port=address.stated_port, target=address.target)
-        sent = httpcore.Request(method, url, headers=[*headers.values()], content=request.body, extensions=extensions)
+        sent = httpcore.Request(
+            request.method, url, headers=[*headers.values()], content=request.body, extensions=extensions
+        )
         response = pool.handle_request(sent)
     with pool:
-        yield Answer(response, method)
+        yield Answer(response, request.method)
 
 
 def _headers(request: Request, address: Address) -> dict[str, tuple[bytes, bytes]]:

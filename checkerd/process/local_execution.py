@@ -5,7 +5,6 @@ import os
 import signal
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from checkerd.base.run_folder import STREAMS
 from checkerd.base.syscalls import memory_file
@@ -17,9 +16,6 @@ from checkerd.process.protocol import QUOTED_STDOUT, CommandSpec, CommandStop, O
 from checkerd.process.spawn import spawn
 from checkerd.process.stream_replace import StreamReplacer
 from checkerd.process.success_marker import MarkerSearch
-
-if TYPE_CHECKING:
-    from checkerd.process.secret_fetch_stderr import SecretFetchStderr
 
 # A daemon never closes the pipe, so this is all that it gets.
 _LAST_OUTPUT_WAIT = 0.25
@@ -42,7 +38,13 @@ class LocalExecution:
         self._pipes = self._stdout, self._stderr = self._open_pipe("stdout"), self._open_pipe("stderr")
         self._marker = MarkerSearch(spec["marker"]) if "marker" in spec else None
         self._stdout.readers = [read for read in (capture, self._marker.feed if self._marker else None) if read]
-        self._held_stderr = self._hold_output_back() if spec.get("hides_stdout") else None
+        self._held_stderr = None
+        if spec.get("hides_stdout"):
+            from checkerd.process.secret_fetch_stderr import SecretFetchStderr  # here, to spare the wrapper's start-up
+
+            self._held_stderr = SecretFetchStderr(is_request="request" in spec)
+            self._stdout.readers.append(self._held_stderr.take_stdout)
+            self._stdout.sink, self._stderr.sink = None, self._held_stderr.take_stderr
         self._began_monotonic = time.monotonic()
         self._own_limit = self._began_monotonic + (spec["timeout"] or math.inf)
         self._limit = min(self._own_limit, spec["deadline"] or math.inf)
@@ -125,14 +127,6 @@ class LocalExecution:
 
             masking = Masker(secrets).rewriter()
         return OutputPipe(self._loop, log, self._framing(), masking)
-
-    def _hold_output_back(self) -> "SecretFetchStderr":
-        from checkerd.process.secret_fetch_stderr import SecretFetchStderr
-
-        held = SecretFetchStderr(is_request="request" in self._spec)
-        self._stdout.readers.append(held.take_stdout)
-        self._stdout.sink, self._stderr.sink = None, held.take_stderr
-        return held
 
     def _framing(self) -> StreamReplacer | None:
         return None

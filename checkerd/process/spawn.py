@@ -105,7 +105,7 @@ def _explain(error: OSError, spec: CommandSpec) -> str:
         return _missing_interpreter(path)
     # A search of PATH gives this error in place of that one if any folder on it is closed to the user.
     path = _find_program(spec) if error.errno == errno.EACCES and "/" not in program else None
-    if path and os.access(path, os.X_OK) and _interpreter_line(path).endswith(b"\r\n"):
+    if path and os.access(path, os.X_OK) and interpreter_line(path).endswith(b"\r\n"):
         return _missing_interpreter(path)
     if error.errno == errno.ENOENT and "/" not in program:
         return "not found on PATH; install it, give its full path, or name it under 'plugins' in checkerd.yaml"
@@ -119,7 +119,8 @@ def _find_program(spec: CommandSpec) -> str | None:
     return next(filter(os.path.isfile, (os.path.join(spec["workdir"] or "", each, program) for each in folders)), None)
 
 
-def _interpreter_line(path: str) -> bytes:
+def interpreter_line(path: str) -> bytes:
+    """Returns the file's #! line, or nothing if it is not a script."""
     with suppress(OSError), open(path, "rb") as file:
         return line if (line := file.readline(256)).startswith(b"#!") else b""
     return b""
@@ -127,7 +128,7 @@ def _interpreter_line(path: str) -> bytes:
 
 def _missing_interpreter(path: str) -> str:
     """Explains why the kernel says "no such file" of a program that is there."""
-    if not (line := _interpreter_line(path)):
+    if not (line := interpreter_line(path)):
         return f"the loader or interpreter that {path} needs was not found; it may be built for another system"
     if line.endswith(b"\r\n"):
         return f"the #! line of {path} {CRLF_PROBLEM}"

@@ -1,1 +1,1 @@
-"""`checker-wrap`. A job that succeeds with no notifier set imports nothing outside the standard library."""
+"""Implements `checker-wrap`. A job that succeeds with no notifier set imports only the standard library."""

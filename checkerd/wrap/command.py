@@ -5,7 +5,6 @@ import os
 import signal
 import time
 from functools import partial
-from typing import TypedDict
 
 from checkerd.base.file_lock import FileLock
 from checkerd.base.run_folder import STREAMS
@@ -17,22 +16,14 @@ from checkerd.process.local_execution import LocalExecution
 from checkerd.process.log_file import LogFile
 from checkerd.process.protocol import CommandSpec, Outcome, survivors_text
 from checkerd.process.spawn import NotStarted
-from checkerd.wrap.journal import Journal
+from checkerd.wrap.journal import JobResult, Journal, Phase
 from checkerd.wrap.options import Options
-from checkerd.wrap.trouble import say
+from checkerd.wrap.warnings import warn
 
 PASSED_ON = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 _ON_EXIT_LIMIT = 300.0
 _MAX_LOG_SIZE = 1 << 30
-_COMMAND = "the command"
-
-
-class Result(TypedDict):
-    status: Status
-    exit_status: int
-    error: str | None
-    outcome: Outcome  # the command's
-    survivors: list[int]  # the pids of processes that could not be ended
+_COMMAND: Phase = "the command"
 
 
 class WrappedCommand:
@@ -43,11 +34,11 @@ class WrappedCommand:
         self._journal = journal
         self._loop = EventLoop()
         self._executions: list[LocalExecution] = []
-        self.result: Result = journal.facts.get("result") or Result(
+        self.result = journal.facts.get("result") or JobResult(
             status=Status.SUCCESS, exit_status=0, error=None, outcome={}, survivors=[]
         )
 
-    def take_charge(self) -> None:
+    def handle_signals(self) -> None:
         """Makes this process the one that reaps the commands' processes and passes signals on to them."""
         become_subreaper()
         self._loop.on_signal(signal.SIGCHLD, self._reap)
@@ -67,31 +58,31 @@ class WrappedCommand:
         from checkerd.wrap import leftovers
 
         facts, outcome = self._journal.facts, Outcome()
-        what, traces = facts.get("begun"), facts.get("traces")
+        phase, fingerprint = facts.get("begun"), facts.get("traces")
         if subreaper is None:
             self.result["survivors"] = []  # by now their pids may be others'
-        if "result" in facts and facts["ended"] == what:
+        if "result" in facts and facts["ended"] == phase:
             return
-        find = partial(leftovers.leftovers_of, facts["task"], traces, facts.get("since", 0), subreaper)
-        if what is None:
+        find = partial(leftovers.leftovers_of, facts["task"], fingerprint, facts.get("since", 0), subreaper)
+        if phase is None:
             problem = "the wrapper was killed before the command started"
         elif facts["boot"] != boot_id():
-            problem = f"the machine went down while {what} ran"
+            problem = f"the machine went down while {phase} ran"
         elif pids := find():
             logs = (LogFile(f"{facts['log_dir']}/{stream}", _MAX_LOG_SIZE) for stream in STREAMS)
-            pipes = dict(zip(traces["pipes"], logs, strict=True)) if traces else {}
+            pipes = dict(zip(fingerprint["pipes"], logs, strict=True)) if fingerprint else {}
             survivors = leftovers.end(pids, find, self._options.kill_after, pipes)
             self.result["survivors"] += survivors
             outcome = process_tree.as_survivors(survivors)
             outcome["seconds"] = time.clock_gettime(time.CLOCK_BOOTTIME) - facts["since"]
-            problem = f"the wrapper was killed, so {what} was stopped"
+            problem = f"the wrapper was killed, so {phase} was stopped"
         else:
-            problem = f"the wrapper was killed while {what} ran, so its outcome is lost"
+            problem = f"the wrapper was killed while {phase} ran, so its outcome is lost"
         self._fail(Status.ERROR, 128 + signal.SIGKILL, f"Interrupted: {problem}")
-        self._note_end(what, outcome)
+        self._note_end(phase, outcome)
 
     def give_up_lock(self, lock: FileLock | None) -> None:
-        """Releases it, or has it released when the processes that could not be ended have gone."""
+        """Releases the lock, or has it released when the processes that could not be ended have gone."""
         if lock and self.result["survivors"]:
             from checkerd.wrap.leftovers import keep_lock_for
 
@@ -101,8 +92,8 @@ class WrappedCommand:
         elif lock:
             lock.release()
 
-    def leave_drain_behind(self) -> None:
-        """A daemon that the job started would die of SIGPIPE if nobody read its output. Call with no lock held."""
+    def leave_output_reader(self) -> None:
+        """Forks a reader for the output of a daemon that the job started, to spare it SIGPIPE. Call it with no lock."""
         if any(each.has_open_output for each in self._executions) and os.fork() == 0:
             os.setsid()
             for stream in range(3):
@@ -110,22 +101,22 @@ class WrappedCommand:
             self._loop.wait_until(lambda: not any(each.has_open_output for each in self._executions))
             os._exit(0)
 
-    def _run(self, what: str, argv: list[str], timeout: float | None, marker: str | None) -> None:
-        self._journal.note(begun=what, since=time.clock_gettime(time.CLOCK_BOOTTIME), traces=None)
+    def _run(self, phase: Phase, argv: list[str], timeout: float | None, marker: str | None) -> None:
+        self._journal.note(begun=phase, since=time.clock_gettime(time.CLOCK_BOOTTIME), traces=None)
         outcome = self._execute(argv, timeout, marker)
-        self._judge(outcome, what, timeout)
+        self._note_failure(outcome, phase, timeout)
         if "lacks_marker" in outcome and not self.result["error"]:
             self._fail(Status.ERROR, 1, f"CommandError: the command exited with status 0, but never printed '{marker}'")
         if "survivors" in outcome and (survivors := self._executions[-1].survivors):
             self.result["survivors"] += survivors.living()
-        self._note_end(what, outcome)
+        self._note_end(phase, outcome)
 
-    def _note_end(self, what: str | None, outcome: Outcome) -> None:
+    def _note_end(self, phase: Phase | None, outcome: Outcome) -> None:
         if survivors := survivors_text(outcome):
             self.result["error"] = f"{self.result['error']}; {survivors}"
-        if what == _COMMAND:
+        if phase == _COMMAND:
             self.result["outcome"] = outcome
-        self._journal.note(ended=what, result=self.result)
+        self._journal.note(ended=phase, result=self.result)
 
     def _execute(self, argv: list[str], timeout: float | None, marker: str | None) -> Outcome:
         spec = CommandSpec(
@@ -153,22 +144,19 @@ class WrappedCommand:
         self._journal.note(traces=self._executions[-1].fingerprint)
         outcome = self._executions[-1].finish()
         if "log_error" in outcome:
-            say(f"output was lost: {outcome['log_error']}")
+            warn(f"output was lost: {outcome['log_error']}")
         return outcome
 
-    def _judge(self, outcome: Outcome, what: str, timeout: float | None) -> None:
+    def _note_failure(self, outcome: Outcome, phase: Phase, timeout: float | None) -> None:
         if "not_started" in outcome:
             self._fail(Status.ERROR, outcome["status"], f"CommandError: cannot start {outcome['not_started']}")
         elif "stopped" in outcome:
-            self._fail(Status.TIMEOUT, 124, f"Timeout: {what} did not end within {timeout:g} s")
+            self._fail(Status.TIMEOUT, 124, f"Timeout: {phase} did not end within {timeout:g} s")
         elif (status := outcome["status"]) < 0:
-            self._fail(
-                Status.ERROR,
-                128 - status,
-                f"CommandError: {what} was killed by signal {-status} ({signal.strsignal(-status)})",
-            )
+            killer = f"signal {-status} ({signal.strsignal(-status)})"
+            self._fail(Status.ERROR, 128 - status, f"CommandError: {phase} was killed by {killer}")
         elif status:
-            self._fail(Status.ERROR, status, f"CommandError: {what} exited with status {status}")
+            self._fail(Status.ERROR, status, f"CommandError: {phase} exited with status {status}")
 
     def _fail(self, status: Status, exit_status: int, error: str) -> None:
         if earlier := self.result["error"]:

@@ -17,9 +17,9 @@ _STOP_POLL = 0.1
 _SURVIVOR_POLL = 0.5
 
 
-def leftovers_of(task_id: str, traces: TreeFingerprint | None, since: float, subreaper: int | None) -> set[int]:
+def leftovers_of(task_id: str, fingerprint: TreeFingerprint | None, since: float, subreaper: int | None) -> set[int]:
     """Returns the pids of the command that started at `since`, on CLOCK_BOOTTIME."""
-    found, living = process_tree.leftovers(task_id, traces), process_tree.living_processes()
+    found, living = process_tree.leftovers(task_id, fingerprint), process_tree.living_processes()
     found |= {process.pid for process in process_tree.descendants([subreaper] if subreaper else [], living)}
     # The command began a session, so an older one is the wrapper's, or that of a daemon that an earlier command left.
     earliest = since - process_tree.START_TIME_ERROR
@@ -29,8 +29,8 @@ def leftovers_of(task_id: str, traces: TreeFingerprint | None, since: float, sub
 
 
 def end(pids: set[int], find_more: Callable[[], set[int]], kill_after: float, logs: dict[int, LogFile]) -> set[int]:
-    """Ends them as a timeout does, and returns those that live on. `logs` take their output, by each pipe's inode."""
-    output = _Output(pids, logs)
+    """Ends the processes as a timeout does, and returns those that live on. `logs` has a log for each pipe's inode."""
+    output = _ReopenedPipes(pids, logs)
     followed = process_tree.Survivors(pids)
     kill_at = time.monotonic() + kill_after
     _signal_groups(pids, signal.SIGTERM, signal.SIGCONT)
@@ -62,7 +62,7 @@ def keep_lock_for(pids: list[int], lock: FileLock) -> None:
             os._exit(0)
 
 
-class _Output:
+class _ReopenedPipes:
     """Opens the job's pipes again, or SIGPIPE would end it before it had tidied up."""
 
     def __init__(self, pids: set[int], logs: dict[int, LogFile]) -> None:

@@ -5,8 +5,9 @@ import re
 from _blake2 import blake2b
 from contextlib import suppress
 
+from checkerd.process.spawn import interpreter_line
 from checkerd.wrap.options import Options
-from checkerd.wrap.state import Memory
+from checkerd.wrap.state_file import StateFile
 
 _WORDS_TRIED = 16
 _SHELLS = ("sh", "ash", "bash", "dash", "ksh", "zsh", "csh", "tcsh", "fish", "pwsh")
@@ -17,11 +18,11 @@ def distinct_name(options: Options, folder: str) -> str:
     """Returns the name that this command's script has for good. `folder` keeps which script has which."""
     if options.name_is_chosen or not (script := _script_of(options)):
         return options.name
-    with Memory(folder, f"scripts/{options.name}") as memory:  # no job's name has a slash
-        known = dict(memory.facts)
-        name = _claim(options.name, _through_current(_absolute(script)), memory.facts)
-        if memory.facts != known:
-            memory.save(sync=True)
+    with StateFile(folder, f"scripts/{options.name}", dict[str, str]()) as state:  # no job's name has a slash
+        known = dict(state.content)
+        name = _claim(options.name, _through_current(_absolute(script)), state.content)
+        if state.content != known:
+            state.save(sync=True)
     return name
 
 
@@ -57,9 +58,9 @@ def _script_of(options: Options) -> str | None:
         word = argument if os.path.isfile(argument) else argument.split()[0]  # as in sh -c './job >log'
         if _is_interpreter(word):
             is_interpreted = True
-        elif os.path.isfile(word) and (is_interpreted or _is_script(word)):
+        elif os.path.isfile(word) and (is_interpreted or interpreter_line(word)):
             return None if os.path.isabs(word) else word
-    return path if "/" not in program and (path := _on_path(program)) and _is_script(path) else None
+    return path if "/" not in program and (path := _on_path(program)) and interpreter_line(path) else None
 
 
 def _is_interpreter(word: str) -> bool:
@@ -92,12 +93,6 @@ def _through_current(path: str) -> str:
 def _on_path(program: str) -> str | None:
     paths = (os.path.join(folder, program) for folder in os.get_exec_path())
     return next((path for path in paths if os.access(path, os.X_OK) and os.path.isfile(path)), None)
-
-
-def _is_script(path: str) -> bool:
-    with suppress(OSError), open(path, "rb", buffering=0) as file:
-        return file.read(2) == b"#!"
-    return False
 
 
 def _without_release(path: str) -> str:

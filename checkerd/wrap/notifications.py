@@ -18,12 +18,12 @@ from checkerd.notify.notice import DeliveryError, Notice
 from checkerd.notify.sender import Sender
 from checkerd.notify.wrapped import task_event_of
 from checkerd.wrap.options import Options
-from checkerd.wrap.state import Memory
-from checkerd.wrap.trouble import tolerating
+from checkerd.wrap.state_file import JobState, StateFile
+from checkerd.wrap.warnings import tolerating
 
 
-class Teller:
-    """`with_config` is for when no daemon has taken the report to the config's notifiers."""
+class WrapperNotifier:
+    """Notifies those that the options name, and with `with_config` the config's, for when no daemon has done so."""
 
     def __init__(self, options: Options, user: str, *, with_config: bool) -> None:
         self._user = user
@@ -38,15 +38,16 @@ class Teller:
                 self._add_from_config(options)
             self._is_incomplete = False
 
-    def choose(self, report: Report, memory: Memory) -> dict[str, Notice]:
-        state = msgspec.convert(memory.facts.get("alerts", {}), AlertState)
-        self._is_new_miss = report["missed_because"] not in (None, state.missed_because)
-        notices = notices_for(task_event_of(report, self._user, self._node), self._notifiers, state)
-        memory.facts["alerts"] = msgspec.to_builtins(state)
-        memory.save()
+    def choose(self, report: Report, state: StateFile[JobState]) -> dict[str, Notice]:
+        """Returns the notices to send, by notifier, and saves them as sent."""
+        alerts = msgspec.convert(state.content.get("alerts", {}), AlertState)
+        self._is_new_miss = report["missed_because"] not in (None, alerts.missed_because)
+        notices = notices_for(task_event_of(report, self._user, self._node), self._notifiers, alerts)
+        state.content["alerts"] = msgspec.to_builtins(alerts)
+        state.save()
         return notices
 
-    def tell(self, report: Report, notices: dict[str, Notice], daemon_events: list[str]) -> None:
+    def deliver(self, report: Report, notices: dict[str, Notice], daemon_events: list[str]) -> None:
         sender, results = Sender(), {}
         self._undelivered = list(notices)
         for name, notice in notices.items():
@@ -64,13 +65,13 @@ class Teller:
         if event and (self._is_incomplete or self._undelivered or event not in heard):
             self._print(event, report)
 
-    def forget_undelivered(self, memory: Memory) -> None:
-        """Or `remind` would keep a notifier quiet about a failure that it never heard of."""
+    def forget_undelivered(self, state: StateFile[JobState]) -> None:
+        """Takes back what `choose` saved of undelivered notices, or `remind` would keep their notifiers quiet."""
         if self._undelivered:
-            with memory:
+            with state:
                 for name in self._undelivered:
-                    memory.facts.get("alerts", {}).get("alerted_at", {}).pop(name, None)
-                memory.save()
+                    state.content.get("alerts", {}).get("alerted_at", {}).pop(name, None)
+                state.save()
 
     def _print(self, event: str, report: Report) -> None:
         notice = write_notice(event, task_event_of(report, self._user, self._node), Notifier())

@@ -1,4 +1,4 @@
-"""The wrapper's options and variables. Read by hand, since importing a parser would double its start-up time."""
+"""Reads the wrapper's options and variables, by hand, since importing a parser would double its start-up time."""
 
 import os
 import re
@@ -51,12 +51,12 @@ _OPTIONS = [line.split()[0][2:] for line in USAGE.splitlines() if line.startswit
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
-class Help(Exception):
+class HelpWanted(Exception):
     """Holds what to print."""
 
 
 class Options:
-    """Raises Refused. `given` holds the arguments that make the same options again."""
+    """Reads the options, or raises Refused or HelpWanted. `given` holds the arguments that make them again."""
 
     def __init__(self, words: list[str], variables: Mapping[str, str]) -> None:
         self.given = words, {name: variables[name] for name in _VARIABLES.values() if name in variables}
@@ -75,9 +75,8 @@ class Options:
         self.start_delay = self._range()
         self.tail = self._tail()
         self.exit_zero = "exit-zero" in self._values
-        self.log_dir, self.mail, self.subject, self.zabbix_item = map(
-            get, ("log-dir", "mail", "subject", "zabbix-item")
-        )
+        self.log_dir, self.mail, self.subject = map(get, ("log-dir", "mail", "subject"))
+        self.zabbix_item = get("zabbix-item")
         self.marker, self.on_exit, self.schedule, self.config = map(get, ("marker", "on-exit", "schedule", "config"))
 
     @property
@@ -92,7 +91,7 @@ class Options:
             if word == "--":
                 break
             if word in ("-h", "--help", "--version"):
-                raise Help(f"checker-wrap, version {__version__}\n" if word == "--version" else USAGE)
+                raise HelpWanted(f"checker-wrap, version {__version__}\n" if word == "--version" else USAGE)
             if option in _SWITCHES and not equals:
                 value = "yes"
             elif option not in _OPTIONS or option in _SWITCHES:

@@ -5,7 +5,6 @@ import shlex
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from checkerd.api.report import Report, write_metrics
 from checkerd.base.status import FAILED, Status
@@ -15,10 +14,10 @@ from checkerd.config.places import Places, config_mentions, runtime_dirs
 from checkerd.metrics.series import LastRun, Series, count, note_run
 from checkerd.process.printable_output import output_tails
 from checkerd.process.protocol import Outcome
-from checkerd.wrap.journal import Journal, journal_path
+from checkerd.wrap.journal import DaemonAnswer, Journal, journal_path
 from checkerd.wrap.options import Options
-from checkerd.wrap.state import Memory
-from checkerd.wrap.trouble import say, tolerating
+from checkerd.wrap.state_file import JobState, StateFile
+from checkerd.wrap.warnings import tolerating, warn
 
 _DAEMON_LIMIT = 5.0
 
@@ -28,13 +27,12 @@ class Reporter:
         self._options = options
         self._places = places
         self._journal = journal
-        self._task_id: str = journal.facts["task"]
-        self._started: float = journal.facts["started"]
-        self._start_told: int | None = None
+        self._task_id = journal.facts["task"]
+        self._started = journal.facts["started"]
+        self._start_sent: int | None = None  # a pipe that ends when the notices of the start have gone
         self._user = user_name(os.geteuid())
-        self._sockets = list(
-            filter(os.path.exists, (f"{folder}/report.sock" for folder in runtime_dirs(options.config, places)))
-        )
+        sockets = (f"{folder}/report.sock" for folder in runtime_dirs(options.config, places))
+        self._sockets = list(filter(os.path.exists, sockets))
         self._has_notifiers = config_mentions(options.config, b"notif")
 
     def report(
@@ -48,13 +46,13 @@ class Reporter:
             self._send(self._draft(status, error, outcome or {}, missed_because), outcome or {})
 
     def _send(self, report: Report, outcome: Outcome) -> None:
-        status, teller = report["status"], None
+        status, notifier = report["status"], None
         # One at a time, so that overlapping runs leave the newest figures in the textfile.
-        with Memory(self._places.wrap_dir, self._options.name) as memory:
-            answer = self._count_and_hand_over(report, outcome, memory)
+        with StateFile(self._places.wrap_dir, self._options.name, JobState()) as state:
+            answer = self._count_and_hand_over(report, outcome, state)
             for name in answer.get("withheld", ()):
                 if status == Status.SUCCESS and name in self._options.notify:
-                    say(f"'{name}' takes a success only from root; put a notifier of your own in your checkerd.yaml")
+                    warn(f"'{name}' takes a success only from root; put a notifier of your own in your checkerd.yaml")
             if not answer.get("has_metrics"):
                 with tolerating("write the job's metrics"):
                     _make_public_folder(self._places.textfile_dir)
@@ -62,17 +60,17 @@ class Reporter:
             with_config = bool(self._has_notifiers or self._options.notify) and not answer.get("has_our_notifiers")
             is_trouble = status in FAILED or report["missed_because"]
             if with_config or is_trouble or (status == Status.SUCCESS and self._options.zabbix_item):
-                from checkerd.wrap.notifications import Teller
+                from checkerd.wrap.notifications import WrapperNotifier
 
-                teller = Teller(self._options, self._user, with_config=with_config)
-                notices = teller.choose(report, memory)
-        if teller and status != Status.RUNNING:
-            if self._start_told is not None:
-                os.read(self._start_told, 1)
-            teller.tell(report, notices, answer.get("events", []))
-            teller.forget_undelivered(memory)
-        elif teller and notices:
-            self._start_told = _in_background(partial(teller.tell, report, notices, []))
+                notifier = WrapperNotifier(self._options, self._user, with_config=with_config)
+                notices = notifier.choose(report, state)
+        if notifier and status != Status.RUNNING:
+            if self._start_sent is not None:
+                os.read(self._start_sent, 1)
+            notifier.deliver(report, notices, answer.get("events", []))
+            notifier.forget_undelivered(state)
+        elif notifier and notices:
+            self._start_sent = _in_background(partial(notifier.deliver, report, notices, []))
 
     def _draft(self, status: Status, error: str | None, outcome: Outcome, missed_because: str | None) -> Report:
         log_dir = self._journal.facts.get("log_dir")
@@ -103,26 +101,26 @@ class Reporter:
             notify=self._options.notify or ([] if self._options.mail else None),
         )
 
-    def _count_and_hand_over(self, report: Report, outcome: Outcome, memory: Memory) -> dict[str, Any]:
+    def _count_and_hand_over(self, report: Report, outcome: Outcome, state: StateFile[JobState]) -> DaemonAnswer:
         """Returns the daemon's answer. What a killed wrapper has already done of this is not done again."""
         done, has_ended = self._journal.facts, report["finished"] is not None
-        series: Series = memory.facts.setdefault("series", {})
-        before = done.get("before") or (series.get("consecutive_failures", 0), memory.facts.get("alerts", {}))
+        series = state.content.setdefault("series", {})
+        before = done.get("before") or (series.get("consecutive_failures", 0), state.content.get("alerts", {}))
         # The alerts go back to what they were, or a notice that was chosen and never sent would count as sent.
-        report["failures_before"], memory.facts["alerts"] = before
-        if has_ended and ("before" not in done or self._task_id in memory.facts.get("running", {})):
+        report["failures_before"], state.content["alerts"] = before
+        if has_ended and ("before" not in done or self._task_id in state.content.get("running", {})):
             self._journal.note(before=before)
             self._count(report, outcome, series)
-        running = memory.facts["running"] = {
+        running = state.content["running"] = {
             task: since
-            for task, since in memory.facts.get("running", {}).items()
+            for task, since in state.content.get("running", {}).items()
             if task != self._task_id and os.path.exists(journal_path(self._places.wrap_dir, report["name"], task))
         } | ({} if has_ended else {self._task_id: self._started})
         report["series"], report["running_since"] = series, list(running.values())
-        report["is_count_kept"] = memory.save()
+        report["is_count_kept"] = state.save()
         if not has_ended:
             return self._hand_to_daemon(report)
-        answer: dict[str, Any] = done.get("answer") or self._hand_to_daemon(report)
+        answer = done.get("answer") or self._hand_to_daemon(report)
         self._journal.note(answer=answer)
         return answer
 
@@ -150,8 +148,8 @@ class Reporter:
             self._options.schedule = None
         return None
 
-    def _hand_to_daemon(self, report: Report) -> dict[str, Any]:
-        """Empty if no daemon took it."""
+    def _hand_to_daemon(self, report: Report) -> DaemonAnswer:
+        """Returns the daemon's answer, which is empty if no daemon took the report."""
         for path in self._sockets:
             from checkerd.base import sockets
 
@@ -169,13 +167,14 @@ class Reporter:
             except (OSError, EOFError) as error:
                 answers = [{"error": str(error) or "it closed the connection"}]
             if "error" not in answers[0]:
-                return {**answers[0], "has_our_notifiers": has_ours}
-            say(f"the daemon did not take the report: {answers[0]['error']}")
+                answer: DaemonAnswer = answers[0]
+                return answer | {"has_our_notifiers": has_ours}
+            warn(f"the daemon did not take the report: {answers[0]['error']}")
         return {}
 
 
 def _in_background(work: Callable[[], None]) -> int:
-    """Gives a pipe that ends when the work has. The worker is no child of ours, and holds no lock."""
+    """Does the work in a fork, and returns a pipe that ends with it. The fork is no child, and holds no lock."""
     ended, alive = os.pipe()
     if (child := os.fork()) == 0:
         try:

@@ -1,4 +1,4 @@
-"""What the guard starts. Its arguments are the descriptors of the lock, or `none`, and of the journal."""
+"""Resumes a run for the guard shell. Its arguments are the descriptors of the lock, or `none`, and of the journal."""
 
 import os
 import sys
@@ -6,12 +6,12 @@ import sys
 from checkerd.base.file_lock import FileLock
 from checkerd.wrap.journal import Journal
 from checkerd.wrap.main import usable_places
-from checkerd.wrap.run import Run, options_in
-from checkerd.wrap.supervision import supervise
+from checkerd.wrap.restarts import run_with_restarts
+from checkerd.wrap.run import WrappedRun, options_in
 
 if __name__ == "__main__":
     lock = None if sys.argv[1] == "none" else FileLock(int(sys.argv[1]))
     journal = Journal(*map(int, sys.argv[2:]))
     journal.read()
     options = options_in(journal)
-    os._exit(supervise(Run(options, usable_places(options), journal, lock), is_resumed=True))
+    os._exit(run_with_restarts(WrappedRun(options, usable_places(options), journal, lock), is_resumed=True))

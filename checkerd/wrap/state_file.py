@@ -1,43 +1,54 @@
-"""What the wrapper remembers of a job between runs: its totals, its runs under way, and its notifiers' state."""
+"""Keeps what the wrapper remembers between runs: a job's totals and alerts, and which script has which name."""
 
 import fcntl
 import json
 import os
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Generic, Self, TypedDict, TypeVar, cast
 
 from checkerd.base.file_lock import safe_name
-from checkerd.wrap.trouble import tolerating
+from checkerd.metrics.series import Series
+from checkerd.wrap.warnings import tolerating
+
+Alerts = dict[str, Any]  # an AlertState as JSON, since its module is slow to import
+_Content = TypeVar("_Content")
 
 
-class Memory:
-    """Keeps other runs of the job out while it is entered. If it cannot be read, the job starts from nothing."""
+class JobState(TypedDict, total=False):
+    series: Series
+    running: dict[str, float]  # when each run under way started, by its id
+    alerts: Alerts
 
-    def __init__(self, folder: str, name: str) -> None:
+
+class StateFile(Generic[_Content]):
+    """Keeps other runs of the job out while it is entered. If it cannot be read, `content` stays `empty`."""
+
+    def __init__(self, folder: str, name: str, empty: _Content) -> None:
         self._folder = folder
         self._path = f"{folder}/{safe_name(name)}"
-        self._guard: int | None = None
-        self.facts: dict[str, Any] = {}
+        self._lock: int | None = None
+        self.content = empty
 
     def __enter__(self) -> Self:
         with tolerating("keep the job's totals"):
             os.makedirs(self._folder, 0o700, exist_ok=True)
-            self._guard = os.open(f"{self._path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
-            fcntl.flock(self._guard, fcntl.LOCK_EX)
+            self._lock = os.open(f"{self._path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
             with suppress(FileNotFoundError), open(f"{self._path}.json", "rb") as file:
-                self.facts = dict(json.load(file))
+                self.content = cast(_Content, dict(json.load(file)))
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._guard is not None:
-            os.close(self._guard)
-            self._guard = None
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
 
     def save(self, *, sync: bool = False) -> bool:
-        if self._guard is not None:
+        """Writes `content`, and returns whether that worked."""
+        if self._lock is not None:
             with tolerating("keep the job's totals"):
                 with open(f"{self._path}.new", "wb") as new:
-                    new.write(json.dumps(self.facts).encode())
+                    new.write(json.dumps(self.content).encode())
                     if sync:
                         new.flush()
                         os.fsync(new.fileno())

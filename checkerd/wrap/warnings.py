@@ -1,11 +1,11 @@
-"""Trouble with logs, metrics or the config never stops the job. It is said on stderr."""
+"""Warns on stderr of trouble with logs, metrics or the config, which never stops the job."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 
-def say(problem: str) -> None:
+def warn(problem: str) -> None:
     with suppress(OSError):
         os.write(2, f"checker-wrap: {problem}\n".encode(errors="backslashreplace"))
 
@@ -15,4 +15,4 @@ def tolerating(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        say(f"cannot {what}: {error}")
+        warn(f"cannot {what}: {error}")
