@@ -70,7 +70,7 @@ def send(pid: int, *signals: int) -> None:
 
 
 def send_to_groups(processes: Iterable[Process], *signals: int) -> None:
-    """Signals their groups, which a fork cannot outrun. Each is a command's own, since it leads a new session."""
+    """Signals their groups, which a fork cannot outrun. Pass only a command's, which has its own session."""
     for group in {process.group for process in processes}:
         send(-group, *signals)
 

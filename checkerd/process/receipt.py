@@ -72,16 +72,14 @@ def _create(path: str) -> int:
         return os.open(path, _EXCLUSIVELY, 0o600)
 
 
-def read_header(path: str) -> ReceiptHeader | None:
-    """Returns None if there is no receipt. A header torn by a power cut reads as empty."""
+def read_header(path: str) -> ReceiptHeader:
+    """Returns the header, which is empty if there is no receipt or a power cut has torn it."""
     try:
         with open(path, "rb") as file:
             header: ReceiptHeader = json.loads(file.readline(_HEADER_SIZE))
             captured = header.get("outcome", {}).get("captured")
             return {} if captured and file.seek(0, os.SEEK_END) < _HEADER_SIZE + captured else header
-    except FileNotFoundError:
-        return None
-    except ValueError:
+    except (FileNotFoundError, ValueError):
         return {}
 
 

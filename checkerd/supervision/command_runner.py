@@ -124,7 +124,7 @@ class CommandRunner:
                 return outcome
             if assignment.spec:
                 spec, lock = assignment.spec, assignment.lock
-        header = receipt.read_header(f"{self._receipts}/{ticket.id}") or {}
+        header = receipt.read_header(f"{self._receipts}/{ticket.id}")
         if "outcome" in header:
             return header["outcome"]
         if not (assignment and ticket.slot is None) and self._is_unstarted(ticket):

@@ -96,7 +96,7 @@ def _on_path(program: str) -> str | None:
 
 
 def _without_release(path: str) -> str:
-    """Deploy tools put each version in a numbered folder under `releases`, and keep the last few."""
+    """Returns the path without its version, for which deploy tools make a numbered folder under `releases`."""
     return re.sub(r"/releases/[^/]*[0-9][^/]*/", "/releases/*/", path)
 
 

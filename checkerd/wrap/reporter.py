@@ -31,8 +31,8 @@ class Reporter:
         self._started = journal.facts["started"]
         self._start_sent: int | None = None  # a pipe that ends when the notices of the start have gone
         self._user = user_name(os.geteuid())
-        sockets = (f"{folder}/report.sock" for folder in runtime_dirs(options.config, places))
-        self._sockets = list(filter(os.path.exists, sockets))
+        paths = (f"{folder}/report.sock" for folder in runtime_dirs(options.config, places))
+        self._sockets = list(filter(os.path.exists, paths))
         self._has_notifiers = config_mentions(options.config, b"notif")
 
     def report(
