@@ -42,11 +42,19 @@ def test_the_stderr_of_a_command_that_fetches_a_secret_does_not_keep_it(site, wh
         ("", "+ key='one\ntwo'\n+ login -p three\ndenied: two", "+ key=***\n+ login ***\ndenied: ***"),
         ("", "+ export key=sword\ndenied: sword", "+ export ***\ndenied: ***"),
         ("x" * 2_000_000, "anything", WITHHELD),
+        ("", "swordfish" + " no" * 665, "…" + " no" * 665),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_what_may_be_secret_is_masked_in_the_reason_for_a_failure(stdout, stderr, shown):
     output = SecretFetchStderr(is_request=False)
     output.take_stdout(stdout.encode())
     output.take_stderr(stderr.encode())
     assert output.shown_stderr(has_failed=True) == shown
+
+
+def test_a_requests_status_is_shown_though_the_body_repeats_it():
+    output = SecretFetchStderr(is_request=True)
+    output.take_stdout(b'{"code": 403, "token": "swordfish"}')
+    output.take_stderr(b"status 403 swordfish")
+    assert output.shown_stderr(has_failed=True) == "status 403 ***"

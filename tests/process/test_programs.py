@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 
@@ -26,3 +28,9 @@ def test_a_closed_folder_on_path_does_not_hide_windows_line_endings(site, root_o
     site.write("job", "steps: {s: {action: {apicall: dos}}}")
     site.start("setpriv", "--bounding-set", "-dac_override,-dac_read_search")
     assert "dos has a Windows line ending" in site.wait(site.execute("job"))["run_error"]
+
+
+def test_a_program_whose_loader_is_missing_is_called_that(site):
+    (site.root / "bin/foreign").write_bytes(Path("/bin/true").read_bytes().replace(b"/ld-", b"/no-", 1))
+    (site.root / "bin/foreign").chmod(0o755)
+    assert "may be built for another system" in site.run("steps: {s: {action: {apicall: foreign}}}")["run_error"]

@@ -9,6 +9,8 @@ import pytest
 from tests.harness import REPOSITORY, is_alive, until
 
 USER = subprocess.check_output(["id", "-un"], text=True).strip()
+# Root's spare folders are the machine's own.
+NOT_AS_ROOT = ["unshare", "--user", "--map-user=1000"] if os.geteuid() == 0 else []
 
 
 def start(site, *words):
@@ -139,6 +141,8 @@ def test_marker_and_on_exit(site):
     done = site.wrap("--marker", "ALL DONE", "--on-exit", "mark tidied", "echo", "NOT ALL DONE")
     assert (done.returncode, site.marks) == (1, ["tidied"]) and "never printed 'ALL DONE'" in done.stdout
     assert site.wrap("--on-exit", "exit 9", "true").returncode == 9
+    both = site.wrap("--on-exit", "exit 9", "false")
+    assert both.returncode == 1 and "status 1; then CommandError: --on-exit exited with status 9" in both.stdout
 
 
 def test_start_delay_and_schedule(site):
@@ -159,6 +163,9 @@ def test_start_delay_and_schedule(site):
         (["--timeout", "1h30m", "x"], "MAX_EXECUTION_TIME"),
         (["--lokc", "x"], "'--lock'"),
         (["--name", "../x", "x"], "cannot name"),
+        (["--mail"], "--mail needs a value"),
+        (["--start-delay", "9-1", "x"], "'9-1' is not a range"),
+        (["--tail", "all", "x"], "'all' is not a number of lines"),
     ],
 )
 def test_bad_options(site, words, said):
@@ -166,14 +173,40 @@ def test_bad_options(site, words, said):
     assert done.returncode == 2 and said in done.stderr
 
 
+@pytest.mark.parametrize(("option", "said"), [("--help", "\n  Run a cron job"), ("--version", "checker-wrap, version")])
+def test_help_and_version_run_nothing(site, option, said):
+    done = site.wrap(option, "mark", "ran")
+    assert (done.returncode, site.marks) == (0, []) and said in done.stdout
+
+
+def test_a_lock_that_cannot_be_taken_fails_the_run(site):
+    site.wrap("--lock", "mark", "ran")
+    (lock,) = site.root.glob("run/locks/*/wrap_*")
+    lock.unlink()
+    lock.mkdir()
+    done = site.wrap("--lock", "mark", "ran")
+    assert (done.returncode, site.marks) == (1, ["ran"]) and "cannot take the lock" in done.stdout
+
+
+def test_a_bad_schedule_is_said_once_and_does_not_stop_the_job(site):
+    done = site.wrap("--schedule", "now and then", "mark", "ran")
+    assert (done.returncode, site.marks, done.stderr.count("cannot use --schedule")) == (0, ["ran"], 1)
+
+
+@pytest.mark.parametrize("text", ["log-dir: [", "runtime-dir: marks"], ids=["a broken config", "a closed lock folder"])
+def test_the_users_own_folders_stand_in_for_the_configs(site, text):
+    (site.root / "checkerd.yaml").write_text(text)
+    own = dict.fromkeys(("XDG_STATE_HOME", "XDG_RUNTIME_DIR"), str(site.root))
+    done = site.wrap("--lock", "mark", "ran", launcher=NOT_AS_ROOT, **own)
+    assert (done.returncode, site.marks) == (0, ["ran"]) and list(site.root.glob("checkerd/locks/wrap_*"))
+
+
 @pytest.mark.parametrize("obstacle", ["log", "prom", "state", "checkerd.yaml"])
 def test_trouble_never_stops_the_job(site, obstacle):
     config = (site.root / "checkerd.yaml").read_text()
     (site.root / obstacle).write_text(config + "notifiers: [")
-    # Not as root, whose spare folders are the machine's own.
-    launcher = ["unshare", "--user", "--map-user=1000"] if os.geteuid() == 0 else []
     words = "--lock", "sh", "-c", "mark ran; exit 5"
-    done = site.wrap(*words, launcher=launcher, XDG_STATE_HOME=str(site.root / "xdg"))
+    done = site.wrap(*words, launcher=NOT_AS_ROOT, XDG_STATE_HOME=str(site.root / "xdg"))
     assert (done.returncode, site.marks) == (5, ["ran"]) and "checker-wrap: cannot" in done.stderr
     assert done.stdout.endswith("ran\n") and bool(site.metrics()) == (obstacle != "prom")
 
