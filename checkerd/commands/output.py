@@ -6,7 +6,7 @@ from contextlib import suppress
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.raw_bytes import from_bytes
 from checkerd.language.values import MAX_VALUES, Json, TooManyValues, brief, from_json, refuse_too_many_values
-from checkerd.language.yaml_file.document import Document, LoadError, Rejected
+from checkerd.language.yaml_file.document import Document, LoadError
 
 _STARTS_LIKE_JSON = re.compile(r"\s*[{[]")
 
@@ -48,8 +48,6 @@ def _lines(text: str) -> list[str]:
 
 
 def _from_yaml(text: str) -> Json:
-    document, value = Document("line", text.encode()), None
-    with suppress(Rejected):
-        value = document.root and document.data(document.root)
-    document.finish()
-    return value
+    document = Document("line", text.encode())
+    with document.raising_problems():
+        return document.root and document.data(document.root)

@@ -3,14 +3,15 @@
 import os
 import re
 from contextlib import suppress
+from typing import NamedTuple, TypeVar
 
 from yaml import MappingNode, Node
 
-from checkerd.config.places import Places
 from checkerd.language.files import read_value_file
 from checkerd.language.yaml_file.document import Document, LoadError, Rejected, is_null
 from checkerd.language.yaml_file.redaction import without
 
+P = TypeVar("P", bound=NamedTuple)
 FOLDER_KEYS = ("procedures-dir", "state-dir", "log-dir", "runtime-dir", "textfile-dir")
 
 
@@ -49,7 +50,8 @@ class ConfigDocument(Document):
                     self.reject(node, f"{path}: cannot read it: {error.strerror}")
         return None
 
-    def places(self, defaults: Places) -> Places:
+    def folders(self) -> dict[str, str]:
+        """Returns the folders that the file sets, by their field in `Places`."""
         folders = {}
         for key, node in self.keywords(self.root, None).items() if self.root else ():
             if key in FOLDER_KEYS and not is_null(node):
@@ -57,10 +59,11 @@ class ConfigDocument(Document):
                     folders[key.replace("-", "_")] = self.beside(node, self.text(node))
         if "runtime_dir" in folders:
             folders["lock_dir"] = f"{folders['runtime_dir']}/locks/{os.geteuid()}"
-        return defaults._replace(**folders)
+        return folders
 
 
-def read_folders(path: str, source: bytes, defaults: Places) -> Places:
+def read_folders(path: str, source: bytes, defaults: P) -> P:
+    """Returns the default places with the folders that the file sets. Raises LoadError."""
     try:
         document = ConfigDocument(path, source)
     except LoadError:
@@ -69,7 +72,5 @@ def read_folders(path: str, source: bytes, defaults: Places) -> Places:
         if b"runtime" not in lines.lower() and b"runtime" in re.sub(rb"#.*", b"", source).lower():
             raise
         document = ConfigDocument(path, lines)
-    with suppress(Rejected):
-        defaults = document.places(defaults)
-    document.finish()
-    return defaults
+    with document.raising_problems():
+        return defaults._replace(**document.folders())

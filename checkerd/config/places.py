@@ -79,13 +79,10 @@ def runtime_dirs(option: str | None, places: Places) -> list[str]:
     """Where to look for a daemon, in order. An ordinary user falls back to the system's."""
     if config_path(option)[1] or os.geteuid() == 0:
         return [places.runtime_dir]
-    try:
-        return [
-            places.runtime_dir,
-            _places_in(SYSTEM_CONFIG, config_source(SYSTEM_CONFIG, False), SYSTEM_PLACES).runtime_dir,
-        ]
-    except Refused:
-        return [places.runtime_dir, SYSTEM_PLACES.runtime_dir]
+    system = SYSTEM_PLACES
+    with suppress(Refused):
+        system = _places_in(SYSTEM_CONFIG, config_source(SYSTEM_CONFIG, False), SYSTEM_PLACES)
+    return [places.runtime_dir, system.runtime_dir]
 
 
 def control_sockets(option: str | None) -> list[str]:
@@ -103,7 +100,7 @@ def config_mentions(option: str | None, word: bytes) -> bool:
 def _places_in(path: str, source: bytes, defaults: Places) -> Places:
     if not _without_comments(source).strip():
         return defaults
-    from checkerd.config.document import read_folders
+    from checkerd.config.document import read_folders  # only now, since it imports YAML
 
     return read_folders(path, source, defaults)
 

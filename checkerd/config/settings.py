@@ -1,7 +1,6 @@
 """All of checkerd.yaml."""
 
 import ipaddress
-from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -18,7 +17,6 @@ from checkerd.language.scalars import read_duration
 from checkerd.language.variables import Variable, declare_variables
 from checkerd.language.words import split_words
 from checkerd.language.yaml_file import shapes
-from checkerd.language.yaml_file.document import Rejected
 from checkerd.language.yaml_file.forms import DURATION, TEXT, ListOf, MapOf, takes
 from checkerd.language.yaml_file.shapes import Section
 
@@ -147,14 +145,13 @@ def load_settings(option: str | None) -> Settings:
 def read_settings(reader: SettingsReader) -> Settings:
     """Raises LoadError."""
     file, places = SettingsFile(), default_places()
-    with suppress(Rejected):
+    with reader.raising_problems():
         if reader.root:
             # The defaults last, since they may use the variables and notifiers.
             nodes = SettingsFile.nodes(reader, reader.root)
             given = dict(sorted(nodes.items(), key=lambda pair: pair[0] == "defaults"))
             file = SettingsFile(**SettingsFile.read_nodes(reader, reader.root, given))
-            places = reader.places(places)
-    reader.finish()
+            places = places._replace(**reader.folders())
     return Settings(
         path=reader.path,
         places=places,

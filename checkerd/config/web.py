@@ -12,7 +12,6 @@ from checkerd.base.errors import Refused
 from checkerd.config.document import ConfigDocument
 from checkerd.config.places import SYSTEM_CONFIG, SYSTEM_PLACES, Places, config_path, config_source, default_places
 from checkerd.language.yaml_file import shapes
-from checkerd.language.yaml_file.document import Rejected
 from checkerd.language.yaml_file.shapes import Section
 
 
@@ -62,10 +61,9 @@ def load_web_settings(option: str | None) -> WebSettings:
         path = SYSTEM_CONFIG if os.path.exists(SYSTEM_CONFIG) else path
     if path == SYSTEM_CONFIG and os.path.exists(path) and not os.access(path, os.R_OK):
         raise Refused(f"cannot read {path}; run as root, or join the group 'checkerd' and let that read the file")
-    document, web = ConfigDocument(path, config_source(path, required)), WebSection()
-    with suppress(Rejected):
-        places = document.places(SYSTEM_PLACES if path == SYSTEM_CONFIG else places)
-        if section := document.root and document.keywords(document.root, None).get("web"):
-            web = WebSection.read(document, section)
-    document.finish()
+    document = ConfigDocument(path, config_source(path, required))
+    with document.raising_problems():
+        places = (SYSTEM_PLACES if path == SYSTEM_CONFIG else places)._replace(**document.folders())
+        section = document.root and document.keywords(document.root, None).get("web")
+        web = WebSection.read(document, section) if section else WebSection()
     return WebSettings(web, places, path == SYSTEM_CONFIG)

@@ -61,12 +61,8 @@ def load_with(reader: Reader, source: bytes, defaults: Defaults) -> Procedure:
     """For a caller that has more to ask of the reader. Raises LoadError."""
     reader.variables.update({name: variable.type for name, variable in defaults.variables.items()})
     reader.notifiers, reader.is_for_stored_version = defaults.notifiers, defaults.is_for_stored_version
-    procedure = None
-    with suppress(Rejected):
-        procedure = _read_procedure(reader, source, defaults)
-    reader.finish()
-    assert procedure is not None
-    return procedure
+    with reader.raising_problems():
+        return _read_procedure(reader, source, defaults)
 
 
 def stored_version(procedure: Procedure) -> bytes:

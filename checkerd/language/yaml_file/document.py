@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -81,6 +82,13 @@ class Document:
     def finish(self) -> None:
         if self._problems:
             raise LoadError(self._report())
+
+    @contextmanager
+    def raising_problems(self) -> Iterator[None]:
+        """Ends the block with `finish`, also where a part of the file was rejected."""
+        with suppress(Rejected):
+            yield
+        self.finish()
 
     def text(self, node: Node) -> str:
         """A scalar as it was spelt."""
