@@ -5,6 +5,8 @@ from checkerd.language.values import Json, to_json
 
 
 class Const(Immediate):
+    is_constant = True
+
     def line(self, call: Call) -> str:
         return f"const {to_json(call.arguments)}"
 

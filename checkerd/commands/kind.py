@@ -6,6 +6,7 @@ import msgspec
 
 from checkerd.config.settings import Settings
 from checkerd.language.expressions.scope import Scope
+from checkerd.language.model import OutputFormat
 from checkerd.language.values import Json, shorten
 from checkerd.process.protocol import CommandSpec
 
@@ -21,7 +22,7 @@ class Call(msgspec.Struct, frozen=True):
     workdir: str | None = None
     user: str | None = None
     timeout: float | None = None
-    output: str | None = None
+    output: OutputFormat | None = None
     needs_result: bool = False
     ssh: tuple[str, int | None] | None = None
     stdin: str | None = None
@@ -47,6 +48,7 @@ class Call(msgspec.Struct, frozen=True):
 class CommandKind(ABC):
     """Describes the calls of one kind. A kind derives from the subclass that says how it is run."""
 
+    is_constant = False  # its result is a value that the procedure wrote, which can answer a `when` by itself
     takes_env = False
     starts_program = False  # and so takes `workdir` and `user`
 

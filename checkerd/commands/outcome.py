@@ -11,14 +11,11 @@ from checkerd.process.protocol import Outcome, survivors_text
 
 def failure_of(outcome: Outcome, call: Call, program: str = "") -> Failure | None:
     label = call.label
-    stderr = f": {outcome['stderr_tail']}" if outcome.get("stderr_tail") else ""
     survivors = f"; {survivors_text(outcome)}" if outcome.get("survivors") else ""
-    stderr += survivors
+    stderr = (f": {outcome['stderr_tail']}" if outcome.get("stderr_tail") else "") + survivors
     if "not_started" in outcome:
-        return Failure(
-            ErrorType.COMMAND,
-            f"cannot start {join_words([program]) if program else label}: {outcome['not_started']}{stderr}",
-        )
+        what = join_words([program]) if program else label
+        return Failure(ErrorType.COMMAND, f"cannot start {what}: {outcome['not_started']}{stderr}")
     if outcome.get("stopped") == "timeout":
         return Failure(ErrorType.TIMEOUT, f"{label} did not end within {show_duration(call.timeout or 0)}{stderr}")
     if "out_of_reach" in outcome:
@@ -29,14 +26,13 @@ def failure_of(outcome: Outcome, call: Call, program: str = "") -> Failure | Non
         problem = f"the outcome of {label} was lost to {cause}; it may have done its work"
         return Failure(ErrorType.INTERRUPTED, problem + survivors)
     if (status := outcome["status"]) < 0:
-        return Failure(
-            ErrorType.COMMAND, f"{label} was killed by signal {-status} ({signal.strsignal(-status)}){stderr}"
-        )
+        name = signal.strsignal(-status)
+        return Failure(ErrorType.COMMAND, f"{label} was killed by signal {-status} ({name}){stderr}")
     stdout = outcome.get("stdout_tail")
     if status and call.request:
         return Failure(ErrorType.COMMAND, f"{label} failed{stderr}{f': {stdout}' if stdout else ''}")
     if status not in (call.exit_codes or (0,)):
-        # As `test` and `grep` say no. Trouble that also exits 1 has something to say.
+        # `test` and `grep` answer no with status 1 and no message. A real error that exits 1 prints one.
         is_quiet_no = status == 1 and not stderr
         return Failure(ErrorType.COMMAND, f"{label} exited with status {status}{stderr}", may_mean_no=is_quiet_no)
     if "lacks_marker" in outcome:

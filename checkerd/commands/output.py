@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 
 from checkerd.language.failures import ErrorType, Failure
+from checkerd.language.model import OutputFormat
 from checkerd.language.raw_bytes import from_bytes
 from checkerd.language.values import MAX_VALUES, Json, TooManyValues, brief, from_json, refuse_too_many_values
 from checkerd.language.yaml_file.document import Document, LoadError
@@ -11,7 +12,7 @@ from checkerd.language.yaml_file.document import Document, LoadError
 _STARTS_LIKE_JSON = re.compile(r"\s*[{[]")
 
 
-def read_output(data: bytes, form: str | None) -> Json:
+def read_output(data: bytes, form: OutputFormat | None) -> Json:
     text = from_bytes(data).removeprefix("\ufeff")
     try:
         return _parse(text, form)
@@ -22,7 +23,7 @@ def read_output(data: bytes, form: str | None) -> Json:
         raise Failure(ErrorType.PARSE, f"the output {brief(text)} is not {form}: {error}") from None
 
 
-def _parse(text: str, form: str | None) -> Json:
+def _parse(text: str, form: OutputFormat | None) -> Json:
     match form:
         case "json":
             return from_json(text)

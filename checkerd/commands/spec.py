@@ -4,7 +4,7 @@ from checkerd.commands.kind import Call, Supervised
 from checkerd.config.settings import Settings
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.raw_bytes import to_surrogates
-from checkerd.language.values import Json
+from checkerd.language.values import map_scalars
 from checkerd.process.protocol import CommandSpec, Remote
 
 
@@ -31,13 +31,5 @@ def describe_call(spec: CommandSpec, call: Call, settings: Settings) -> None:
 
 def with_raw_bytes(spec: CommandSpec) -> CommandSpec:
     """Returns the spec with the bytes that are not UTF-8 written as a supervisor takes them."""
-    converted: CommandSpec = _convert(spec)
+    converted: CommandSpec = map_scalars(spec, lambda each: to_surrogates(each) if isinstance(each, str) else each)
     return converted
-
-
-def _convert(value: Json) -> Json:
-    if isinstance(value, str):
-        return to_surrogates(value)
-    if isinstance(value, list):
-        return list(map(_convert, value))
-    return {key: _convert(item) for key, item in value.items()} if isinstance(value, dict) else value

@@ -9,7 +9,7 @@ from yaml import MappingNode, Node
 
 from checkerd.language.files import read_value_file
 from checkerd.language.yaml_file.document import Document, LoadError, Rejected, is_null
-from checkerd.language.yaml_file.redaction import without
+from checkerd.language.yaml_file.redaction import mask_quoted
 
 P = TypeVar("P", bound=NamedTuple)
 FOLDER_KEYS = ("procedures-dir", "state-dir", "log-dir", "runtime-dir", "textfile-dir")
@@ -25,7 +25,7 @@ class ConfigDocument(Document):
     def note(self, node: Node | None, message: str, near: str = "") -> None:
         """What was kept out of the file is kept out of its errors too."""
         if node in self._fetched:
-            message = without(self._fetched[node], message)
+            message = mask_quoted(self._fetched[node], message)
         super().note(node, message, near)
 
     def text(self, node: Node) -> str:
@@ -43,7 +43,7 @@ class ConfigDocument(Document):
                     self.reject(node, f"the environment variable {name} is not set; set it, or write the value here")
                 return os.fsencode(os.environ[name]).decode(errors="replace")
             if "from-file" in source:
-                path = self.beside(node, super().text(source["from-file"]))
+                path = self.resolve_path(node, super().text(source["from-file"]))
                 try:
                     return read_value_file(path)
                 except OSError as error:
@@ -56,7 +56,7 @@ class ConfigDocument(Document):
         for key, node in self.keywords(self.root, None).items() if self.root else ():
             if key in FOLDER_KEYS and not is_null(node):
                 with suppress(Rejected):
-                    folders[key.replace("-", "_")] = self.beside(node, self.text(node))
+                    folders[key.replace("-", "_")] = self.resolve_path(node, self.text(node))
         if "runtime_dir" in folders:
             folders["lock_dir"] = f"{folders['runtime_dir']}/locks/{os.geteuid()}"
         return folders

@@ -1,7 +1,7 @@
 """All of checkerd.yaml."""
 
 import ipaddress
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from yaml import Node, SequenceNode
@@ -20,6 +20,7 @@ from checkerd.language.yaml_file import shapes
 from checkerd.language.yaml_file.forms import DURATION, TEXT, ListOf, MapOf, takes
 from checkerd.language.yaml_file.shapes import Section
 
+SchedulerChoice = Literal["auto", "systemd", "internal"]
 _SHORTEST_KEY = 32
 
 
@@ -35,7 +36,7 @@ def _program(document: ConfigDocument, node: Node) -> tuple[str, ...]:
     words = shape(document, node)
     if not words:
         document.reject(node, "the program is missing; write [program, argument, …]")
-    return (document.beside(node, words[0]) if "/" in words[0] else words[0], *words[1:])
+    return (document.resolve_path(node, words[0]) if "/" in words[0] else words[0], *words[1:])
 
 
 def _address(text: str) -> str:
@@ -98,7 +99,7 @@ class SettingsFile(Section, frozen=True, kw_only=True):
     """The folder for sockets and locks."""
     textfile_dir: Annotated[str | None, shapes.text] = None
     """The folder that node_exporter's textfile collector reads."""
-    scheduler: Annotated[str, shapes.one_of("scheduler", ("auto", "systemd", "internal"))] = "auto"
+    scheduler: Annotated[SchedulerChoice, shapes.one_of("scheduler", get_args(SchedulerChoice))] = "auto"
     """auto, the default, is systemd when started by systemd, else internal."""
     max_commands: Annotated[int, shapes.count] = 256
     """How many commands may run at once. The default is 256."""
@@ -126,7 +127,7 @@ SETTINGS_KEYS = frozenset(name.replace("_", "-") for name in SettingsFile.__stru
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     path: str
     places: Places
-    scheduler: str
+    scheduler: SchedulerChoice
     max_commands: int
     defaults: Defaults
     notifiers: dict[str, Notifier]

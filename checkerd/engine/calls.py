@@ -1,5 +1,8 @@
 """Makes a command's calls, in turn or in parallel, each with its own attempts."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import anyio
 
 from checkerd.commands.kind import Call, Delay, Immediate
@@ -13,7 +16,7 @@ from checkerd.language.model import Attempts
 from checkerd.language.scalars import show_duration
 from checkerd.language.values import Json
 
-_WORTH_ANOTHER_TRY = (ErrorType.COMMAND, ErrorType.TIMEOUT)
+_RETRYABLE = (ErrorType.COMMAND, ErrorType.TIMEOUT)
 
 
 def pause_after(attempts: Attempts, failures: int, last: Failure) -> float:
@@ -24,19 +27,18 @@ def pause_after(attempts: Attempts, failures: int, last: Failure) -> float:
     return attempts.pause_after(failures)
 
 
-def unsuited_secret() -> Failure:
+def secret_parse_error() -> Failure:
     """In place of a ParseError, which would quote the output."""
     return Failure(ErrorType.PARSE, "the output, which is secret, does not suit 'output' or 'parse'")
 
 
-def _one_for_all(failures: list[Failure], calls: int) -> Failure:
+def _combined(failures: list[Failure], calls: int) -> Failure:
     kinds = {(failure.type, failure.also) for failure in failures}
     # Where an outcome was lost, a handler for plain failures must not go on as if nothing had been done.
     is_any_lost = any(failure.type == ErrorType.INTERRUPTED for failure in failures)
     kind, also = kinds.pop() if len(kinds) == 1 else (ErrorType.INTERRUPTED if is_any_lost else ErrorType.COMMAND, None)
-    return Failure(
-        kind, f"{len(failures)} of {calls} calls failed: {listed([each.message for each in failures])}", also
-    )
+    messages = listed([each.message for each in failures])
+    return Failure(kind, f"{len(failures)} of {calls} calls failed: {messages}", also)
 
 
 def _earlier_result(kept: list[Json], call: Call) -> Json:
@@ -46,54 +48,42 @@ def _earlier_result(kept: list[Json], call: Call) -> Json:
     return kept[0] if kept else None
 
 
-class Calls:
+@dataclass(slots=True, eq=False, repr=False)
+class CallRunner:
     """With `is_question`, a failure that may mean "no" is taken for that."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        attempts: Attempts,
-        messages: Messages,
-        state: RunState,
-        runtime: Runtime,
-        *,
-        is_question: bool,
-    ) -> None:
-        self._calls = plan.calls
-        self._keys = plan.keys
-        self._attempts = attempts
-        self._messages = messages
-        self._state = state
-        self._runtime = runtime
-        self._is_question = is_question
-        self._waiting = iter(range(len(plan.calls)))
-        self._results: list[Json] = [None] * len(plan.calls)
+    _plan: Plan
+    _attempts: Attempts
+    _messages: Messages
+    _state: RunState
+    _runtime: Runtime
+    _is_question: bool  # and so a failure that may mean "no" is taken for that
 
     async def make(self, parallel: int, keep_going: bool) -> list[Json]:
         """The results in order. Unless `keep_going`, none starts after a failure, and those under way finish."""
-        workers = min(parallel, len(self._calls))
+        waiting, results = enumerate(self._plan.calls), [None] * len(self._plan.calls)
+        workers = min(parallel, len(results))
         if workers <= 1:
-            await self._work(keep_going)
+            await self._work(waiting, results, keep_going)
         else:
             async with anyio.create_task_group() as group:
                 for _ in range(workers):
-                    group.start_soon(self._work, keep_going)
+                    group.start_soon(self._work, waiting, results, keep_going)
         if failure := self._state.position.failed_call:
             raise Failure(*failure)
-        if keep_going and (
-            failures := [Failure(*call.failure) for _, call in sorted(self._state.calls.items()) if call.failure]
-        ):
-            raise _one_for_all(failures, len(self._calls))
-        return self._results
+        calls = sorted(self._state.calls.items()) if keep_going else ()
+        if failures := [Failure(*call.failure) for _, call in calls if call.failure]:
+            raise _combined(failures, len(results))
+        return results
 
-    async def _work(self, keep_going: bool) -> None:
+    async def _work(self, waiting: Iterator[tuple[int, Call]], results: list[Json], keep_going: bool) -> None:
         position, calls = self._state.position, self._state.calls
-        for index in self._waiting:
+        for index, call in waiting:
             progress = calls.get(index)
             if (position.failed_call and not (progress and progress.ticket)) or (progress and progress.failure):
                 continue
             try:
-                self._results[index] = await self._make_call(index, self._calls[index])
+                results[index] = await self._make_call(index, call)
             except Failure as failure:
                 noted = failure.type, failure.message, failure.also
                 if keep_going and index in calls:
@@ -110,7 +100,7 @@ class Calls:
                 self._runtime.export(self._state.set_gauge(gauge))
             self._messages.after_call(index, result)
             return result
-        key, progress = self._keys[index], self._state.calls.get(index)
+        key, progress = self._plan.keys[index], self._state.calls.get(index)
         if progress is None:
             if self._state.position.stage == "action" and key in self._state.finished_calls:
                 return _earlier_result(self._state.finished_calls[key], call)
@@ -125,7 +115,7 @@ class Calls:
 
     async def _sleep(self, index: int, seconds: float, progress: CallState) -> None:
         if not progress.wake_at:
-            self._pause(progress, seconds, f"a sleep of {show_duration(seconds)}")
+            self._begin_pause(progress, seconds, f"a sleep of {show_duration(seconds)}")
             self._state.note_call(index, progress)
         await self._runtime.sleep_until(progress.wake_at)
         self._runtime.show_waiting(None)
@@ -146,34 +136,33 @@ class Calls:
             result = await self._runtime.perform(call, progress.ticket, resumed=resumed)
         except Failure as failure:
             progress.failed_ticket = progress.ticket.id if progress.ticket else None
-            self._settle(index, progress)
-            self._count_failure(
-                progress, unsuited_secret() if call.prints_secret and failure.type == ErrorType.PARSE else failure
-            )
+            self._close_ticket(index, progress)
+            quotes_secret = call.prints_secret and failure.type == ErrorType.PARSE
+            self._count_failure(progress, secret_parse_error() if quotes_secret else failure)
             return
-        self._settle(index, progress)
+        self._close_ticket(index, progress)
         progress.streak += 1
         if progress.streak < (self._attempts.min or 1):
-            self._pause(progress, self._attempts.interval, f"pass {progress.streak + 1} of {self._attempts.min}")
+            self._begin_pause(progress, self._attempts.interval, f"pass {progress.streak + 1} of {self._attempts.min}")
         else:
             progress.done, progress.has_result, progress.result = True, call.needs_result, result
             self._messages.after_call(index, result)
 
-    def _settle(self, index: int, progress: CallState) -> None:
+    def _close_ticket(self, index: int, progress: CallState) -> None:
         progress.ticket = None
         self._state.note_call(index, progress)
 
     def _count_failure(self, progress: CallState, failure: Failure) -> None:
         if self._is_question and failure.may_mean_no:
             raise Failure(ErrorType.CONDITION, failure.message)
-        if self._attempts.max is None or failure.type not in _WORTH_ANOTHER_TRY:
+        if self._attempts.max is None or failure.type not in _RETRYABLE:
             raise failure
         progress.streak = 0
         progress.failures += 1
         reason = f"attempt {progress.failures + 1} of {self._attempts.max}, after: {failure.message}"
-        self._pause(progress, pause_after(self._attempts, progress.failures, failure), reason)
+        self._begin_pause(progress, pause_after(self._attempts, progress.failures, failure), reason)
 
-    def _pause(self, progress: CallState, seconds: float, reason: str) -> None:
+    def _begin_pause(self, progress: CallState, seconds: float, reason: str) -> None:
         progress.wake_at = self._runtime.now() + seconds
         self._runtime.show_waiting(reason)
         self._runtime.save_soon()

@@ -1,5 +1,7 @@
 """Waits for the tasks in `@deps`, and sees to it that none of their failures goes unnoticed."""
 
+from dataclasses import dataclass
+
 from checkerd.base.status import Status
 from checkerd.engine.results import listed
 from checkerd.engine.runtime import Runtime
@@ -10,15 +12,13 @@ from checkerd.language.values import Json
 from checkerd.store.task import Task
 
 
-class Children:
+@dataclass(slots=True, eq=False, repr=False)
+class ChildWaiter:
     """A failed child stays in `state.failed_children` until its status is read or a handler has dealt with it."""
 
-    __slots__ = ("_procedure", "_runtime", "_state")
-
-    def __init__(self, procedure: Procedure, state: RunState, runtime: Runtime) -> None:
-        self._procedure = procedure
-        self._state = state
-        self._runtime = runtime
+    _procedure: Procedure
+    _state: RunState
+    _runtime: Runtime
 
     async def wait(self) -> None:
         """Waits for `@deps`. Raises a CommandError for failed children whose status no later step may read."""
@@ -31,7 +31,8 @@ class Children:
             self._runtime.save_soon()
             task_ids = [dep["task_uuid"] for dep in deps]
             # One that succeeded before a repeat or retry of the step may have been pruned since.
-            known = {each["task_uuid"]: each for each in state.variables["@deps_status"] if _is_success(each)}
+            earlier = state.variables["@deps_status"]
+            known = {each["task_uuid"]: each for each in earlier if each["task_status"] == Status.SUCCESS}
             tasks = await self._runtime.wait_for_tasks([task for task in task_ids if task not in known])
             known |= {task.uuid: _status_of(task) for task in tasks}
             state.assign("@deps_status", [known[task] for task in task_ids])
@@ -53,16 +54,11 @@ class Children:
             for record in state.variables["@deps_status"]
         ]
         state.assign("@deps_status", statuses)
-        state.note_failures(
-            {
-                task: FailedChild(child.step, tasks[task].ending)
-                for task, child in state.failed_children.items()
-                if tasks[task].status != Status.SUCCESS
-            }
-        )
+        failed = {task: child for task, child in state.failed_children.items() if tasks[task].status != Status.SUCCESS}
+        state.note_failures({task: FailedChild(child.step, tasks[task].ending) for task, child in failed.items()})
         state.position.is_retrying_children = False
 
-    def spare_good_ones(self, failed_round: Position) -> None:
+    def keep_successful_calls(self, failed_round: Position) -> None:
         """For a step that repeats because children failed: only the calls that started those are made again."""
         calls = self._state.child_calls
         if failed_round.raised_children and calls and calls.step == self._procedure.step_names[failed_round.step]:
@@ -100,10 +96,6 @@ class Children:
             if step.action and step.action.adds_deps and not step.when:
                 break
         return False
-
-
-def _is_success(record: dict[str, Json]) -> bool:
-    return bool(record["task_status"] == Status.SUCCESS)
 
 
 def _status_of(task: Task) -> dict[str, Json]:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 
-from checkerd.engine.calls import Calls, pause_after, unsuited_secret
-from checkerd.engine.children import Children
+from checkerd.engine.calls import CallRunner, pause_after, secret_parse_error
+from checkerd.engine.children import ChildWaiter
 from checkerd.engine.messages import Messages
 from checkerd.engine.plan import plan_command
 from checkerd.engine.results import Result, apply_changes, check_unpackings, false_values, listed, misses, parse_changes
@@ -14,8 +14,7 @@ from checkerd.engine.state import ChildCalls, Position, RunState
 from checkerd.language.expressions.scope import Scope
 from checkerd.language.expressions.template import variables_read
 from checkerd.language.failures import ErrorType, Failure
-from checkerd.language.model import Attempts, Command, Condition, Kind, Parse, Procedure, Step
-from checkerd.language.values import PlainOutput
+from checkerd.language.model import Action, Attempts, Command, Condition, Handler, Parse, Procedure, Step
 
 _ONCE = Attempts()
 
@@ -30,7 +29,7 @@ class Engine:
         self._state = state
         self._runtime = runtime
         self._scope = Scope(state.variables, runtime.task_record, on_statuses_read=self._note_statuses_read)
-        self._children = Children(procedure, state, runtime)
+        self._children = ChildWaiter(procedure, state, runtime)
 
     async def run(self, end: int) -> str | None:
         """The error that ended the steps before number `end`, or None for success."""
@@ -52,7 +51,7 @@ class Engine:
                 interval = Attempts(**steps[at.step].attempts).interval
                 wake_at = self._runtime.now() + interval
                 self._state.move_to(Position(at.step, wake_at=wake_at, is_half_done=at.is_half_done))
-                self._children.spare_good_ones(at)
+                self._children.keep_successful_calls(at)
                 self._runtime.show_waiting(f"the step's repeat, after: {at.error}")
             else:
                 self._state.move_to(Position(at.step + 1))
@@ -75,7 +74,7 @@ class Engine:
             if at.stage == "action":
                 if step.action:
                     at.is_half_done = bool(step.when)
-                    await self._perform(step.action, step.attempts_of(step.action), step.action.parse)
+                    await self._perform(step.action, step.attempts_of(step.action))
                 at.stage = "leave"
             if not at.handler:
                 await self._children.wait()
@@ -85,7 +84,7 @@ class Engine:
             await self._run_handler(at, at.handler)
 
     async def _start_step(self, step: Step, at: Position) -> None:
-        await self._pause(at)
+        await self._finish_pause(at)
         self._runtime.show_waiting(None)
         for name, cleared in (("@result", None), ("@deps", [])):
             if self._state.variables[name] != cleared:
@@ -135,16 +134,14 @@ class Engine:
 
     async def _wait_until_met(self, step: Step, at: Position) -> None:
         while at.condition < len(step.conditions):
-            await self._pause(at)
+            await self._finish_pause(at)
             condition = step.conditions[at.condition]
             attempts = step.attempts_of(condition)
             if miss := await self._miss_of(step, condition, attempts):
                 self._count_miss(at, attempts, miss)
             elif at.streak + 1 < (attempts.min or 1):
                 at.streak += 1
-                self._wait(
-                    at, attempts.interval, f"condition {at.condition + 1}: held {at.streak} of {attempts.min} times"
-                )
+                self._begin_pause(at, attempts.interval, f"held {at.streak} of {attempts.min} times")
             else:
                 at.condition, at.streak = at.condition + 1, 0
         self._runtime.show_waiting(None)
@@ -177,7 +174,7 @@ class Engine:
                     raise
                 self._state.end_command()
                 await self._runtime.sleep_until(self._runtime.now() + min(step.attempts_of(condition).interval, 1))
-        if is_question and condition.kind == Kind.CONST:
+        if is_question and result.is_constant:
             return list(false_values(condition, result))
         return await self._compute(lambda: list(islice(misses(condition.expect, result, self._scope), most)))
 
@@ -189,28 +186,27 @@ class Engine:
         if attempts.max is not None or attempts.backoff > 1:
             self._runtime.save_soon()
         self._state.end_command()
-        self._wait(at, seconds, f"condition {at.condition + 1}: {miss.message}")
+        self._begin_pause(at, seconds, miss.message)
         at.condition = at.streak = 0
 
-    def _wait(self, at: Position, seconds: float, reason: str) -> None:
+    def _begin_pause(self, at: Position, seconds: float, reason: str) -> None:
         at.wake_at = self._runtime.now() + seconds
-        self._runtime.show_waiting(reason)
+        self._runtime.show_waiting(f"condition {at.condition + 1}: {reason}")
 
-    async def _pause(self, at: Position) -> None:
+    async def _finish_pause(self, at: Position) -> None:
         if at.wake_at:
             await self._runtime.sleep_until(at.wake_at)
             at.wake_at = 0
 
-    async def _perform(self, command: Command, attempts: Attempts, parse: tuple[Parse, ...]) -> None:
+    async def _perform(self, command: Action | Handler, attempts: Attempts) -> None:
+        parse, needs_result = command.parse, bool(command.parse) or command.reads_result
         fetches_secret = any(entry.var != "@deps" and self._procedure.variables[entry.var].is_secret for entry in parse)
         try:
-            await self._run_command(
-                command, attempts, parse, bool(parse) or command.reads_result, prints_secret=fetches_secret
-            )
+            await self._run_command(command, attempts, parse, needs_result, prints_secret=fetches_secret)
         except Failure as failure:
             if fetches_secret and failure.type == ErrorType.PARSE:
                 self._state.assign("@result", None)
-                raise unsuited_secret() from None
+                raise secret_parse_error() from None
             raise
 
     async def _run_command(
@@ -238,20 +234,12 @@ class Engine:
             state.position.command_begun = True
         result = Result(None)
         if plan:
-            calls = Calls(plan, attempts, messages, state, self._runtime, is_question=is_question)
+            calls = CallRunner(plan, attempts, messages, state, self._runtime, is_question)
             names_every_miss = is_question and state.position.stage == "assert" and len(plan.calls) > 1
             outputs = await calls.make(command.parallel, command.keep_going or names_every_miss)
-            result = Result(plan.shape(outputs), outputs)
-            marked = [
-                PlainOutput(each)
-                if isinstance(each, str) and (command.kind != Kind.CONST or each == scope.variables["@result"])
-                else each
-                for each in outputs
-            ]
-            if PlainOutput in map(type, marked):
-                result.marked = plan.shape(marked)
+            result = Result.of(plan, outputs, scope.variables["@result"])
             if needs_result:
-                await self._keep(result, parse)
+                await self._store_result(result, parse)
             if "@deps" in parsed and state.position.stage == "action":
                 step = self._procedure.step_names[state.position.step]
                 state.note_child_calls(ChildCalls(step, dict(zip(plan.keys, outputs, strict=False))))
@@ -260,7 +248,7 @@ class Engine:
         messages.after()
         return result
 
-    async def _keep(self, result: Result, parse: tuple[Parse, ...]) -> None:
+    async def _store_result(self, result: Result, parse: tuple[Parse, ...]) -> None:
         """If one entry fails none takes effect, but a handler still gets `@result`."""
         declared, scope = self._procedure.variables, self._scope.having({"@result": result.value})
         try:
@@ -308,7 +296,7 @@ class Engine:
         handler = self._procedure.handlers[name]
         try:
             if at.stage == "handler":
-                await self._perform(handler, Attempts(**handler.attempts), handler.parse)
+                await self._perform(handler, Attempts(**handler.attempts))
                 at.stage, at.flow = "leave", handler.control_flow
             await self._children.wait()
         except Failure as failure:

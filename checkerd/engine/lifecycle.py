@@ -1,6 +1,7 @@
 """A started run from end to end: its steps under the timeout, then its `finally` under a limit of its own."""
 
 import traceback
+from dataclasses import dataclass, field
 
 import anyio
 
@@ -17,16 +18,14 @@ from checkerd.language.values import BEFORE_SHORTENING
 Ending = tuple[Status, str | None]
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Lifecycle:
-    __slots__ = ("_is_forced", "_procedure", "_scope", "_state", "_stop", "deadline")
-
-    def __init__(self, procedure: Procedure, state: RunState) -> None:
-        self._procedure = procedure
-        self._state = state
-        self._scope = anyio.CancelScope()
-        self._stop: Stop | None = None
-        self._is_forced = False
-        self.deadline: float | None = None  # on the event loop's clock
+    _procedure: Procedure
+    _state: RunState
+    _scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    _stop: Stop | None = None
+    _is_forced: bool = False
+    deadline: float | None = None  # on the event loop's clock
 
     @property
     def is_cancelled(self) -> bool:
@@ -56,9 +55,8 @@ class Lifecycle:
         state, procedure = self._state, self._procedure
         BEFORE_SHORTENING.set(lambda text: state.secrets.mask(text))
         if not state.verdict:
-            status, error = await self._run_steps(
-                runtime, procedure.main_count, steady_started, procedure.config.timeout
-            )
+            limit = procedure.config.timeout
+            status, error = await self._run_steps(runtime, procedure.main_count, steady_started, limit)
             if procedure.main_count == len(procedure.steps) or self._is_forced:
                 return status, error
             state.begin_finally(status, error, procedure.main_count)
@@ -74,10 +72,9 @@ class Lifecycle:
         if error and not verdict.error:
             return (Status.ERROR if status == Status.TIMEOUT else status), error
         step, verdict.is_final_word = self.step_name, True
-        return (
-            verdict.status,
-            f"{verdict.error}; then the finally step '{step}' failed: {error}" if error else verdict.error,
-        )
+        if error:
+            return verdict.status, f"{verdict.error}; then the finally step '{step}' failed: {error}"
+        return verdict.status, verdict.error
 
     async def _run_steps(self, runtime: Runtime, end: int, since: float, limit: float | None) -> Ending:
         self.deadline = None

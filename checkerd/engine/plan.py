@@ -1,17 +1,16 @@
 """Fills in a command's templates, giving all of its calls before any is made."""
 
-from collections.abc import Iterator
 from hashlib import blake2b
 
 import msgspec
 
-from checkerd.commands.kind import Call, Immediate
+from checkerd.commands.kind import Call, CommandKind, Immediate
 from checkerd.commands.kinds import definition_of
 from checkerd.engine.secrets import NO_SECRETS, Secrets
 from checkerd.language.config import Config
 from checkerd.language.expressions.expression import Expression
 from checkerd.language.expressions.scope import MAX_UNPACKED, Scope
-from checkerd.language.expressions.template import Template, unpackings_of
+from checkerd.language.expressions.template import Template, expressions_of, unpackings_of
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import Command
 from checkerd.language.values import Json
@@ -20,6 +19,7 @@ _MAX_UNPACKED_BYTES = 128 << 20
 
 
 class Plan(msgspec.Struct):
+    kind: CommandKind
     calls: list[Call]
     # For each call: what a retry knows it by, even if the file has been edited since.
     keys: list[str]
@@ -39,7 +39,7 @@ class Plan(msgspec.Struct):
 
     def shape(self, results: list[Json]) -> Json:
         """The calls' results, nested as the command's entries are."""
-        remaining: Iterator[Json] = iter(results)
+        remaining = iter(results)
         entries = [
             next(remaining) if width is None else [next(remaining) for _ in range(width)] for width in self.widths
         ]
@@ -55,9 +55,9 @@ def plan_command(
     prints_secret: bool = False,
     secrets: Secrets = NO_SECRETS,
 ) -> Plan:
-    plan = Plan([], [], [], command.entries.is_list)
     assert command.kind
     kind = definition_of(command.kind)
+    plan = Plan(kind, [], [], [], command.entries.is_list)
     env = config.env | command.env if kind.takes_env else {}
     workdir = command.workdir or config.workdir if kind.starts_program else None
     user = command.user or config.user if kind.starts_program else None
@@ -71,7 +71,7 @@ def plan_command(
             problem = f"the command unpacks to over {MAX_UNPACKED} calls"
             raise Failure(ErrorType.TEMPLATE, f"{problem}; spread them over several steps")
         plan.widths.append(len(scopes) if plan.unpackings else None)
-        differs_by_run = any(part.differs_by_run for each in (entry, *settings) if each for part in each.expressions)
+        differs_by_run = any(part.differs_by_run for part in expressions_of([entry, *settings]))
         for each in scopes:
             env_values = {name: value.strict_text(each) for name, value in env.items()}
             call = Call(

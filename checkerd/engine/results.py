@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from checkerd.engine.plan import Plan
 from checkerd.engine.secrets import lines_of_secrets
 from checkerd.engine.state import RunState
 from checkerd.language.comparison import holds
@@ -15,7 +16,7 @@ from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import Condition, Expect, Parse
 from checkerd.language.reader import BUILT_IN_VARIABLES
 from checkerd.language.scalars import read_boolean
-from checkerd.language.values import ANY, Json, PlainOutput, ValueType, brief
+from checkerd.language.values import ANY, Json, PlainOutput, ValueType, brief, map_scalars
 from checkerd.language.variables import Variable
 
 _ARRAY = Variable(type=ValueType("array"))
@@ -26,20 +27,25 @@ class Result(msgspec.Struct):
     value: Json
     of_each_call: list[Json] = []
     marked: Json = None  # the value with a PlainOutput for each text that a command printed, if it has any
+    is_constant: bool = False
+
+    @classmethod
+    def of(cls, plan: Plan, outputs: list[Json], previous: Json) -> "Result":
+        """Returns the result of the plan's calls. A constant that equals the `previous` result passes its text on."""
+        is_constant = plan.kind.is_constant
+        marked = [
+            PlainOutput(each) if isinstance(each, str) and (not is_constant or each == previous) else each
+            for each in outputs
+        ]
+        has_text = PlainOutput in map(type, marked)
+        return cls(plan.shape(outputs), outputs, plan.shape(marked) if has_text else None, is_constant)
 
     def select(self, filter: Expression, scope: Scope, *, for_all: bool = False) -> Json:
         """Applies a filter to the value. Raises a ParseError if the filter reads into a command's plain text."""
         if self.marked is None:
             return filter.select(self.value, scope, for_all=for_all)
-        return _unmarked(filter.select(self.marked, scope, for_all=for_all))
-
-
-def _unmarked(value: Json) -> Json:
-    if isinstance(value, list):
-        return list(map(_unmarked, value))
-    if isinstance(value, dict):
-        return {key: _unmarked(item) for key, item in value.items()}
-    return str(value) if isinstance(value, PlainOutput) else value
+        selected = filter.select(self.marked, scope, for_all=for_all)
+        return map_scalars(selected, lambda each: str(each) if isinstance(each, PlainOutput) else each)
 
 
 class Change(NamedTuple):

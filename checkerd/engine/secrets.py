@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from checkerd.language.values import Json, to_json
+from checkerd.language.values import Json, map_scalars, to_json
 from checkerd.language.variables import Variable
 from checkerd.process.secret_masking import MASK, Masker, secret_lines
 
@@ -21,12 +21,9 @@ class Secrets:
         return self._masker.mask(text) if self.lines else text
 
     def mask_value(self, value: Json) -> Json:
-        if not self.lines:
-            return value
-        if isinstance(value, list):
-            return [self.mask_value(item) for item in value]
-        if isinstance(value, dict):
-            return {self.mask(key): self.mask_value(item) for key, item in value.items()}
+        return map_scalars(value, self._mask_scalar) if self.lines else value
+
+    def _mask_scalar(self, value: Json) -> Json:
         if isinstance(value, str):
             return self.mask(value)
         return MASK if to_json(value) in self.lines else value

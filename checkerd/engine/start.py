@@ -20,4 +20,6 @@ class Start(msgspec.Struct, frozen=True):
     def state(self, procedure: Procedure, on_unread: Callable[[str], None] | None = None) -> RunState:
         """A source that cannot be read is Refused, or is reported and leaves its variable with no value."""
         variables = starting_values(procedure.variables, self.values, on_unread)
-        return RunState(variables, [*self.secrets, *lines_of_secrets(procedure.variables, variables)])
+        state = RunState(variables)
+        state.learn_secrets([*self.secrets, *lines_of_secrets(procedure.variables, variables)])
+        return state

@@ -6,6 +6,7 @@ It is read for storing only while the engine awaits something, so the engine can
 import re
 from collections import deque
 from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass, field
 from typing import Literal
 
 import msgspec
@@ -15,7 +16,9 @@ from checkerd.base.status import Status
 from checkerd.engine.runtime import Ticket
 from checkerd.engine.secrets import NO_SECRETS, Secrets
 from checkerd.language.failures import ErrorType, Failure
+from checkerd.language.model import ControlFlow
 from checkerd.language.values import Json, shorten, to_json
+from checkerd.metrics.series import Gauge
 
 MAX_MESSAGE_TEXT = 1 << 20
 MAX_GAUGES = 10_000
@@ -45,7 +48,7 @@ class Position(msgspec.Struct, omit_defaults=True):
     raised_children: list[str] = []  # those whose failure is the step's or the run's error
     is_retrying_children: bool = False  # it waits for `failed_children` before anything else
     handler: str | None = None
-    flow: str = "continue"
+    flow: ControlFlow = "continue"
     error: str | None = None  # as `run_error` has it: "Type: message"
 
     @property
@@ -108,58 +111,33 @@ class Verdict(msgspec.Struct, omit_defaults=True):
     is_final_word: bool = False  # `finally` is over, and has not changed the status
 
 
+@dataclass(slots=True, eq=False, repr=False)  # a repr would show secrets
 class RunState:
-    __slots__ = (
-        "_changed",
-        "_first_message",
-        "_message_text",
-        "_parts",
-        "_stored",
-        "calls",
-        "child_calls",
-        "failed_children",
-        "finished_calls",
-        "gauges",
-        "messages",
-        "position",
-        "secrets",
-        "variables",
-        "verdict",
-    )
+    variables: dict[str, Json]
+    secrets: Secrets = NO_SECRETS
+    verdict: Verdict | None = None
+    gauges: dict[str, Gauge] = field(default_factory=dict)
+    position: Position = field(default_factory=Position)
+    calls: dict[int, CallState] = field(default_factory=dict)
+    # The results, by key, of the calls that succeeded before this step's action failed. A retry starts with them.
+    # Each is in a list, which is empty if nothing used the output.
+    finished_calls: dict[str, list[Json]] = field(default_factory=dict)
+    # By id, until a step or a handler has dealt with them.
+    failed_children: dict[str, FailedChild] = field(default_factory=dict)
+    child_calls: ChildCalls | None = None
+    messages: deque[str] | tuple[()] = ()
+    stored_keys: set[str] = field(default_factory=set)
+    _first_message: int = 0
+    _message_text: int = 0
+    _parts: dict[str, int] = field(default_factory=dict)
+    _changed: dict[str, object] = field(default_factory=dict)
 
-    def __init__(self, variables: dict[str, Json], secrets: Iterable[str] = ()) -> None:
-        self.secrets: Secrets = NO_SECRETS
-        self.verdict: Verdict | None = None
-        self.gauges: dict[str, Json] = {}
-        self.position = Position()
-        self.variables: dict[str, Json] = {
-            "@result": None,
-            "@deps": [],
-            "@deps_status": [],
-            "@error": None,
-            **variables,
-        }
-        self.calls: dict[int, CallState] = {}
-        # The results, by key, of the calls that succeeded before this step's action failed. A retry starts with them.
-        # Each is in a list, which is empty if nothing used the output.
-        self.finished_calls: dict[str, list[Json]] = {}
-        self.failed_children: dict[str, FailedChild] = {}  # by id, until a step or a handler has seen to them
-        self.child_calls: ChildCalls | None = None
-        self.messages: deque[str] | tuple[()] = ()
-        self._first_message = 0
-        self._message_text = 0
-        self._parts: dict[str, int] = {}
-        self._changed: dict[str, object] = {}
-        self._stored: set[str] = set()
-        self.learn_secrets(secrets)
+    def __post_init__(self) -> None:
+        self.variables = {"@result": None, "@deps": [], "@deps_status": [], "@error": None, **self.variables}
 
     @property
     def tickets(self) -> list[Ticket]:
         return [call.ticket for call in self.calls.values() if call.ticket]
-
-    @property
-    def stored_keys(self) -> Iterable[str]:
-        return self._stored
 
     def assign(self, name: str, value: Json) -> None:
         for part in range(1, self._parts.get(name, 0)):
@@ -262,13 +240,12 @@ class RunState:
         for gauge in earlier.gauges.values():
             self.set_gauge(gauge)
 
-    def set_gauge(self, gauge: Json) -> Json:
-        """The gauge as it may be shown."""
-        gauge = gauge | {
-            "labels": {name: self.secrets.mask(value) for name, value in gauge["labels"].items()},
-            "help": self.secrets.mask_value(gauge["help"]),
-        }
-        key = gauge["key"] = msgspec.json.encode((gauge["name"], gauge["labels"])).decode()
+    def set_gauge(self, given: Mapping[str, Json]) -> Gauge:
+        """Keeps the gauge with its secrets masked, and returns it so. Raises a Failure past MAX_GAUGES."""
+        name, labels = given["name"], {label: self.secrets.mask(value) for label, value in given["labels"].items()}
+        key = to_json((name, labels))
+        help = self.secrets.mask_value(given["help"])
+        gauge = Gauge(name=name, value=given["value"], labels=labels, help=help, key=key)
         if key not in self.gauges and len(self.gauges) >= MAX_GAUGES:
             raise Failure(ErrorType.COMMAND, f"a run may set {MAX_GAUGES} gauges; use fewer labels")
         self.gauges[key] = self._changed[f"gauge/{key}/0"] = gauge
@@ -294,7 +271,7 @@ class RunState:
             key: None if value is msgspec.UNSET else msgspec.json.encode(value) for key, value in changed.items()
         }
         for key, entry in entries.items():
-            (self._stored.discard if entry is None else self._stored.add)(key)
+            (self.stored_keys.discard if entry is None else self.stored_keys.add)(key)
         return entries
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
@@ -323,10 +300,10 @@ class RunState:
                 variable, part = name.split("/")
                 (self.assign if part == "0" else self.extend)(variable, msgspec.json.decode(entries[key]))
         self._changed = {"secrets": self.secrets.lines} if self.secrets.lines else {}
-        self._stored = set(entries)
+        self.stored_keys = set(entries)
 
     def _remove(self, key: str) -> None:
-        if key in self._stored:
+        if key in self.stored_keys:
             self._changed[key] = msgspec.UNSET
         else:
             self._changed.pop(key, None)

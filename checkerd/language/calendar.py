@@ -73,7 +73,7 @@ class Calendar(msgspec.Struct, frozen=True):
         if self.is_at_boot:
             return
         wall_times = partial(CronSim, self.cron) if self.cron else partial(BaseIterator, self.text)
-        ticks = (_at_fixed_times if self._has_fixed_time else _keeping_pace)(wall_times, self.timezone, moment)
+        ticks = (_at_fixed_times if self._has_fixed_time else _by_wall_clock)(wall_times, self.timezone, moment)
         for tick in ticks:
             # From inside the repeated autumn hour, a time of day leads back into its first pass.
             if tick > moment:
@@ -98,7 +98,7 @@ def _at_fixed_times(wall_times: _WallTimes, timezone: tzinfo, moment: float) -> 
         yield next(clock_changes(timezone, second, first))[0] if second < first else first
 
 
-def _keeping_pace(wall_times: _WallTimes, timezone: tzinfo, moment: float) -> Iterator[float]:
+def _by_wall_clock(wall_times: _WallTimes, timezone: tzinfo, moment: float) -> Iterator[float]:
     """For text with no fixed time, which simply follows the wall clock.
 
     The libraries get one fixed offset at a time. Given the zone, they skip ticks, or loop for ever where clocks

@@ -1,9 +1,9 @@
 """A procedure's `config` section, which is also the `defaults` of checkerd.yaml."""
 
-from typing import Annotated
+from typing import Annotated, Literal, get_args
 
 import msgspec
-from yaml import MappingNode, Node
+from yaml import Node
 
 from checkerd.language import KEPT_DAYS, KEPT_RUNS
 from checkerd.language.calendar import read_calendar_text
@@ -14,12 +14,12 @@ from checkerd.language.scalars import DURATION_RANGE_PATTERN, read_boolean, read
 from checkerd.language.values import ANY, Json
 from checkerd.language.variables import Variable, read_typed
 from checkerd.language.yaml_file import shapes
-from checkerd.language.yaml_file.document import Document
 from checkerd.language.yaml_file.forms import BOOLEAN, DATA, Either, MapOf, Number, Text, takes
 from checkerd.language.yaml_file.shapes import Section
 from checkerd.language.zones import read_timezone
 
-_calendar_text = shapes.parsed(read_calendar_text)
+LockScope = Literal["node", "cluster"]
+Overlap = Literal["skip", "queue", "replace"]
 _time_range = shapes.parsed(
     read_duration_range, Either((Number(least=0), Text(DURATION_RANGE_PATTERN, "a range such as 1m-5m")))
 )
@@ -35,17 +35,10 @@ def _schedule_values(reader: Reader, node: Node) -> dict[str, Json]:
 
 
 class ScheduleEntry(Section, frozen=True, kw_only=True):
-    cron: Annotated[str, _calendar_text]
+    cron: Annotated[str, shapes.parsed(read_calendar_text)]
     """Cron or systemd OnCalendar text."""
     vars: Annotated[dict[str, Json], _schedule_values] = {}
     """Public variables' values for these runs."""
-
-
-@takes(ScheduleEntry.read, _calendar_text)
-def _schedule_entry(document: Document, node: Node) -> ScheduleEntry:
-    if isinstance(node, MappingNode):
-        return ScheduleEntry.read(document, node)
-    return ScheduleEntry(cron=_calendar_text(document, node))
 
 
 @takes(BOOLEAN, single_template)
@@ -76,15 +69,15 @@ class Config(Section, frozen=True, kw_only=True):
     """A random wait before a run: 1m-5m, or one duration for zero up to it."""
     lock: Annotated[bool | Template, _lock] = True
     """true (the default) for one run at a time, false, or a name that procedures can share."""
-    lock_scope: Annotated[str | None, shapes.one_of("lock-scope", ("node", "cluster"))] = None
+    lock_scope: Annotated[LockScope | None, shapes.one_of("lock-scope", get_args(LockScope))] = None
     """Where the lock holds. The default is cluster with run-on-node or run-on-vip, else node."""
-    overlap: Annotated[str, shapes.one_of("overlap", ("skip", "queue", "replace"))] = "skip"
+    overlap: Annotated[Overlap, shapes.one_of("overlap", get_args(Overlap))] = "skip"
     """What a run does when the lock is held. The default is skip."""
     run_on_node: Annotated[str | None, shapes.text] = None
     """Run only on the node with this name or uuid."""
     run_on_vip: Annotated[bool, shapes.boolean] = False
     """Run only on the node that has the address cluster.vip, or else the cluster's lease."""
-    schedule: Annotated[tuple[ScheduleEntry, ...], shapes.list_of(_schedule_entry)] = ()
+    schedule: Annotated[tuple[ScheduleEntry, ...], shapes.list_of(shapes.section_or_key(ScheduleEntry, "cron"))] = ()
     """When to run: cron or systemd OnCalendar text, or {cron, vars}."""
     timezone: Annotated[str | None, shapes.parsed(read_timezone)] = None
     """The schedule's time zone, such as Europe/Berlin. The default is the host's."""

@@ -8,11 +8,11 @@ from yaml import Node
 
 from checkerd.language.expressions.expression import Expression
 from checkerd.language.expressions.scope import Scope
-from checkerd.language.expressions.template import CheckedTemplate, DataTemplate, Template
+from checkerd.language.expressions.template import CheckedTemplate, DataTemplate, Template, expressions_of
 from checkerd.language.reader import Reader, checked_template, spelt_template, template
 from checkerd.language.scalars import read_boolean, read_number
 from checkerd.language.values import Json, brief, to_text
-from checkerd.language.yaml_file.forms import BOOLEAN, DATA, Either, MapOf, Number, takes
+from checkerd.language.yaml_file.forms import BOOLEAN, Either, Number, takes
 from checkerd.language.yaml_file.shapes import Section, map_of
 
 _NAME = re.compile("[a-zA-Z_][a-zA-Z0-9_]*")
@@ -57,14 +57,12 @@ def _value(text: str) -> float:
     return float(number)
 
 
-@takes(MapOf(DATA))
-def _labels(reader: Reader, node: Node) -> dict[str, Template | DataTemplate]:
-    for name, (key, _) in reader.pairs(node).items():
-        if not _NAME.fullmatch(name):
-            reader.note(key, f"'{name}' cannot name a label; use Latin letters, digits and _")
-        elif _TAKEN_LABELS.fullmatch(name):
-            reader.note(key, f"the label '{name}' is set by checkerd or Prometheus; choose another name")
-    return map_of(spelt_template)(reader, node)
+def _problem_with_label(name: str) -> str | None:
+    if not _NAME.fullmatch(name):
+        return f"'{name}' cannot name a label; use Latin letters, digits and _"
+    if _TAKEN_LABELS.fullmatch(name):
+        return f"the label '{name}' is set by checkerd or Prometheus; choose another name"
+    return None
 
 
 class Gauge(Section, frozen=True, kw_only=True):
@@ -72,15 +70,14 @@ class Gauge(Section, frozen=True, kw_only=True):
     """The metric's name, such as backup_size_bytes."""
     value: Annotated[CheckedTemplate, checked_template(_value, Either((Number(), BOOLEAN)))]
     """A number or a boolean."""
-    labels: Annotated[dict[str, Template | DataTemplate], _labels] = {}
+    labels: Annotated[dict[str, Template | DataTemplate], map_of(spelt_template, _problem_with_label)] = {}
     """Label values, by name."""
     help: Annotated[Template | None, template] = None
     """The metric's help text."""
 
     @property
     def expressions(self) -> Sequence[Expression]:
-        templates = self.name, self.value, self.help, *self.labels.values()
-        return [expression for each in templates if each for expression in each.expressions]
+        return expressions_of([self.name, self.value, self.help, *self.labels.values()])
 
     def render(self, scope: Scope) -> Json:
         labels = {name: value.render(scope) for name, value in sorted(self.labels.items())}

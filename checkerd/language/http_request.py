@@ -2,20 +2,21 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Self
+from contextlib import suppress
+from typing import Annotated
 from urllib.parse import quote, urlencode, urlsplit
 
-from yaml import MappingNode, Node
+from yaml import Node
 
 from checkerd.language.expressions.expression import Expression
 from checkerd.language.expressions.scope import Scope
-from checkerd.language.expressions.template import DataTemplate, Template, variables_read
+from checkerd.language.expressions.template import DataTemplate, Template, expressions_of, variables_read
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.raw_bytes import to_bytes
 from checkerd.language.reader import Reader, data_template, spelt_template, template
 from checkerd.language.values import Json, brief, to_json, to_text
 from checkerd.language.yaml_file import shapes
-from checkerd.language.yaml_file.forms import DATA, MapOf, takes
+from checkerd.language.yaml_file.forms import takes
 from checkerd.language.yaml_file.shapes import NULL_IS_A_VALUE, Section, list_of, map_of
 
 _TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
@@ -23,23 +24,18 @@ _BEFORE_THE_PATH = re.compile(r"[^/?#]*(?:/|//[^/?#]*)?")
 _LOGIN_FOLLOWS = re.compile(r"[^/?#]*@")
 _PART_OF_A_HOST = re.compile(r"[\w.:\[\]-]*")
 _SYNTAX = "%/:=&?~#+!$,;'@()*[]"
-_EXAMPLE = "write one like https://example.com/health"
 
 
 @takes(template)
 def _url(reader: Reader, node: Node) -> Template:
     url = template(reader, node)
-    if not url.expressions and (problem := _fault_of(reader.text(node).strip())):
+    if not url.expressions and (problem := _problem_with_url(reader.text(node).strip())):
         reader.reject(node, problem)
     return url
 
 
-@takes(MapOf(DATA))
-def _headers(reader: Reader, node: Node) -> dict[str, Template | DataTemplate]:
-    for name, (key, _) in reader.pairs(node).items():
-        if not _TOKEN.fullmatch(name):
-            reader.note(key, f"'{name}' cannot name a header; use letters, digits and -")
-    return map_of(spelt_template)(reader, node)
+def _problem_with_header(name: str) -> str | None:
+    return None if _TOKEN.fullmatch(name) else f"'{name}' cannot name a header; use letters, digits and -"
 
 
 class WebCall(Section, frozen=True, kw_only=True):
@@ -47,7 +43,7 @@ class WebCall(Section, frozen=True, kw_only=True):
     """An http or https URL."""
     method: Annotated[Template | None, template] = None
     """The default is GET, or POST if there is a body."""
-    headers: Annotated[dict[str, Template | DataTemplate], _headers] = {}
+    headers: Annotated[dict[str, Template | DataTemplate], map_of(spelt_template, _problem_with_header)] = {}
     """Request headers, by name."""
     query: Annotated[dict[str, Template | DataTemplate], map_of(spelt_template)] = {}
     """Parameters to add to the URL."""
@@ -60,20 +56,13 @@ class WebCall(Section, frozen=True, kw_only=True):
     redirects: Annotated[bool, shapes.boolean] = False
     """Whether to follow redirects. Credentials do not follow to another server."""
 
-    @classmethod
-    @takes(_url)
-    def read(cls, document: Reader, node: Node) -> Self:
-        if not isinstance(node, MappingNode):
-            return cls(url=_url(document, node))
-        call = cls(**cls.read_keys(document, node))
-        if call.json and call.body:
-            document.reject(node, "'json' and 'body' cannot go together; keep one")
-        return call
+    def conflict(self, document: Reader) -> str | None:
+        return "'json' and 'body' cannot go together; keep one" if self.json and self.body else None
 
     @property
     def expressions(self) -> Sequence[Expression]:
-        templates = self.url, self.method, self.json, self.body, *self.headers.values(), *self.query.values()
-        return [expression for each in templates if each for expression in each.expressions]
+        named = *self.headers.values(), *self.query.values()
+        return expressions_of([self.url, self.method, self.json, self.body, *named])
 
     def render(self, scope: Scope) -> Json:
         body = to_json(self.json.render(scope)) if self.json else self.body.text(scope) if self.body else None
@@ -121,19 +110,17 @@ def _fill_in(url: Template, scope: Scope) -> str:
         elif number and not _PART_OF_A_HOST.fullmatch(value):
             raise _failure(f"{part.source} stands in the URL's host, and cannot be {brief(value)}; put a / before it")
         filled += value
-    if problem := _fault_of(filled.strip()):
+    if problem := _problem_with_url(filled.strip()):
         raise _failure(problem)
     return filled.strip()
 
 
-def _fault_of(url: str) -> str | None:
-    try:
+def _problem_with_url(url: str) -> str | None:
+    with suppress(ValueError):
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return None
-    except ValueError:
-        pass
-    return f"{brief(url)} is not an http or https URL; {_EXAMPLE}"
+    return f"{brief(url)} is not an http or https URL; write one like https://example.com/health"
 
 
 def _failure(message: str) -> Failure:

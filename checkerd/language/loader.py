@@ -115,7 +115,7 @@ def _read_procedure(reader: Reader, source: bytes, defaults: Defaults) -> Proced
         variables=variables,
         steps=(*file.steps.values(), *file.finally_.values()),
         step_names=(*file.steps, *file.finally_),
-        final_count=len(file.finally_),
+        main_count=len(file.steps),
         handlers=BUILT_IN_HANDLERS | file.error_handlers if file.error_handlers else BUILT_IN_HANDLERS,
         config=config,
         has_credentials=any(

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from enum import StrEnum
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import msgspec
-from yaml import MappingNode, Node, SequenceNode
+from yaml import Node, SequenceNode
 
 from checkerd.base.errors import suggestion
 from checkerd.language.comparison import OPERATORS
@@ -34,7 +34,7 @@ from checkerd.language.reader import (
     template,
     words,
 )
-from checkerd.language.scalars import read_duration, read_number
+from checkerd.language.scalars import read_duration
 from checkerd.language.ssh_target import read_ssh_target
 from checkerd.language.variables import Variable
 from checkerd.language.yaml_file import shapes
@@ -63,15 +63,12 @@ _KEYS_NOT_FOR = {
     Kind.METRIC: _PROCESS_KEYS,
 }
 _LONGEST_PAUSE = 365 * 86400.0
-CONTROL_FLOWS = ("terminate", "exit", "continue", "repeat")
+ControlFlow = Literal["terminate", "exit", "continue", "repeat"]
+OutputFormat = Literal["json", "jsonl", "yaml", "lines", "text"]
+ParseOp = Literal["store", "push", "extend"]
 _WHOLE_RESULT = scan_filter("@", ())
 _error_types = list_of(one_of("error type", (*ErrorType, "*")))
-
-
-def _factor(spelling: str) -> float:
-    if (value := read_number(spelling)) is None or value < 1:
-        raise ValueError(f"'{spelling}' is not a factor; write a number from 1 up, such as 2")
-    return float(value)
+_factor = shapes.number("a factor", "a number from 1 up, such as 2", Number(least=1), lambda n: n >= 1)
 
 
 class Attempts(Section, frozen=True, kw_only=True):
@@ -81,14 +78,14 @@ class Attempts(Section, frozen=True, kw_only=True):
     """How many passes in a row a condition needs."""
     interval: Annotated[float, shapes.duration] = 1.0
     """The pause between attempts. The default is 1s."""
-    backoff: Annotated[float, shapes.parsed(_factor, Number(least=1))] = 1.0
+    backoff: Annotated[float, _factor] = 1.0
     """Each pause is this many times the one before."""
     max_interval: Annotated[float, shapes.duration] = _LONGEST_PAUSE
     """The longest that backoff makes a pause."""
 
     def pause_after(self, failures: int) -> float:
         try:
-            return min(self.interval * self.backoff ** (failures - 1), self.max_interval)
+            return min(self.interval * float(self.backoff) ** (failures - 1), self.max_interval)
         except OverflowError:
             return self.max_interval
 
@@ -117,12 +114,10 @@ class Expect(Section, frozen=True, kw_only=True):
     def unpackings(self) -> list[Expression]:
         return [*self.filter.unpackings, *unpackings_of([self.value, self.message])]
 
-    @classmethod
-    def read(cls, document: Reader, node: Node) -> Self:
-        expect = cls(**cls.read_keys(document, node))
-        if expect.unpackings and expect.unpackings == unpackings_of([expect.message]):
-            document.reject(node, "the message is unpacked, but the comparison is not; remove the star")
-        return expect
+    def conflict(self, document: Reader) -> str | None:
+        if self.unpackings and self.unpackings == unpackings_of([self.message]):
+            return "the message is unpacked, but the comparison is not; remove the star"
+        return None
 
 
 @takes(TEXT)
@@ -139,19 +134,17 @@ def _parse_target(reader: Reader, node: Node) -> str:
 class Parse(Section, frozen=True, kw_only=True):
     filter: Annotated[Expression, jmespath_filter] = _WHOLE_RESULT
     """JMESPath that picks what to keep. The default is the whole result."""
-    op: Annotated[str, one_of("op", ("store", "push", "extend"))] = "store"
+    op: Annotated[ParseOp, one_of("op", get_args(ParseOp))] = "store"
     """store (the default) replaces the value, push appends to it, and extend appends each element."""
     var: Annotated[str, _parse_target]
     """The variable to keep it in, or @deps."""
 
-    @classmethod
-    def read(cls, document: Reader, node: Node) -> Self:
-        entry = cls(**cls.read_keys(document, node))
-        declared = document.variables[entry.var]
-        if entry.op != "store" and declared.kind not in ("array", "any"):
-            problem = f"'{entry.op}' needs an array, but '{entry.var}' is of type {declared}"
-            document.reject(node, f"{problem}; use 'store', or declare it as an array")
-        return entry
+    def conflict(self, document: Reader) -> str | None:
+        declared = document.variables[self.var]
+        if self.op == "store" or declared.kind in ("array", "any"):
+            return None
+        advice = "use 'store', or declare it as an array"
+        return f"'{self.op}' needs an array, but '{self.var}' is of type {declared}; {advice}"
 
 
 class Log(Section, frozen=True, kw_only=True):
@@ -159,11 +152,6 @@ class Log(Section, frozen=True, kw_only=True):
     """A message for before the command."""
     after: Annotated[Template | None, template] = None
     """A message for after the command has succeeded."""
-
-
-@takes(Log.read, template)
-def _log(reader: Reader, node: Node) -> Log:
-    return Log.read(reader, node) if isinstance(node, MappingNode) else Log(after=template(reader, node))
 
 
 @takes(TEXT)
@@ -209,7 +197,7 @@ class Command(Section, frozen=True, kw_only=True):
     """A command line, run with no shell. Each template stays inside its one argument."""
     shell: Annotated[Entries | None, _entries(script)] = None
     """Text for bash -euo pipefail. It reads variables as $name, and has no templates."""
-    http: Annotated[Entries | None, _entries(WebCall.read)] = None
+    http: Annotated[Entries | None, _entries(shapes.section_or_key(WebCall, "url"))] = None
     """A web request: a URL, or its parts."""
     const: Annotated[Entries | None, _entries(data_template), NULL_IS_A_VALUE] = None
     """A value to give as the result, with nothing run."""
@@ -217,7 +205,7 @@ class Command(Section, frozen=True, kw_only=True):
     """How long to wait."""
     metric: Annotated[Entries | None, _entries(Gauge.read)] = None
     """A gauge to publish for Prometheus."""
-    output: Annotated[str | None, one_of("output", ("json", "jsonl", "yaml", "lines", "text"))] = None
+    output: Annotated[OutputFormat | None, one_of("output", get_args(OutputFormat))] = None
     """How to read stdout. Left out: a JSON object or array if it is one, else text."""
     parallel: Annotated[int, shapes.count] = 1
     """How many calls to make at a time. The default is 1."""
@@ -239,7 +227,7 @@ class Command(Section, frozen=True, kw_only=True):
     """The exit statuses that mean success. The default is 0."""
     marker: Annotated[CheckedTemplate | None, checked_template(_marker)] = None
     """A line that stdout must have."""
-    log: Annotated[Log, _log] = Log()
+    log: Annotated[Log, shapes.section_or_key(Log, "after")] = Log()
     """A message for after the command, or {before, after}."""
     attempts: Annotated[dict[str, Any], Attempts.read_keys] = {}
     """How often to try this command."""
@@ -300,11 +288,11 @@ class Handler(Command, frozen=True, kw_only=True):
     """Parts of the result to keep in variables."""
     error_type_default: Annotated[tuple[str, ...], _error_types] = ()
     """The errors that it handles where no on-error matches."""
-    control_flow: Annotated[str, one_of("control-flow", CONTROL_FLOWS)] = "terminate"
+    control_flow: Annotated[ControlFlow, one_of("control-flow", get_args(ControlFlow))] = "terminate"
     """What follows: end in ERROR (terminate, the default) or SUCCESS (exit), the next step, or this one again."""
 
 
-BUILT_IN_HANDLERS = {f"_{flow}": Handler(control_flow=flow) for flow in CONTROL_FLOWS}
+BUILT_IN_HANDLERS = {f"_{flow}": Handler(control_flow=flow) for flow in get_args(ControlFlow)}
 
 
 @takes(Condition.read)
@@ -331,21 +319,17 @@ class Step(Section, frozen=True, kw_only=True):
     on_error: Annotated[tuple[OnError, ...], _on_error] = ()
     """Handlers for this step's errors."""
 
-    @classmethod
-    def read(cls, document: Reader, node: Node) -> Self:
-        step = cls(**cls.read_keys(document, node))
-        if not (step.conditions or step.action or step.assert_ or step.approve):
-            document.reject(node, "the step does nothing; add an 'action', 'conditions', 'assert' or 'approve'")
-        return step
+    def conflict(self, document: Reader) -> str | None:
+        does_something = self.conditions or self.action or self.assert_ or self.approve
+        return None if does_something else "the step does nothing; add an 'action', 'conditions', 'assert' or 'approve'"
 
     @property
-    def commands(self) -> tuple[Command, ...]:
+    def commands(self) -> tuple[Condition | Action, ...]:
         return (*self.when, *self.assert_, *self.conditions, *filter(None, [self.action]))
 
     @property
-    def error_rules(self) -> Iterator[OnError]:
-        for part in (*self.when, *self.assert_, *self.conditions, self.action, self):
-            yield from part.on_error if part else ()
+    def error_rules(self) -> list[OnError]:
+        return [*(rule for command in self.commands for rule in command.on_error), *self.on_error]
 
     def attempts_of(self, command: Command) -> Attempts:
         """The step's keys under the command's own. The step's `min` is for conditions only."""
@@ -361,14 +345,10 @@ class Procedure(msgspec.Struct, frozen=True, kw_only=True):
     variables: dict[str, Variable]
     steps: tuple[Step, ...]  # those of `finally` last
     step_names: tuple[str, ...]
-    final_count: int = 0
+    main_count: int = 0  # of the steps before `finally`
     handlers: dict[str, Handler]
     config: Config = Config()
     has_credentials: bool = False  # in a notifier that is written in its source
-
-    @property
-    def main_count(self) -> int:
-        return len(self.steps) - self.final_count
 
     @property
     def has_secrets(self) -> bool:

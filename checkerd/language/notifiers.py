@@ -1,6 +1,7 @@
 """Notifiers as they are written, in checkerd.yaml or in a procedure's `notify`."""
 
 import re
+from contextlib import suppress
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
@@ -83,16 +84,15 @@ def _recipients(reader: Reader, node: Node) -> tuple[str, ...]:
 
 def _url(example: str, *schemes: str) -> shapes.Shape[str]:
     def check(text: str) -> str:
+        url = text.strip()
+        with suppress(ValueError):
+            parts = urlsplit(url)
+            if not schemes and "://" in url:
+                return url
+            if parts.scheme in schemes and parts.hostname and parts.port != 0 and not re.search(r"[^!-~]", url):
+                return url
         # The message leaves the URL out, since it may hold a token.
-        problem = ValueError(f"this is not the URL that is needed here; write one like {example}")
-        try:
-            parts = urlsplit(text.strip())
-            is_right = (parts.scheme in schemes and parts.hostname and parts.port != 0) if schemes else "://" in text
-        except ValueError:
-            raise problem from None
-        if not is_right or (schemes and re.search(r"[^!-~]", text.strip())):
-            raise problem
-        return text.strip()
+        raise ValueError(f"this is not the URL that is needed here; write one like {example}")
 
     return shapes.parsed(check)
 
@@ -104,11 +104,6 @@ class Mail(Section, frozen=True, kw_only=True):
     """The sender's address."""
     smtp: Annotated[str | None, _url("smtp://user:password@mail.example.com:587", "smtp", "smtps")] = None
     """The server, as smtp://user:password@host:587 or smtps://host. Without it, sendmail is used."""
-
-
-@takes(Mail.read, _recipients)
-def _mail(reader: Reader, node: Node) -> Mail:
-    return Mail.read(reader, node) if isinstance(node, MappingNode) else Mail(to=_recipients(reader, node))
 
 
 class Zabbix(Section, frozen=True, kw_only=True):
@@ -130,7 +125,7 @@ class Sentry(Section, frozen=True, kw_only=True):
 
 
 class Notifier(Section, frozen=True, kw_only=True):
-    mail: Annotated[Mail | None, _mail] = None
+    mail: Annotated[Mail | None, shapes.section_or_key(Mail, "to")] = None
     """Send mail: an address, or {to, from, smtp}."""
     url: Annotated[str | None, _url("tgram://TOKEN/CHAT")] = None
     """Send a chat message to this Apprise URL."""

@@ -14,7 +14,7 @@ from checkerd.language.script import Script
 from checkerd.language.values import ANY, ValueType
 from checkerd.language.words import Words
 from checkerd.language.yaml_file.document import Document, names_a_source
-from checkerd.language.yaml_file.forms import DATA, TEXT, Form, MapOf, Text, takes
+from checkerd.language.yaml_file.forms import DATA, TEXT, Form, Text, takes
 from checkerd.language.yaml_file.shapes import Shape, map_of, parsed
 
 T = TypeVar("T")
@@ -118,14 +118,6 @@ def jmespath_filter(reader: Reader, node: Node) -> Expression:
     return compiled
 
 
-@takes(MapOf(DATA))
-def environment(reader: Reader, node: Node) -> dict[str, Template | DataTemplate]:
-    for name, (key, _) in reader.pairs(node).items():
-        if not re.fullmatch(r"[^=\0]+", name):
-            reader.note(key, f"'{name}' cannot name an environment variable; write NAME: value")
-    return map_of(spelt_template)(reader, node)
-
-
 @takes(DATA)
 def spelt_template(reader: Reader, node: Node) -> Template | DataTemplate:
     """For what is sent as text, where a scalar keeps its spelling."""
@@ -135,3 +127,11 @@ def spelt_template(reader: Reader, node: Node) -> Template | DataTemplate:
             "declare a variable with this source under 'vars', so that it is masked, and write \"{{ NAME }}\" here",
         )
     return template(reader, node) if isinstance(node.value, str) else data_template(reader, node)
+
+
+def _problem_with_env_name(name: str) -> str | None:
+    is_valid = re.fullmatch(r"[^=\0]+", name)
+    return None if is_valid else f"'{name}' cannot name an environment variable; write NAME: value"
+
+
+environment = map_of(spelt_template, _problem_with_env_name)

@@ -8,14 +8,15 @@ from msgspec import UNSET
 from checkerd.base.errors import Refused
 from checkerd.language.files import read_value_file
 from checkerd.language.values import Json
-from checkerd.language.variables import Variable, default_values
+from checkerd.language.variables import Variable
 
 
 def starting_values(
     declared: Mapping[str, Variable], given: Mapping[str, Json], on_unread: Callable[[str], None] | None = None
 ) -> dict[str, Json]:
     """What is given, else what is read, else the default. Raises Refused, unless there is `on_unread`."""
-    values = default_values(declared) | dict(given)
+    values = {name: variable.default for name, variable in declared.items() if variable.default is not UNSET}
+    values.update(given)
     for name, variable in declared.items():
         if variable.has_source and name not in given:
             try:

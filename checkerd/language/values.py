@@ -102,6 +102,15 @@ def is_too_deep(value: Json) -> bool:
     return True
 
 
+def map_scalars(value: Json, change: Callable[[Json], Json]) -> Json:
+    """Returns a copy with `change` applied to each key, and to all that is neither an array nor an object."""
+    if isinstance(value, list):
+        return [map_scalars(item, change) for item in value]
+    if isinstance(value, dict):
+        return {to_text(change(key)): map_scalars(item, change) for key, item in value.items()}
+    return change(value)
+
+
 def to_text(value: Json) -> str:
     return value if isinstance(value, str) else to_json(value)
 
@@ -161,22 +170,13 @@ class ValueType(msgspec.Struct, frozen=True):
         if self.kind == "any":
             return value
         if isinstance(value, str):
-            value = self._from_text(value)
+            value = _FROM_TEXT[self.kind](value) if self.kind in _FROM_TEXT else value
         elif self.kind == "string" and isinstance(value, int | float):
             value = to_json(value)
         if kind_of(value) != self.kind:
             raise ValueError
         return [self.element._convert(item) for item in value] if self.element else value
 
-    def _from_text(self, text: str) -> Json:
-        match self.kind:
-            case "number":
-                return read_number(text)
-            case "boolean":
-                return read_boolean(text)
-            case "array" | "object":
-                return from_json(text)
-        return text
-
 
 ANY = ValueType("any")
+_FROM_TEXT = {"number": read_number, "boolean": read_boolean, "array": from_json, "object": from_json}

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Annotated
+from difflib import get_close_matches
+from typing import Annotated, Literal, get_args
 
 from msgspec import UNSET, structs
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
@@ -16,6 +17,7 @@ from checkerd.language.yaml_file.document import Document, Rejected, is_null
 from checkerd.language.yaml_file.forms import DATA, TEXT, Choice, Data, Either, MapOf, Text, takes
 from checkerd.language.yaml_file.shapes import NULL_IS_A_VALUE, Section
 
+Visibility = Literal["private", "public"]
 _NAME = re.compile(r"(?![0-9]+\Z)\w[\w-]*")
 _ARRAY_TYPE = Text(rf"(?:array *\[ *)+(?:{'|'.join(TYPE_NAMES)})(?: *\])+", "a type such as number or array[string]")
 _TYPES = Either((Choice((*TYPE_NAMES, "array[string]")), _ARRAY_TYPE))
@@ -28,7 +30,7 @@ def _unread(document: Document, node: Node) -> Node:
 
 @takes(TEXT)
 def _path(document: Document, node: Node) -> str:
-    return document.beside(node, document.text(node))
+    return document.resolve_path(node, document.text(node))
 
 
 class Variable(Section, frozen=True, kw_only=True):
@@ -36,7 +38,7 @@ class Variable(Section, frozen=True, kw_only=True):
     """Left out, it is the type of the default."""
     default: Annotated[Json, _unread, NULL_IS_A_VALUE] = UNSET
     """The value to start with. It is data, never a template."""
-    visibility: Annotated[str, shapes.one_of("visibility", ("private", "public"))] = "private"
+    visibility: Annotated[Visibility, shapes.one_of("visibility", get_args(Visibility))] = "private"
     """A public variable can be set with --var. The default is private."""
     description: Annotated[str | None, shapes.text] = None
     """Shown by checker procedure show."""
@@ -95,11 +97,8 @@ def declare_variables(reader: Reader, node: Node) -> dict[str, Variable]:
 
 
 def _read_variable(reader: Reader, name: str, node: Node) -> Variable:
-    if (
-        isinstance(node, MappingNode)
-        and (words := reader.keywords(node, None))
-        and not any(map(_is_nearly_a_key, words))
-    ):
+    words = reader.keywords(node, None) if isinstance(node, MappingNode) else {}
+    if words and not any(get_close_matches(word, Variable.__struct_fields__) for word in words):
         reader.reject(node, f"a mapping declares the variable; for an object write {name}: {{default: {{…}}}}")
     keys: dict[str, Json] = Variable.read_keys(reader, node) if isinstance(node, MappingNode) else {"default": node}
     if "from_env" in keys and "from_file" in keys:
@@ -116,10 +115,6 @@ def _read_variable(reader: Reader, name: str, node: Node) -> Variable:
     if default:
         keys["default"] = read_typed(reader, default, Variable(**keys), name, by_spelling=is_typed)
     return Variable(**keys)
-
-
-def _is_nearly_a_key(word: str) -> bool:
-    return word in Variable.__struct_fields__ or suggestion(word, Variable.__struct_fields__).endswith("?")
 
 
 def read_typed(document: Document, node: Node, variable: Variable, name: str, *, by_spelling: bool = True) -> Json:
@@ -170,10 +165,6 @@ def public_values(
     if problems:
         raise Refused("\n".join(problems))
     return values
-
-
-def default_values(declared: Mapping[str, Variable]) -> dict[str, Json]:
-    return {name: variable.default for name, variable in declared.items() if variable.default is not UNSET}
 
 
 def refuse_secrets_in_schedule(declared: Mapping[str, Variable], given: Mapping[str, Json]) -> None:

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Collection, Iterable, Iterator
+from itertools import count
 
 from checkerd.language.expressions import marks
 from checkerd.language.expressions.expression import Expression
@@ -21,33 +22,23 @@ _PLAIN_WORD = re.compile(r"[\w@%+=:,./-]+")
 class Words:
     """A command line. Raises ValueError if it cannot be split."""
 
-    __slots__ = ("_words", "expressions")
+    __slots__ = ("expressions", "words")
 
     def __init__(self, text: str, variables: Collection[str]) -> None:
-        expressions: list[Expression] = []
-        marked = ""
-        for part in scan_text(text, variables):
-            if isinstance(part, str):
-                marked += part
-            else:
-                marked += marks.text_mark(len(expressions))
-                expressions.append(part)
-        self.expressions = tuple(expressions)
-        self._words = tuple(self._compile(word) if expressions else word for word in split_words(marked))
-        if not self._words:
+        template, numbers = Template(scan_text(text, variables)), count()
+        marked = "".join(part if isinstance(part, str) else marks.text_mark(next(numbers)) for part in template.parts)
+        self.expressions = template.expressions
+        self.words = tuple(self._compile(word) if self.expressions else word for word in split_words(marked))
+        if not self.words:
             raise ValueError("the command is empty; name a program")
-
-    @property
-    def words(self) -> tuple[str | Template, ...]:
-        return self._words
 
     @property
     def program(self) -> str | None:
         """The first word, unless a template has a part in it."""
-        return self._words[0] if isinstance(self._words[0], str) else None
+        return self.words[0] if isinstance(self.words[0], str) else None
 
     def render(self, scope: Scope) -> list[str]:
-        return [word if isinstance(word, str) else word.strict_text(scope) for word in self._words]
+        return [word if isinstance(word, str) else word.strict_text(scope) for word in self.words]
 
     def _compile(self, word: str) -> str | Template:
         parts = [self.expressions[part] if isinstance(part, int) else part for part in marks.split_marks(word)]

@@ -11,7 +11,7 @@ class Spent(BaseException):
     """No Exception, so that nothing between the limit and its owner takes it for an error of its own."""
 
 
-class Budget:
+class CpuLimit:
     """A process has two timers of processor time, so one budget can run inside the other."""
 
     def __init__(self, timer: int, alarm: signal.Signals) -> None:
@@ -44,5 +44,5 @@ class Budget:
             raise Spent(self)
 
 
-OF_THE_EVENT_LOOP = Budget(signal.ITIMER_PROF, signal.SIGPROF)
-OF_A_PATTERN = Budget(signal.ITIMER_VIRTUAL, signal.SIGVTALRM)
+OF_THE_EVENT_LOOP = CpuLimit(signal.ITIMER_PROF, signal.SIGPROF)
+PATTERN_LIMIT = CpuLimit(signal.ITIMER_VIRTUAL, signal.SIGVTALRM)

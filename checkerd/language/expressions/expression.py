@@ -8,7 +8,6 @@ import jmespath
 from jmespath import exceptions
 
 from checkerd.language.expressions import marks
-from checkerd.language.expressions.fields import fields_read
 from checkerd.language.expressions.functions import check_call
 from checkerd.language.expressions.interpreter import Interpreter, Node
 from checkerd.language.expressions.scope import Scope
@@ -55,7 +54,7 @@ class Expression:
     def fields_of(self, variable: str) -> set[str]:
         """Returns the fields that it reads directly from a variable, such as `step` in `@run.step`."""
         nested = {name for template in self._nested for name in template.fields_of(variable)}
-        return nested | fields_read(self._tree, variable)
+        return nested | _fields_read(self._tree, variable)
 
     def value(self, scope: Scope) -> Json:
         """What it stands for as a template."""
@@ -154,6 +153,30 @@ class Expression:
             if children[-1]["type"] == "marked_index":
                 children[-1]["starts_expression"] = position == 1 and children[0]["type"] == "identity"
         return {"type": kind, "value": value, "children": children}
+
+
+def _fields_read(tree: Node, variable: str) -> set[str]:
+    """Returns the fields that `tree` reads directly from the variable, but not those with computed names."""
+    found: set[str] = set()
+
+    def visit(node: Node, is_current: bool) -> bool:
+        """Returns whether the node yields the variable. `is_current` says that its input is the variable."""
+        kind = node["type"]
+        if kind == "field" and is_current:
+            found.add(node["value"])
+        if kind in ("variable", "current", "identity", "slice"):
+            return node["value"] == variable if kind == "variable" else is_current and kind != "slice"
+        if kind in ("subexpression", "pipe"):
+            for child in node["children"]:
+                is_current = visit(child, is_current)
+            return is_current
+        for position, child in enumerate(node["children"]):
+            sees_elements = kind == "expref" or (position > 0 and kind.endswith(("projection", "index_expression")))
+            visit(child, is_current and not sees_elements)
+        return False
+
+    visit(tree, False)
+    return found
 
 
 def _copies(node: Node) -> int:

@@ -12,7 +12,7 @@ from typing import Any, cast
 from jmespath import functions
 
 from checkerd.base.errors import suggestion
-from checkerd.language.expressions.cpu_limit import OF_A_PATTERN, Spent
+from checkerd.language.expressions.cpu_limit import PATTERN_LIMIT, Spent
 from checkerd.language.scalars import read_number
 from checkerd.language.values import Json, brief, equal, from_json, identity, kind_of, to_text
 
@@ -41,7 +41,7 @@ def _operand(value: Json) -> Json:
     return number
 
 
-def _tidy(number: float) -> Json:
+def _finite_result(number: float) -> Json:
     """A whole result goes into a command line as 2, which every tool reads; 2.0 is not."""
     if not math.isfinite(number):
         raise ValueError("the result is too large")
@@ -89,7 +89,7 @@ class Functions(functions.Functions):
     @_takes("string", "string")
     def _func_matches(self, text: str, pattern: str) -> bool:
         try:
-            found = OF_A_PATTERN.spend(_PATTERN_SECONDS, partial(re.search, pattern, text))
+            found = PATTERN_LIMIT.spend(_PATTERN_SECONDS, partial(re.search, pattern, text))
         except re.error as error:
             raise ValueError(f"{brief(pattern)} is not a regular expression: {error}") from None
         if isinstance(found, Spent):
@@ -110,23 +110,23 @@ class Functions(functions.Functions):
             moment = datetime.fromisoformat(text.strip())
         except ValueError:
             raise ValueError(f"{brief(text)} is not an ISO 8601 time, such as 2027-03-01T14:30:00Z") from None
-        return _tidy(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+        return _finite_result(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
 
     @_takes("number string", "number string")
     def _func_add(self, left: Json, right: Json) -> Json:
-        return _tidy(_operand(left) + _operand(right))
+        return _finite_result(_operand(left) + _operand(right))
 
     @_takes("number string", "number string")
     def _func_subtract(self, left: Json, right: Json) -> Json:
-        return _tidy(_operand(left) - _operand(right))
+        return _finite_result(_operand(left) - _operand(right))
 
     @_takes("number string", "number string")
     def _func_multiply(self, left: Json, right: Json) -> Json:
-        return _tidy(_operand(left) * _operand(right))
+        return _finite_result(_operand(left) * _operand(right))
 
     @_takes("number string", "number string")
     def _func_divide(self, left: Json, right: Json) -> Json:
-        return _tidy(_operand(left) / _operand(right))
+        return _finite_result(_operand(left) / _operand(right))
 
     @_takes("array string", "")
     def _func_contains(self, subject: list[Json] | str, wanted: Json) -> bool:

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Callable
 
-from checkerd.language.values import Json, to_text
+from checkerd.language.values import Json, map_scalars
 
 # Unicode reserves these noncharacters for a program's own use.
 _TEXT, _VALUE, _END = "\ufdd0", "\ufdd1", "\ufdd2"
@@ -55,12 +55,12 @@ def split_marks(text: str) -> list[str | int]:
 
 def fill(value: Json, lookup: Callable[[int], Json], text_of: Callable[[int], str]) -> Json:
     """Returns the value with each mark replaced, by a template's value or inside a string by its text."""
-    if isinstance(value, list):
-        return [fill(item, lookup, text_of) for item in value]
-    if isinstance(value, dict):
-        return {to_text(fill(key, lookup, text_of)): fill(item, lookup, text_of) for key, item in value.items()}
-    if not isinstance(value, str):
-        return value
-    if is_value_mark(value):
-        return lookup(int(value[1:]))
-    return _TEXT_MARK.sub(lambda mark: text_of(int(mark[1])), value)
+
+    def fill_scalar(scalar: Json) -> Json:
+        if not isinstance(scalar, str):
+            return scalar
+        if is_value_mark(scalar):
+            return lookup(int(scalar[1:]))
+        return _TEXT_MARK.sub(lambda mark: text_of(int(mark[1])), scalar)
+
+    return map_scalars(value, fill_scalar)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Protocol
 
+from msgspec import Struct, structs
+
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.values import Json, brief
 
@@ -18,38 +20,28 @@ class Unpacking(Protocol):
     def whole(self, scope: "Scope") -> Json: ...
 
 
-class Scope:
+class Scope(Struct, eq=False):
     """A run's variables, and the element that each unpacking stands for at the moment."""
 
-    __slots__ = ("elements", "on_statuses_read", "task_record", "unknown", "variables")
-
-    def __init__(
-        self,
-        variables: Mapping[str, Json],
-        task_record: Callable[[], Json],
-        elements: Mapping[Unpacking, Json] | None = None,
-        unknown: Set[str] = frozenset(),
-        on_statuses_read: Callable[[], None] = lambda: None,
-    ) -> None:
-        self.variables = variables
-        self.task_record = task_record
-        self.elements = elements or {}
-        self.unknown = unknown  # in a dry run, where a template that reads one stands for itself
-        self.on_statuses_read = on_statuses_read
+    variables: Mapping[str, Json]
+    task_record: Callable[[], Json]
+    elements: Mapping[Unpacking, Json] = {}
+    unknown: Set[str] = frozenset()  # in a dry run, where a template that reads one stands for itself
+    on_statuses_read: Callable[[], None] | None = None
 
     def read(self, name: str) -> Json:
         if name in self.unknown:
             return f"{{{{ {name} }}}}"
         if name == "@run":
             return self.task_record()
-        if name == "@deps_status":
+        if name == "@deps_status" and self.on_statuses_read:
             self.on_statuses_read()
         if name not in self.variables:
             raise Failure(ErrorType.TEMPLATE, f"variable '{name}' has no value yet; give it a default or store one")
         return self.variables[name]
 
     def having(self, values: Mapping[str, Json]) -> "Scope":
-        return self._with({**self.variables, **values}, self.elements)
+        return structs.replace(self, variables={**self.variables, **values})
 
     def unpack(self, unpackings: Sequence[Unpacking]) -> list["Scope"]:
         """One scope per element, with all the arrays advancing together; just this one if nothing is unpacked."""
@@ -67,7 +59,4 @@ class Scope:
             lengths = ", ".join(f"{unpacking.source} has {len(array)}" for unpacking, array in arrays.items())
             raise Failure(ErrorType.TEMPLATE, f"arrays unpacked together must be equally long, but {lengths}")
         rows = zip(*arrays.values(), strict=True) if arrays else [()]
-        return [self._with(self.variables, unfilled | dict(zip(arrays, row, strict=True))) for row in rows]
-
-    def _with(self, variables: Mapping[str, Json], elements: Mapping[Unpacking, Json]) -> "Scope":
-        return Scope(variables, self.task_record, elements, self.unknown, self.on_statuses_read)
+        return [structs.replace(self, elements=unfilled | dict(zip(arrays, row, strict=True))) for row in rows]

@@ -6,7 +6,7 @@ from typing import Protocol
 from checkerd.language.expressions.expression import Expression
 from checkerd.language.expressions.scope import Scope
 from checkerd.language.failures import ErrorType, Failure
-from checkerd.language.values import Json, to_text
+from checkerd.language.values import Json, map_scalars, to_text
 
 
 class Renderable(Protocol):
@@ -73,15 +73,22 @@ class DataTemplate:
         self.expressions = tuple(_expressions_in(data))
 
     def render(self, scope: Scope) -> Json:
-        return _render(self._data, lambda template: template.render(scope)) if self.expressions else self._data
+        return self._filled(Template.render, scope) if self.expressions else self._data
 
     def strict_value(self, scope: Scope) -> Json:
         """Returns what `render` does, but refuses to join null into text."""
-        return _render(self._data, lambda template: template.strict_value(scope))
+        return self._filled(Template.strict_value, scope)
 
     def strict_text(self, scope: Scope) -> str:
         """Returns the value as JSON, in which null is at home."""
         return to_text(self.strict_value(scope))
+
+    def _filled(self, fill: Callable[[Template, Scope], Json], scope: Scope) -> Json:
+        return map_scalars(self._data, lambda each: fill(each, scope) if isinstance(each, Template) else each)
+
+
+def expressions_of(templates: Iterable[Renderable | None]) -> list[Expression]:
+    return [expression for template in templates if template for expression in template.expressions]
 
 
 def unpackings_of(templates: Iterable[Renderable | None]) -> list[Expression]:
@@ -98,13 +105,3 @@ def _expressions_in(data: Json) -> Iterator[Expression]:
     elif isinstance(data, list | dict):
         for item in [*data, *data.values()] if isinstance(data, dict) else data:
             yield from _expressions_in(item)
-
-
-def _render(data: Json, fill_in: Callable[[Template], Json]) -> Json:
-    if isinstance(data, Template):
-        return fill_in(data)
-    if isinstance(data, list):
-        return [_render(item, fill_in) for item in data]
-    if isinstance(data, dict):
-        return {to_text(_render(key, fill_in)): _render(item, fill_in) for key, item in data.items()}
-    return data

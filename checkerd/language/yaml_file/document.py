@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, NoReturn
@@ -14,7 +14,7 @@ from checkerd.base.errors import Refused, suggestion
 from checkerd.language.files import MAX_FILE_BYTES, read_file
 from checkerd.language.scalars import read_number
 from checkerd.language.yaml_file.limits import UNTAGGED, OverLimit, compose
-from checkerd.language.yaml_file.redaction import WITHHELD, private_nodes, without
+from checkerd.language.yaml_file.redaction import WITHHELD, mask_quoted, private_nodes
 
 _MAX_PROBLEMS = 100
 _LONGEST_EXPLAINED_LINE = 1000
@@ -51,11 +51,11 @@ class Document:
             self._text = source.decode("utf-8-sig")
             self.root = compose(self._text)
         except UnicodeDecodeError as error:
-            raise LoadError(f"{path}:{_not_text(error.object[: error.start], error.reason)}") from None
+            raise LoadError(f"{path}:{_encoding_error(error.object[: error.start], error.reason)}") from None
         except yaml.reader.ReaderError as error:
-            raise LoadError(f"{path}:{_not_text(self._text.encode()[: error.position], error.reason)}") from None
+            raise LoadError(f"{path}:{_encoding_error(self._text.encode()[: error.position], error.reason)}") from None
         except yaml.MarkedYAMLError as error:
-            raise LoadError(f"{path}:{_explain(error, self._text)}") from None
+            raise LoadError(f"{path}:{_syntax_error(error, self._text)}") from None
         except OverLimit as error:
             raise LoadError(f"{path}:{error}") from None
         self._has_bare_tag = _BARE_TAG.search(self._text) is not None
@@ -63,7 +63,7 @@ class Document:
     def note(self, node: Node | None, message: str, near: str = "") -> None:
         """In text of several lines, the problem is placed at `near`. A value that may be a secret is masked."""
         if isinstance(node, ScalarNode) and self.is_private(node):
-            message = without(node.value, message)
+            message = mask_quoted(node.value, message)
         line, column = (node.start_mark.line, node.start_mark.column) if node else (0, 0)
         if node and near and node.end_mark.line > line:
             lines = enumerate(self._lines[line : node.end_mark.line + 1], line)
@@ -93,13 +93,11 @@ class Document:
     def text(self, node: Node) -> str:
         """A scalar as it was spelt."""
         if not isinstance(node, ScalarNode):
-            self.reject(
-                node, _template_advice(node) or _source_advice(node) or "text is expected here; put the value in quotes"
-            )
+            self.reject(node, _why_not_text(node))
         self._check_tag(node)
         return str(node.value)
 
-    def beside(self, node: Node, path: str) -> str:
+    def resolve_path(self, node: Node, path: str) -> str:
         if "\0" in path:
             self.reject(node, "a path cannot hold a NUL character; remove it")
         return os.path.abspath(os.path.join(os.path.dirname(self.path), os.path.expanduser(path)))
@@ -115,8 +113,8 @@ class Document:
         """A mapping's key and value nodes by key, with merge keys applied."""
         if not isinstance(node, MappingNode):
             self.reject(node, "a mapping is expected here; write 'key: value' lines")
-        if advice := _template_advice(node):
-            self.reject(node, advice)
+        if _is_bare_template(node):
+            self.reject(node, _why_not_text(node))
         self._check_tag(node)
         found: dict[str, tuple[Node, Node]] = {}
         own: dict[str, Node] = {}
@@ -155,7 +153,7 @@ class Document:
                 self.note(key, f"unknown key '{name}'{cut}{suggestion(word, known)}")
         return found
 
-    def data(self, node: Node, string: Any = None) -> Any:
+    def data(self, node: Node, string: Callable[[Any, Node], object] | None = None) -> Any:
         """The JSON value by YAML 1.2's rules. Each string is made by `string(document, node)`, if that is given."""
         if isinstance(node, SequenceNode):
             self._check_tag(node)
@@ -216,29 +214,29 @@ def _is_plain(node: Node) -> bool:
     return node.tag.removeprefix(_STANDARD_TAG) in ("int", "float", "bool", "null")
 
 
-def _template_advice(node: Node) -> str | None:
-    """YAML reads a bare `{{ x }}` as a mapping whose key is a mapping."""
-    if isinstance(node, MappingNode) and node.value and isinstance(node.value[0][0], MappingNode):
-        return 'YAML reads a bare {{ … }} as a mapping; put it in quotes: "{{ … }}"'
-    return None
+def _is_bare_template(node: Node) -> bool:
+    """Returns whether it is an unquoted `{{ x }}`, which YAML reads as a mapping whose key is a mapping."""
+    return isinstance(node, MappingNode) and bool(node.value) and isinstance(node.value[0][0], MappingNode)
 
 
 def names_a_source(node: Node) -> bool:
     return isinstance(node, MappingNode) and [key.value for key, _ in node.value] in (["from-file"], ["from-env"])
 
 
-def _source_advice(node: Node) -> str | None:
+def _why_not_text(node: Node) -> str:
+    if _is_bare_template(node):
+        return 'YAML reads a bare {{ … }} as a mapping; put it in quotes: "{{ … }}"'
     if names_a_source(node):
         return "only checkerd.yaml can read any text that way; put this there, or declare a variable with that source"
-    return None
+    return "text is expected here; put the value in quotes"
 
 
-def _not_text(before: bytes, reason: str) -> str:
+def _encoding_error(before: bytes, reason: str) -> str:
     line, column = before.count(b"\n") + 1, len(before) - before.rfind(b"\n")
     return f"{line}:{column}: {reason}; save the file as UTF-8 text"
 
 
-def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
+def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> str:
     lines = text.split("\n")
     problem = " ".join(filter(None, (error.problem, error.context)))
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]

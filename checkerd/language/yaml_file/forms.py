@@ -60,7 +60,7 @@ DURATION = Either((Number(least=0), Text(DURATION_PATTERN, "a duration such as 9
 
 
 def takes(*forms: Form) -> Callable[[F], F]:
-    """Declares that a shape accepts any of these. On a Section's `read`, they are what may stand for the mapping."""
+    """Declares that a shape accepts any of these."""
 
     def declare(shape: F) -> F:
         vars(shape)["form"] = Either(forms)

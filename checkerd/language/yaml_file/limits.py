@@ -1,7 +1,7 @@
 """Turns YAML into nodes, within limits that also hold once its aliases are expanded."""
 
 from itertools import chain
-from typing import Any, NoReturn
+from typing import Any
 
 import yaml
 from yaml import MappingNode, Node, ScalarNode
@@ -50,8 +50,10 @@ def _measure(node: Node, known: dict[Node, tuple[int, int, int] | None]) -> tupl
     """Its nodes, characters and depth. An anchor comes before its aliases, so this recurses no deeper than the text."""
     if isinstance(node, ScalarNode):
         return 1, len(node.value), 1
+    if measured := known.get(node):
+        return measured
     if node in known:
-        return known[node] or _refuse_loop(node)
+        raise OverLimit(node, "this holds an alias of itself; remove the alias")
     known[node] = None
     nodes, characters, depth = 1, 0, 1
     for part in chain.from_iterable(node.value) if isinstance(node, MappingNode) else node.value:
@@ -65,7 +67,3 @@ def _measure(node: Node, known: dict[Node, tuple[int, int, int] | None]) -> tupl
         raise OverLimit(node, f"aliases are {_TOO_DEEP}")
     known[node] = nodes, characters, depth
     return nodes, characters, depth
-
-
-def _refuse_loop(node: Node) -> NoReturn:
-    raise OverLimit(node, "this holds an alias of itself; remove the alias")

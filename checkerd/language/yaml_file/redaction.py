@@ -18,7 +18,7 @@ VALUE_KEYS = ("default", "choices")
 _URL_OR_LOGIN = re.compile(r"\s*[^\s:]*:(?://|\S*@)")
 
 
-def without(text: str, message: str) -> str:
+def mask_quoted(text: str, message: str) -> str:
     """Masks it only where it is quoted: masking a short one inside the message's own words would give it away."""
     return message.replace(f"'{text}'", WITHHELD).replace(brief(text.strip()), WITHHELD)
 
@@ -28,18 +28,18 @@ def is_like(key: str, *words: str) -> bool:
 
 
 def may_mark_a_secret(key: str, value: Node) -> bool:
-    return is_like(key, "secret", "from-file") and _switch(value) is not False
+    return is_like(key, "secret", "from-file") and _as_boolean(value) is not False
 
 
-def _switch(node: Node) -> bool | None:
+def _as_boolean(node: Node) -> bool | None:
     return read_boolean(node.value) if isinstance(node, ScalarNode) else None
 
 
 def private_nodes(root: Node | None) -> set[Node]:
-    nodes = _reached([root] if root else [])
+    nodes = _descendants([root] if root else [])
     values = [value for node in nodes if isinstance(node, MappingNode) for value in _private_values(node)]
     urls = [node for node in nodes if isinstance(node, ScalarNode) and _URL_OR_LOGIN.match(node.value)]
-    private = _reached(values + urls)
+    private = _descendants(values + urls)
     for node in nodes:
         if isinstance(node, MappingNode | SequenceNode) and node.flow_style:
             _add_fragments(node, private)
@@ -55,7 +55,7 @@ def _private_values(mapping: MappingNode) -> list[Node]:
             keys.append("vars")  # these may be for a secret that another file declares
         elif (key == "secret" or has_value) and may_mark_a_secret(key, value):
             keys += VALUE_KEYS
-            keys += [key] if _switch(value) is None else []  # as in `secret: hunter2`
+            keys += [key] if _as_boolean(value) is None else []  # as in `secret: hunter2`
     return [value for key, value in pairs if key in keys]
 
 
@@ -71,7 +71,7 @@ def _add_fragments(collection: Node, private: set[Node]) -> None:
         is_cut = isinstance(last, ScalarNode) and not last.style and (last in private or (is_cut and not last.value))
 
 
-def _reached(starts: Iterable[Node]) -> set[Node]:
+def _descendants(starts: Iterable[Node]) -> set[Node]:
     """Each once, however often an alias repeats it."""
     found: set[Node] = set()
     waiting = list(starts)

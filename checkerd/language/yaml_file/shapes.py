@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, Self, TypeVar, get_type_hints
 
 import msgspec
-from yaml import Node
+from yaml import MappingNode, Node
 
 from checkerd.base.errors import suggestion
 from checkerd.language.scalars import SIZE_PATTERN, read_boolean, read_duration, read_number, read_size
@@ -55,18 +55,13 @@ def _boolean(spelling: str) -> bool:
     return value
 
 
-def _count(spelling: str) -> int:
-    value = read_number(spelling)
-    if value is None or not 1 <= value <= 10**15 or value != int(value):
-        raise ValueError(f"'{spelling}' is not a count; write a whole number from 1 up")
-    return int(value)
+def number(what: str, advice: str, form: Number, is_allowed: Callable[[float], bool]) -> Shape[float]:
+    def read(spelling: str) -> float:
+        if (value := read_number(spelling)) is None or not is_allowed(value):
+            raise ValueError(f"'{spelling}' is not {what}; write {advice}")
+        return int(value) if form.is_whole else value
 
-
-def _amount(spelling: str) -> float:
-    value = read_number(spelling)
-    if value is None or value <= 0:
-        raise ValueError(f"'{spelling}' is not an amount; write a number above 0")
-    return value
+    return parsed(read, form)
 
 
 def _time_limit(spelling: str) -> float | None:
@@ -74,21 +69,18 @@ def _time_limit(spelling: str) -> float | None:
 
 
 boolean = parsed(_boolean, BOOLEAN)
-count = parsed(_count, Number(least=1, is_whole=True))
-amount = parsed(_amount, Number(above=0))
+count = number(
+    "a count", "a whole number from 1 up", Number(least=1, is_whole=True), lambda n: 1 <= n <= 10**15 and n == int(n)
+)
+amount = number("an amount", "a number above 0", Number(above=0), lambda n: n > 0)
 duration = parsed(read_duration, DURATION)
 time_limit = parsed(_time_limit, Either((DURATION, Choice(("none",)))))
 size = parsed(read_size, Either((Number(least=0), Text(SIZE_PATTERN, "a size such as 100MiB"))))
 
 
-def whole_number(what: str, least: int, most: int) -> Shape[int]:
-    def read(spelling: str) -> int:
-        value = read_number(spelling)
-        if not isinstance(value, int) or not least <= value <= most:
-            raise ValueError(f"'{spelling}' is not {what}; write a whole number from {least} to {most}")
-        return value
-
-    return parsed(read, Number(least, most, is_whole=True))
+def whole_number(what: str, least: int, most: int) -> Shape[float]:
+    advice, form = f"a whole number from {least} to {most}", Number(least, most, is_whole=True)
+    return number(what, advice, form, lambda n: isinstance(n, int) and least <= n <= most)
 
 
 def one_of(what: str, choices: Collection[str]) -> Shape[str]:
@@ -111,10 +103,14 @@ def list_of(shape: Shape[T]) -> Shape[tuple[T, ...]]:
     return read
 
 
-def map_of(shape: Shape[T]) -> Shape[dict[str, T]]:
+def map_of(shape: Shape[T], problem_with_name: Callable[[str], str | None] | None = None) -> Shape[dict[str, T]]:
     @takes(MapOf(shape))
     def read(document: Document, node: Node) -> dict[str, T]:
-        return _read_all(document, [(name, shape, value) for name, (_, value) in document.pairs(node).items()])
+        pairs = document.pairs(node).items()
+        for name, (key, _) in pairs:
+            if problem_with_name and (problem := problem_with_name(name)):
+                document.note(key, problem)
+        return _read_all(document, [(name, shape, value) for name, (_, value) in pairs])
 
     return read
 
@@ -139,8 +135,15 @@ class Section(msgspec.Struct, frozen=True, kw_only=True):
     """
 
     @classmethod
-    def read(cls: type["S"], document: Any, node: Node) -> "S":
-        return cls(**cls.read_keys(document, node))
+    def read(cls, document: Any, node: Node) -> Self:
+        section = cls(**cls.read_keys(document, node))
+        if problem := section.conflict(document):
+            document.reject(node, problem)
+        return section
+
+    def conflict(self, document: Any) -> str | None:
+        """Returns what is wrong with the keys taken together, if anything."""
+        return None
 
     @classmethod
     def read_keys(cls, document: Document, node: Node) -> dict[str, Any]:
@@ -167,16 +170,29 @@ class Section(msgspec.Struct, frozen=True, kw_only=True):
 S = TypeVar("S", bound=Section)
 
 
-class Key(msgspec.Struct):
+def section_or_key(section: type[S], key: str) -> Shape[S]:
+    """Returns a shape that reads the section's mapping, or else the value of that one key."""
+    short = keys_of(section)[key]
+
+    @takes(section.read, short.shape)
+    def read(document: Document, node: Node) -> S:
+        if isinstance(node, MappingNode):
+            return section.read(document, node)
+        return section(**{short.field: short.shape(document, node)})
+
+    return read
+
+
+class SectionKey(msgspec.Struct):
     field: str
     shape: Shape[Any]
     keeps_null: bool
 
 
 @cache
-def keys_of(section: type) -> dict[str, Key]:
+def keys_of(section: type) -> dict[str, SectionKey]:
     return {
-        keyword(field.rstrip("_")): Key(field, hint.__metadata__[0], NULL_IS_A_VALUE in hint.__metadata__)
+        keyword(field.rstrip("_")): SectionKey(field, hint.__metadata__[0], NULL_IS_A_VALUE in hint.__metadata__)
         for field, hint in get_type_hints(section, include_extras=True).items()
         if hasattr(hint, "__metadata__")
     }
