@@ -93,7 +93,7 @@ class Immediate(CommandKind):
 
 
 class Delay(CommandKind):
-    """Only waits, until a moment that survives a restart."""
+    """Waits, and nothing more, until a moment that survives a restart."""
 
     @abstractmethod
     def seconds(self, call: Call) -> float: ...

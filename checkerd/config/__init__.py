@@ -1,1 +1,1 @@
-"""checkerd.yaml."""
+"""Reads checkerd.yaml."""

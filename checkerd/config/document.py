@@ -1,4 +1,4 @@
-"""checkerd.yaml as a YAML document, and the folders that it names."""
+"""Reads checkerd.yaml as a YAML document, and the folders that it names."""
 
 import os
 import re
@@ -16,14 +16,14 @@ FOLDER_KEYS = ("procedures-dir", "state-dir", "log-dir", "runtime-dir", "textfil
 
 
 class ConfigDocument(Document):
-    """Any text in it may be `{from-file: PATH}` or `{from-env: NAME}`."""
+    """Lets any text be written as `{from-file: PATH}` or `{from-env: NAME}`."""
 
     def __init__(self, path: str, source: bytes) -> None:
         super().__init__(path, source)
         self._fetched: dict[Node | None, str] = {}
 
     def note(self, node: Node | None, message: str, near: str = "") -> None:
-        """What was kept out of the file is kept out of its errors too."""
+        """Notes a problem with any fetched text masked, since it was kept out of the file on purpose."""
         if node in self._fetched:
             message = mask_quoted(self._fetched[node], message)
         super().note(node, message, near)

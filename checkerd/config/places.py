@@ -1,4 +1,4 @@
-"""Where checkerd's files are. Clients and the wrapper need no more than this, so it imports little."""
+"""Finds checkerd's files. Clients and the wrapper need no more than this, so it imports little."""
 
 import os
 import re
@@ -26,7 +26,7 @@ class Places(NamedTuple):
 
     @property
     def wrap_dir(self) -> str:
-        """Where `checker-wrap` keeps its totals: the user's own state folder, if the config's is another's."""
+        """Returns the folder of `checker-wrap`'s totals, under the user's own state folder if this is another's."""
         is_own = not os.path.exists(self.state_dir) or os.access(self.state_dir, os.W_OK)
         return f"{self.state_dir if is_own else default_places().state_dir}/wrap"
 
@@ -42,7 +42,7 @@ SYSTEM_PLACES = Places(
 
 
 def config_path(option: str | None) -> tuple[str, bool]:
-    """The file to read, and whether someone asked for it, so that it has to exist."""
+    """Returns the file to read, and whether someone asked for it, so that it has to exist."""
     if chosen := option or os.environ.get("CHECKERD_CONFIG"):
         return os.path.abspath(chosen), True
     return (SYSTEM_CONFIG if os.geteuid() == 0 else f"{_user_config_dir()}/checkerd.yaml"), False
@@ -70,13 +70,13 @@ def default_places() -> Places:
 
 
 def read_places(option: str | None) -> Places:
-    """Raises Refused."""
+    """Returns the folders that the config names, or else their defaults. Raises Refused."""
     path, required = config_path(option)
     return _places_in(path, config_source(path, required), default_places())
 
 
 def runtime_dirs(option: str | None, places: Places) -> list[str]:
-    """Where to look for a daemon, in order. An ordinary user falls back to the system's."""
+    """Returns where to look for a daemon, in order. An ordinary user falls back to the system's."""
     if config_path(option)[1] or os.geteuid() == 0:
         return [places.runtime_dir]
     system = SYSTEM_PLACES
@@ -90,7 +90,7 @@ def control_sockets(option: str | None) -> list[str]:
 
 
 def config_mentions(option: str | None, word: bytes) -> bool:
-    """Whether the whole config is worth loading for that."""
+    """Returns whether the config has the word outside its comments, and so is worth loading for it."""
     try:
         return word in _without_comments(config_source(*config_path(option))).lower()
     except Refused:
@@ -110,7 +110,7 @@ def _without_comments(source: bytes) -> bytes:
 
 
 def _user_state_dir() -> str:
-    """Under /var/tmp for a user who cannot write at home, such as www-data."""
+    """Returns the user's state folder, which is under /var/tmp for one who cannot write at home, such as www-data."""
     usual = nearest = _xdg("XDG_STATE_HOME", "~/.local/state") + "/checkerd"
     while nearest and not os.path.exists(nearest):
         nearest = os.path.dirname(nearest)

@@ -1,4 +1,4 @@
-"""All of checkerd.yaml."""
+"""Reads all of checkerd.yaml."""
 
 import ipaddress
 from typing import Annotated, Any, Literal, get_args
@@ -30,7 +30,7 @@ class SettingsReader(ConfigDocument, Reader):
 
 @takes(ListOf(TEXT))
 def _program(document: ConfigDocument, node: Node) -> tuple[str, ...]:
-    """A list of words, or one text to split."""
+    """Reads a list of words, or one text to split."""
     is_list = isinstance(node, SequenceNode)
     shape = shapes.list_of(shapes.text) if is_list else shapes.parsed(lambda text: tuple(split_words(text)))
     words = shape(document, node)
@@ -138,13 +138,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def load_settings(option: str | None) -> Settings:
-    """From `--config`, the environment or the usual place. Raises LoadError."""
+    """Returns the settings from `--config`, the environment or the usual place. Raises LoadError."""
     path, required = config_path(option)
     return read_settings(SettingsReader(path, config_source(path, required)))
 
 
 def read_settings(reader: SettingsReader) -> Settings:
-    """Raises LoadError."""
+    """Returns the settings in the reader's file. Raises LoadError."""
     file, places = SettingsFile(), default_places()
     with reader.raising_problems():
         if reader.root:

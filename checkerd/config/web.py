@@ -1,4 +1,4 @@
-"""The `web` section, which the dashboard reads without the rest: that may name secrets which are closed to it."""
+"""Reads the `web` section alone, since the rest may name secrets that are closed to the dashboard."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from checkerd.language.yaml_file.shapes import Section
 
 
 def read_listen(text: str) -> tuple[str, int]:
-    """A port alone is on loopback. Raises ValueError."""
+    """Returns the host and port. A port alone is on loopback. Raises ValueError."""
     match = re.fullmatch(r"(?:(?:\[([0-9a-fA-F:.]+)]|([\w.-]*)):)?([0-9]{1,5})", text.strip())
     if not match or int(match[3]) > 65535:
         raise ValueError(f"'{text}' is not an address to listen on; write one like 127.0.0.1:8470")
@@ -24,7 +24,7 @@ def read_listen(text: str) -> tuple[str, int]:
 
 
 def _origin(text: str) -> str:
-    """As a browser would send it."""
+    """Returns the URL's origin as a browser would send it. Raises ValueError."""
     with suppress(ValueError):
         url = urlsplit(text.strip().lower())
         is_bare = "@" not in url.netloc and not (url.path.strip("/") or url.query)
@@ -49,12 +49,12 @@ class WebSettings(msgspec.Struct, frozen=True):
 
     @property
     def keys_dir(self) -> str:
-        """Beside the state folder, which is closed to all but the daemon."""
+        """Returns the folder of the keys. It is beside the state folder, which is closed to all but the daemon."""
         return f"{self.places.state_dir}-web"
 
 
 def load_web_settings(option: str | None) -> WebSettings:
-    """A user with no config or daemon of their own gets the system's. Raises Refused."""
+    """Returns the user's settings, or the system's for one with no config or daemon of their own. Raises Refused."""
     path, required = config_path(option)
     places = default_places()
     if not (required or os.path.exists(path) or os.path.exists(places.state_dir + "/state.lock")):

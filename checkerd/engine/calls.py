@@ -20,7 +20,7 @@ _RETRYABLE = (ErrorType.COMMAND, ErrorType.TIMEOUT)
 
 
 def pause_after(attempts: Attempts, failures: int, last: Failure) -> float:
-    """How long to wait before the next attempt. Raises when there are none left."""
+    """Returns the seconds to wait before the next attempt. Raises a Failure when there is none left."""
     if attempts.max is not None and failures >= attempts.max:
         message = f"gave up after {failures} attempt{'s' * (failures > 1)}: {last.message}"
         raise Failure(ErrorType.ATTEMPTS, message, last.type)
@@ -28,7 +28,7 @@ def pause_after(attempts: Attempts, failures: int, last: Failure) -> float:
 
 
 def secret_parse_error() -> Failure:
-    """In place of a ParseError, which would quote the output."""
+    """Returns the error to raise in place of a ParseError that would quote secret output."""
     return Failure(ErrorType.PARSE, "the output, which is secret, does not suit 'output' or 'parse'")
 
 
@@ -50,7 +50,7 @@ def _earlier_result(kept: list[Json], call: Call) -> Json:
 
 @dataclass(slots=True, eq=False, repr=False)
 class CallRunner:
-    """With `is_question`, a failure that may mean "no" is taken for that."""
+    """Makes the calls of one command, going on from their stored progress."""
 
     _plan: Plan
     _attempts: Attempts
@@ -60,7 +60,7 @@ class CallRunner:
     _is_question: bool  # and so a failure that may mean "no" is taken for that
 
     async def make(self, parallel: int, keep_going: bool) -> list[Json]:
-        """The results in order. Unless `keep_going`, none starts after a failure, and those under way finish."""
+        """Returns the results in order. Unless `keep_going`, none starts after a failure; those under way finish."""
         waiting, results = enumerate(self._plan.calls), [None] * len(self._plan.calls)
         workers = min(parallel, len(results))
         if workers <= 1:

@@ -14,7 +14,7 @@ from checkerd.store.task import Task
 
 @dataclass(slots=True, eq=False, repr=False)
 class ChildWaiter:
-    """A failed child stays in `state.failed_children` until its status is read or a handler has dealt with it."""
+    """Keeps a failed child in `state.failed_children` until its status is read or a handler has dealt with it."""
 
     _procedure: Procedure
     _state: RunState
@@ -59,7 +59,7 @@ class ChildWaiter:
         state.position.is_retrying_children = False
 
     def keep_successful_calls(self, failed_round: Position) -> None:
-        """For a step that repeats because children failed: only the calls that started those are made again."""
+        """Arranges that a step which repeats because children failed makes only the calls that started those."""
         calls = self._state.child_calls
         if failed_round.raised_children and calls and calls.step == self._procedure.step_names[failed_round.step]:
             self._state.keep_finished_calls(calls.without(set(failed_round.raised_children)))
@@ -86,7 +86,7 @@ class ChildWaiter:
         return at.step + (at.stage == "leave" and at.flow != "repeat")
 
     def _may_be_read(self, first_step: int) -> bool:
-        """Says whether a step from that one on mentions `@deps_status` before another step's children replace it."""
+        """Returns whether a step from that one on mentions `@deps_status` before other children replace it."""
         procedure = self._procedure
         for step in procedure.steps[first_step:]:
             # A default handler does not count: it gets this very failure, and the statuses with it.

@@ -1,4 +1,4 @@
-"""Steps, conditions and error handlers."""
+"""Runs a procedure's steps, conditions and error handlers."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -32,7 +32,7 @@ class Engine:
         self._children = ChildWaiter(procedure, state, runtime)
 
     async def run(self, end: int) -> str | None:
-        """The error that ended the steps before number `end`, or None for success."""
+        """Runs the steps before number `end`, and returns the error that ended them, or None for success."""
         steps = self._procedure.steps
         if self._state.position.is_retrying_children:
             await self._children.wait_for_retried()
@@ -117,6 +117,7 @@ class Engine:
             raise Failure(ErrorType.CONDITION, listed([miss for each in at.failed_asserts.values() for miss in each]))
 
     async def _ask(self, step: Step, condition: Condition, most: int | None) -> list[str]:
+        """Checks a `when` or an `assert` once, and returns its misses."""
         try:
             return await self._check(step, condition, most, is_question=not condition.expect)
         except Failure as failure:
@@ -147,7 +148,7 @@ class Engine:
         self._runtime.show_waiting(None)
 
     async def _miss_of(self, step: Step, condition: Condition, attempts: Attempts) -> Failure | None:
-        """None if the condition holds. An error that `attempts` allows counts as a miss."""
+        """Returns the miss, or None if the condition holds. An error that `attempts` allows counts as a miss."""
         try:
             found = await self._check(step, condition, most=1)
         except Failure as failure:
@@ -159,7 +160,7 @@ class Engine:
     async def _check(
         self, step: Step, condition: Condition, most: int | None, *, is_question: bool = False
     ) -> list[str]:
-        """The misses. A check whose outcome was lost is made again."""
+        """Runs the condition and returns at most `most` misses. A check whose outcome was lost is made again."""
         others = (*step.commands, *self._procedure.handlers.values())
         needs_result = bool(condition.expect) or any(other.reads_result for other in others)
         needs_result = needs_result or "@result" in variables_read([*self._procedure.config.templates, step.approve])
@@ -249,7 +250,7 @@ class Engine:
         return result
 
     async def _store_result(self, result: Result, parse: tuple[Parse, ...]) -> None:
-        """If one entry fails none takes effect, but a handler still gets `@result`."""
+        """Sets `@result` and applies `parse`. If one entry fails none takes effect, but `@result` is still set."""
         declared, scope = self._procedure.variables, self._scope.having({"@result": result.value})
         try:
             changes = await self._compute(partial(parse_changes, parse, result, scope, declared)) if parse else []

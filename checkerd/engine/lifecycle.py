@@ -1,4 +1,4 @@
-"""A started run from end to end: its steps under the timeout, then its `finally` under a limit of its own."""
+"""Takes a started run through its steps under the timeout, then its `finally` under a limit of its own."""
 
 import traceback
 from dataclasses import dataclass, field
@@ -33,7 +33,7 @@ class Lifecycle:
 
     @property
     def step_name(self) -> str | None:
-        """Where it is, or where the trouble was."""
+        """Returns the step that the run is in, or the one that failed before `finally`."""
         verdict, names = self._state.verdict, self._procedure.step_names
         index = verdict.position.step if verdict and verdict.is_final_word else self._state.position.step
         return names[index] if names else None
@@ -104,7 +104,7 @@ class Lifecycle:
 
 
 def ending_for_fault(fault: Exception, runtime: Runtime) -> Ending:
-    """A fault of ours must end this run, and no other."""
+    """Returns the ending for a fault in checkerd or the system, which must end this run and no other."""
     if isinstance(fault, OSError):
         return Status.ERROR, f"SystemError: {fault}"
     runtime.trouble(traceback.format_exc())

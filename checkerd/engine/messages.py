@@ -1,4 +1,4 @@
-"""When a command's `log` lines are written."""
+"""Writes a command's `log` lines."""
 
 from collections.abc import Callable, Collection
 
@@ -11,7 +11,7 @@ from checkerd.language.values import Json
 
 
 class Messages:
-    """An unpacked message of an unpacked command goes around each element's call; any other, around them all."""
+    """Writes an unpacked message of an unpacked command around each call, and any other around them all."""
 
     __slots__ = ("_after_each", "_before_each", "_log", "_scope", "_write")
 

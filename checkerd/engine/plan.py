@@ -33,12 +33,12 @@ class Plan(msgspec.Struct):
         return not self.is_list and self.widths[0] is not None
 
     def elements_of(self, message: Template | None, scope: Scope) -> list[Scope] | None:
-        """A scope per call for an unpacked message, which advances together with the command."""
+        """Returns a scope per call for an unpacked message, which advances together with the command, else None."""
         unpackings = unpackings_of([message])
         return scope.unpack(self.unpackings + unpackings) if unpackings else None
 
     def shape(self, results: list[Json]) -> Json:
-        """The calls' results, nested as the command's entries are."""
+        """Returns the calls' results, nested as the command's entries are."""
         remaining = iter(results)
         entries = [
             next(remaining) if width is None else [next(remaining) for _ in range(width)] for width in self.widths

@@ -1,4 +1,4 @@
-"""What is done with a command's result: `expect` checks it and `parse` keeps it."""
+"""Checks a command's result for `expect`, and picks from it for `parse`."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
@@ -65,7 +65,7 @@ def listed(problems: list[str]) -> str:
 
 
 def misses(expectations: Iterable[Expect], result: Result, scope: Scope) -> Iterator[str]:
-    """What does not hold, with the value seen and the value wanted."""
+    """Yields each comparison that does not hold, with the value seen and the value wanted."""
     for expect in expectations:
         for each in scope.unpack(expect.unpackings):
             seen = result.select(expect.filter, each, for_all=expect.op.startswith("*"))
@@ -77,7 +77,7 @@ def misses(expectations: Iterable[Expect], result: Result, scope: Scope) -> Iter
 
 
 def false_values(condition: Condition, result: Result) -> Iterator[str]:
-    """For a `const` that is its own answer. What is false is as in JMESPath, and text that reads as false."""
+    """Yields a miss for each value of a `const` that is false as in JMESPath, or is text that reads as false."""
     # `const: []` makes no calls, and is as empty as a variable that holds [].
     for value in result.of_each_call if condition.entries.items else [result.value]:
         if value is False or value in (None, "", [], {}) or (isinstance(value, str) and read_boolean(value) is False):
@@ -87,7 +87,7 @@ def false_values(condition: Condition, result: Result) -> Iterator[str]:
 def parse_changes(
     entries: Iterable[Parse], result: Result, scope: Scope, declared: Mapping[str, Variable]
 ) -> list[Change]:
-    """Each entry sees the ones before it."""
+    """Returns the changes that the entries make to variables. Each entry sees the ones before it."""
     changes: list[Change] = []
     added: dict[str, list[Json]] = {}  # joined to their variables only when read, since that copies the array
 
@@ -123,7 +123,7 @@ def apply_changes(changes: list[Change], declared: Mapping[str, Variable], state
 
 
 def _convert(entry: Parse, selected: Json, wanted: Variable, current: Json) -> Json:
-    """The value to store, or the items to append."""
+    """Returns the value to store, or the items to append. Raises ValueError."""
     if entry.op != "store" and not isinstance(current, list):
         raise ValueError(f"'{entry.op}' needs an array, but variable '{entry.var}' holds {brief(current)}")
     if entry.op == "extend" and wanted.type == ANY:

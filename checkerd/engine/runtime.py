@@ -1,4 +1,4 @@
-"""What the engine needs from outside."""
+"""Declares what the engine needs from outside."""
 
 from collections.abc import Callable
 from typing import Protocol, TypeVar
@@ -24,7 +24,7 @@ class Ticket(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class Runtime(Protocol):
     def now(self) -> float:
-        """Seconds on a clock that means the same after a restart."""
+        """Returns seconds on a clock that means the same after a restart."""
 
     async def sleep_until(self, moment: float) -> None: ...
 
@@ -32,10 +32,10 @@ class Runtime(Protocol):
         """Returns a ticket for one attempt at the call. Raises a Failure if the call names an unknown task."""
 
     async def perform(self, call: Call, ticket: Ticket, *, resumed: bool) -> Json:
-        """The call's result, or a Failure. A ticket is acted on at most once, however often it is presented."""
+        """Returns the call's result, or raises a Failure. A ticket is acted on at most once, however often given."""
 
     async def compute(self, work: Callable[[], T]) -> T:
-        """For filters and templates, which may take long. The work must change nothing."""
+        """Returns the result of filters or templates, which may take long. The work must change nothing."""
 
     async def wait_for_tasks(self, task_ids: list[str]) -> list[Task]:
         """Returns the tasks, in this order, once all have ended."""
@@ -44,7 +44,7 @@ class Runtime(Protocol):
         """Returns once the position `is_approved`."""
 
     async def regain_lock(self) -> None:
-        """A resumed run may have to wait for it."""
+        """Returns once the run holds its lock, which a resumed run may have to wait for."""
 
     async def stop_commands(self, *, force: bool) -> None:
         """Ends the commands and children that the engine was cancelled away from."""

@@ -1,4 +1,4 @@
-"""The texts that a run must not show."""
+"""Finds and masks the texts that a run must not show."""
 
 from collections.abc import Iterable, Iterator, Mapping
 

@@ -1,4 +1,4 @@
-"""The state that a run starts from."""
+"""Makes the state that a run starts from."""
 
 from collections.abc import Callable, Mapping, Sequence
 
@@ -12,13 +12,13 @@ from checkerd.language.values import Json
 
 
 class Start(msgspec.Struct, frozen=True):
-    """What a run was given: the public values, and the secrets of its parent that are in them."""
+    """Holds what a run was given: the public values, and the secrets of its parent that are in them."""
 
     values: Mapping[str, Json]
     secrets: Sequence[str] = ()
 
     def state(self, procedure: Procedure, on_unread: Callable[[str], None] | None = None) -> RunState:
-        """A source that cannot be read is Refused, or is reported and leaves its variable with no value."""
+        """Returns the first state. An unreadable source raises Refused, or goes to `on_unread` and gives no value."""
         variables = starting_values(procedure.variables, self.values, on_unread)
         state = RunState(variables)
         state.learn_secrets([*self.secrets, *lines_of_secrets(procedure.variables, variables)])

@@ -1,4 +1,4 @@
-"""A run's state as plain data, stored in small entries so that a change rewrites only itself.
+"""Holds a run's state as plain data, stored in small entries so that a change rewrites only itself.
 
 It is read for storing only while the engine awaits something, so the engine can go on from any `await`.
 """
@@ -27,7 +27,7 @@ NotedFailure = tuple[ErrorType, str, ErrorType | None]
 
 
 class Position(msgspec.Struct, omit_defaults=True):
-    """Where the run is in its current step."""
+    """Holds where the run is in its current step."""
 
     step: int = 0
     stage: Stage = "start"
@@ -57,7 +57,7 @@ class Position(msgspec.Struct, omit_defaults=True):
 
 
 class CallState(msgspec.Struct, omit_defaults=True):
-    """How far one call of the current command has come. `ticket` is set while an attempt may be under way."""
+    """Holds how far one call of the current command has come. `ticket` is set while an attempt may be under way."""
 
     key: str
     ticket: Ticket | None = None
@@ -72,14 +72,14 @@ class CallState(msgspec.Struct, omit_defaults=True):
 
 
 class FailedChild(msgspec.Struct, array_like=True):
-    """A task in `@deps` that did not succeed."""
+    """Describes a task in `@deps` that did not succeed."""
 
     step: str | None = None  # the one that waited for it; None if a retry found it in `@deps_status`
     ending: str = ""
 
 
 class ChildCalls(msgspec.Struct):
-    """The results, by key, of the calls of the latest action that added to `@deps`."""
+    """Holds the results, by key, of the calls of the latest action that added to `@deps`."""
 
     step: str
     results: dict[str, Json]
@@ -99,7 +99,7 @@ class ChildCalls(msgspec.Struct):
 
 
 class Verdict(msgspec.Struct, omit_defaults=True):
-    """How the steps before `finally` ended, and what a retry needs of them."""
+    """Holds how the steps before `finally` ended, and what a retry needs of them."""
 
     status: Status
     error: str | None = None
@@ -222,18 +222,18 @@ class RunState:
         self.verdict = self._changed["verdict"] = verdict
 
     def verdict_so_far(self) -> dict[str, Json]:
-        """What `@run` says during `finally`."""
+        """Returns the fields that `@run` takes from the verdict during `finally`."""
         if not (verdict := self.verdict):
             return {}
         return {"task_status": str(verdict.status), "run_error": self.secrets.mask_value(verdict.error)}
 
     def learn_secrets(self, lines: Iterable[str]) -> None:
-        """They are stored, so that one which has been renewed by the time of a resume or retry is still masked."""
+        """Adds lines to mask. They are stored, so that a secret renewed before a resume or retry stays masked."""
         if (secrets := self.secrets.including(lines)) is not self.secrets:
             self.secrets, self._changed["secrets"] = secrets, secrets.lines
 
     def carry_over(self, earlier: "RunState") -> None:
-        """What a retry keeps besides the variables."""
+        """Takes from an earlier run what a retry keeps besides the variables."""
         self.learn_secrets(earlier.secrets.lines)
         if earlier.child_calls:
             self.note_child_calls(earlier.child_calls)
@@ -252,7 +252,7 @@ class RunState:
         return gauge
 
     def add_message(self, message: str) -> None:
-        """Past MAX_MESSAGE_TEXT the oldest go, so that a wait which logs for days stays small."""
+        """Adds a log line. Past MAX_MESSAGE_TEXT the oldest go, so that a wait which logs for days stays small."""
         messages = self.messages = self.messages or deque()
         message = shorten(message, MAX_MESSAGE_TEXT // 2)
         self._changed[f"log/{self._first_message + len(messages)}"] = message
@@ -264,7 +264,7 @@ class RunState:
             self._first_message += 1
 
     def take_changes(self) -> dict[str, bytes | None]:
-        """The entries to write, and None for those to delete, since the last time."""
+        """Returns the entries to write since the last time, with None for those to delete."""
         changed, self._changed = self._changed, {}
         changed["position"] = self.position
         entries = {

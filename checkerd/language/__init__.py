@@ -1,4 +1,4 @@
-"""What a procedure is: its model, values and templates, and how a file becomes one."""
+"""Defines a procedure's model, values and templates, and loads one from its file."""
 
 # The defaults of `keep`, here so that the wrapper has them without loading the language.
 KEPT_RUNS = 200

@@ -1,4 +1,4 @@
-"""When a schedule is due: cron text as Debian's cron reads it, or systemd's OnCalendar text."""
+"""Works out when a schedule is due, from cron text as Debian's cron reads it or from systemd's OnCalendar text."""
 
 import re
 import time
@@ -31,14 +31,14 @@ _WallTimes = Callable[[datetime], Iterator[datetime]]  # the times that match a 
 
 
 class Calendar(msgspec.Struct, frozen=True):
-    """`zone` is an IANA name, or None for the host's."""
+    """Holds a schedule's text and its zone, which is an IANA name, or None for the host's."""
 
     text: str
     zone: str | None = None
 
     @classmethod
     def of(cls, text: str, zone: str | None) -> "Calendar":
-        """OnCalendar text may end in a zone of its own, which then wins."""
+        """Returns the calendar for the text. A zone at the end of OnCalendar text wins over `zone`."""
         head, _, last = text.rpartition(" ")
         if head and last[0].isalpha() and not cls(text).cron:
             with suppress(KeyError, ValueError, OSError):
@@ -47,7 +47,7 @@ class Calendar(msgspec.Struct, frozen=True):
 
     @property
     def cron(self) -> str | None:
-        """The fields, if this is cron text."""
+        """Returns the cron fields, or None if this is not cron text."""
         text = _NICKNAMES.get(self.text, self.text)
         return text if text.count(" ") >= 4 and ":" not in text else None
 
@@ -61,7 +61,7 @@ class Calendar(msgspec.Struct, frozen=True):
 
     @property
     def _has_fixed_time(self) -> bool:
-        """Cron's rule: neither the hour nor the minute starts with `*`. OnCalendar text spells `*/N` as `0/N`."""
+        """Returns whether neither hour nor minute starts with `*`, as cron does. OnCalendar spells `*/N` as `0/N`."""
         if self.cron:
             return not any(field.startswith("*") for field in self.cron.split()[-5:-3])
         if self.text.lower() in ("minutely", "hourly"):
@@ -80,7 +80,7 @@ class Calendar(msgspec.Struct, frozen=True):
                 yield (moment := tick)
 
     def check_still_to_come(self) -> None:
-        """Raises Refused."""
+        """Raises Refused if the schedule can never fire again."""
         if not self.cron and not self.is_at_boot and self.next_after(time.time()) is None:
             raise Refused(f"the schedule '{self.text}' can never fire again; choose a date that is still to come")
 
@@ -92,14 +92,14 @@ class Calendar(msgspec.Struct, frozen=True):
 
 
 def _at_fixed_times(wall_times: _WallTimes, timezone: tzinfo, moment: float) -> Iterator[float]:
-    """A time that the clocks repeat is due in its first pass, and one that they skip is due at the change."""
+    """Yields the ticks. A time that the clocks repeat is due in its first pass, and one they skip, at the change."""
     for wall_time in wall_times(datetime.fromtimestamp(moment, timezone).replace(tzinfo=None)):
         first, second = (wall_time.replace(tzinfo=timezone, fold=fold).timestamp() for fold in (0, 1))
         yield next(clock_changes(timezone, second, first))[0] if second < first else first
 
 
 def _by_wall_clock(wall_times: _WallTimes, timezone: tzinfo, moment: float) -> Iterator[float]:
-    """For text with no fixed time, which simply follows the wall clock.
+    """Yields the ticks of text with no fixed time, which simply follows the wall clock.
 
     The libraries get one fixed offset at a time. Given the zone, they skip ticks, or loop for ever where clocks
     change at midnight or off the hour, as in Santiago and on the Chatham Islands.
@@ -123,7 +123,7 @@ def _next_after(calendar: Calendar, second: int, timezone: tzinfo) -> float | No
 
 @lru_cache(maxsize=4096)
 def read_calendar_text(text: str) -> str:
-    """The text in its normal form. Raises ValueError with advice."""
+    """Returns the text in its normal form. Raises ValueError with advice."""
     text = " ".join(text.split())
     if text.startswith("@"):
         text = text.lower()

@@ -1,4 +1,4 @@
-"""The operators of `expect`."""
+"""Applies the operators of `expect`."""
 
 import operator
 from collections.abc import Callable
@@ -19,7 +19,7 @@ _SCALARS = {"string", "number", "boolean"}
 
 
 def holds(seen: Json, op: str, wanted: Json) -> bool:
-    """Raises a ParseError where the comparison makes no sense, so that it cannot pass by accident."""
+    """Returns whether the comparison holds. One that makes no sense raises a ParseError, so that it cannot pass."""
     if not op.startswith("*"):
         return _compare(seen, op, wanted, f"write '*{op}' to compare each element, or narrow the filter")
     if not isinstance(seen, list):

@@ -1,4 +1,4 @@
-"""A procedure's `config` section, which is also the `defaults` of checkerd.yaml."""
+"""Defines a procedure's `config` section, which is also the `defaults` of checkerd.yaml."""
 
 from typing import Annotated, Literal, get_args
 
@@ -100,7 +100,7 @@ class Config(Section, frozen=True, kw_only=True):
 
     @property
     def is_placed(self) -> bool:
-        """Whether it belongs to one node of a cluster, and not to each."""
+        """Returns whether the procedure runs on one node of a cluster, and not on each."""
         return bool(self.run_on_node or self.run_on_vip)
 
     @property
@@ -113,7 +113,7 @@ class Config(Section, frozen=True, kw_only=True):
 
     @property
     def names(self) -> list[Template | None]:
-        """The templates that name a run's instance and its lock."""
+        """Returns the templates that name a run's instance and its lock."""
         return [self.instance, self.lock if isinstance(self.lock, Template) else None]
 
     @property
@@ -121,6 +121,6 @@ class Config(Section, frozen=True, kw_only=True):
         return [*self.env.values(), self.workdir, self.user, *self.names]
 
     def overridden(self, keys: dict[str, Json]) -> "Config":
-        """These defaults under a procedure's own keys. `env` and `keep` are merged key by key."""
+        """Returns these defaults overridden by a procedure's own keys. `env` and `keep` are merged key by key."""
         merged = {name: getattr(self, name) | keys[name] for name in ("env", "keep") if name in keys}
         return msgspec.structs.replace(self, **keys | merged) if keys else self

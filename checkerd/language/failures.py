@@ -1,4 +1,4 @@
-"""The errors that a procedure can handle."""
+"""Defines the errors that a procedure can handle."""
 
 from enum import StrEnum
 
@@ -14,7 +14,7 @@ class ErrorType(StrEnum):
 
 
 class Failure(Exception):
-    """An error in a step. A handler for the type `also` matches it too."""
+    """Reports an error in a step. A handler for the type `also` matches it too."""
 
     def __init__(
         self, type: ErrorType, message: str, also: ErrorType | None = None, *, may_mean_no: bool = False

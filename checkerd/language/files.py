@@ -9,8 +9,8 @@ _MAX_VALUE_BYTES = 1 << 20
 
 
 def read_file(path: str, most: int = MAX_FILE_BYTES, *, may_be_pipe: bool = True) -> bytes:
-    """A pipe is for `<(…)` and /dev/stdin. Raises OSError."""
-    mode = os.stat(path).st_mode  # first, since opening a device can set it going
+    """Returns the file's bytes, or raises OSError. A pipe is allowed for the sake of `<(…)` and /dev/stdin."""
+    mode = os.stat(path).st_mode  # first, since opening a device can have effects
     is_pipe = may_be_pipe and stat.S_ISFIFO(mode)
     if not (stat.S_ISREG(mode) or is_pipe or path == os.devnull):
         raise OSError(errno.EINVAL, "it is not a plain file; name one", path)
@@ -25,7 +25,7 @@ def read_file(path: str, most: int = MAX_FILE_BYTES, *, may_be_pipe: bool = True
 
 
 def read_value_file(path: str) -> str:
-    """For `from-file`. Raises OSError."""
+    """Returns the text that `from-file` gives, without its last line break. Raises OSError."""
     try:
         text = read_file(path, _MAX_VALUE_BYTES, may_be_pipe=False).decode("utf-8-sig")
     except UnicodeDecodeError:

@@ -1,4 +1,4 @@
-"""The value of a `metric` command."""
+"""Defines the value of a `metric` command."""
 
 import re
 from collections.abc import Sequence

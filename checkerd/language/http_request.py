@@ -1,4 +1,4 @@
-"""The value of an `http` command, and how values go into its URL and headers."""
+"""Defines the value of an `http` command, and puts values into its URL and headers."""
 
 import re
 from collections.abc import Sequence
@@ -94,7 +94,7 @@ class WebCall(Section, frozen=True, kw_only=True):
 
 
 def _fill_in(url: Template, scope: Scope) -> str:
-    """A template at the very start is a base URL. Any other value stays within its part of the URL."""
+    """Returns the filled-in URL. A template at the very start is a base URL; any other stays within its part."""
     filled = ""
     for number, part in enumerate(url.parts):
         if isinstance(part, str):

@@ -22,7 +22,7 @@ SUFFIXES = (".yaml", ".yml")
 
 
 class Defaults(msgspec.Struct, frozen=True):
-    """What checkerd.yaml gives every procedure."""
+    """Holds what checkerd.yaml gives every procedure."""
 
     config: Config = Config()
     variables: dict[str, Variable] = {}
@@ -45,7 +45,7 @@ class ProcedureFile(Section, frozen=True, kw_only=True):
 
 
 def procedure_name(file_name: str) -> str | None:
-    """The procedure that a folder entry holds, or None for hidden files, leftovers and tests."""
+    """Returns the name of the procedure in a folder entry, or None for hidden files, leftovers and tests."""
     stem, suffix = os.path.splitext(file_name)
     if suffix.lower() not in SUFFIXES or stem.startswith((".", "#", "~")) or stem.lower().endswith(".test"):
         return None
@@ -53,12 +53,12 @@ def procedure_name(file_name: str) -> str | None:
 
 
 def load_procedure(path: str, source: bytes, defaults: Defaults) -> Procedure:
-    """Raises LoadError."""
+    """Returns the procedure, or raises a LoadError that lists every problem."""
     return load_with(Reader(path, source), source, defaults)
 
 
 def load_with(reader: Reader, source: bytes, defaults: Defaults) -> Procedure:
-    """For a caller that has more to ask of the reader. Raises LoadError."""
+    """Loads as `load_procedure` does, with a reader that the caller can question afterwards."""
     reader.variables.update({name: variable.type for name, variable in defaults.variables.items()})
     reader.notifiers, reader.is_for_stored_version = defaults.notifiers, defaults.is_for_stored_version
     with reader.raising_problems():
@@ -66,12 +66,12 @@ def load_with(reader: Reader, source: bytes, defaults: Defaults) -> Procedure:
 
 
 def stored_version(procedure: Procedure) -> bytes:
-    """A line with the shared variables that it uses, then its source: a later checkerd.yaml cannot break it."""
+    """Returns a line with the shared variables in use, then the source, so no later checkerd.yaml can break it."""
     return msgspec.json.encode(procedure.shared) + b"\n" + procedure.source
 
 
 def load_version(path: str, version: bytes, defaults: Defaults) -> Procedure:
-    """Raises LoadError."""
+    """Returns the procedure that `stored_version` wrote. Raises LoadError."""
     shared, _, source = version.partition(b"\n")
     variables = defaults.variables | msgspec.json.decode(shared, type=dict[str, Variable])
     return load_procedure(path, source, Defaults(defaults.config, variables, is_for_stored_version=True))

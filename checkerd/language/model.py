@@ -1,4 +1,4 @@
-"""The parts of a procedure. Each field that is a key of the file carries the shape that reads it."""
+"""Defines the parts of a procedure. Each field that is a key of the file carries the shape that reads it."""
 
 from collections.abc import Callable, Iterator
 from enum import StrEnum
@@ -170,7 +170,7 @@ class OnError(Section, frozen=True, kw_only=True):
 
 
 class Entries(msgspec.Struct, frozen=True):
-    """The value of a command's kind: one entry, or a list whose results make a list."""
+    """Holds the value of a command's kind: one entry, or a list whose results make a list."""
 
     items: tuple[Renderable, ...]
     is_list: bool
@@ -332,7 +332,7 @@ class Step(Section, frozen=True, kw_only=True):
         return [*(rule for command in self.commands for rule in command.on_error), *self.on_error]
 
     def attempts_of(self, command: Command) -> Attempts:
-        """The step's keys under the command's own. The step's `min` is for conditions only."""
+        """Returns the step's attempts overridden by the command's own. The step's `min` is for conditions only."""
         inherited = self.attempts if isinstance(command, Condition) else self.attempts | {"min": None}
         return Attempts(**inherited | command.attempts)
 
@@ -366,6 +366,6 @@ class Procedure(msgspec.Struct, frozen=True, kw_only=True):
         return [each for name, each in self.handlers.items() if name in named or each.error_type_default]
 
     def reads_statuses(self, step: Step) -> bool:
-        """Says whether the step, without its handlers, mentions `@deps_status`."""
+        """Returns whether the step, without its handlers, mentions `@deps_status`."""
         is_in_template = "@deps_status" in variables_read([step.approve, *self.config.env.values()])
         return is_in_template or any(command.reads_statuses for command in step.commands)

@@ -1,4 +1,4 @@
-"""Notifiers as they are written, in checkerd.yaml or in a procedure's `notify`."""
+"""Defines notifiers as they are written, in checkerd.yaml or in a procedure's `notify`."""
 
 import re
 from contextlib import suppress
@@ -16,7 +16,7 @@ from checkerd.language.yaml_file.forms import TEXT, ListOf, takes
 from checkerd.language.yaml_file.shapes import Section, list_of
 
 EVENTS = ("start", "success", "output", "failure", "recovery", "approval", "missed")
-# Those of a task's record, and two that only a notifier has.
+# The fields of a task's record, and two that only a notifier has.
 RUN_FIELDS = [
     "task_uuid",
     "task_name",
@@ -60,7 +60,7 @@ _DEFAULT_EVENTS = {
 
 
 def read_addresses(text: str) -> tuple[str, ...]:
-    """Raises ValueError."""
+    """Returns the bare mail addresses in the text. Raises ValueError."""
     addresses = tuple(filter(None, re.split(r"[,;\s]+", re.sub(r"[^,;<]*<([^>]*)>", r"\1", text))))
     if not addresses or not all(re.fullmatch(r"\w[\w.+=/'-]*(@[\w.-]+)?", address) for address in addresses):
         raise ValueError(f"'{text}' is not a mail address; write one like ops@example.com")
@@ -160,7 +160,7 @@ class Notifier(Section, frozen=True, kw_only=True):
 
     @property
     def reported_events(self) -> tuple[str, ...]:
-        """Those for which somebody gets to read the report, and not just a number."""
+        """Returns the events for which somebody gets to read the report, and not just a number."""
         return () if self.zabbix or self.pushgateway else self.events
 
     @property
@@ -170,7 +170,7 @@ class Notifier(Section, frozen=True, kw_only=True):
 
     @property
     def destination(self) -> dict[str, object]:
-        """Where it delivers, as plain data."""
+        """Returns where it delivers, as plain data."""
         target = getattr(self, self.kind)
         fields = msgspec.structs.asdict(target) if isinstance(target, Section) else {"url": target}
         return {"kind": self.kind} | {name: value for name, value in fields.items() if name != "item"}

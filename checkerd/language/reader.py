@@ -1,4 +1,4 @@
-"""A document that knows the declared names, and the shapes that hold templates."""
+"""Reads the keys that hold templates, and checks the names in them against those that are declared."""
 
 import re
 from collections.abc import Callable, Collection, Iterable
@@ -67,7 +67,7 @@ def template(reader: Reader, node: Node) -> Template:
 
 @takes(TEXT)
 def single_template(reader: Reader, node: Node) -> Template:
-    """For a key that has nothing to repeat."""
+    """Reads a template for a key that takes one value, and so refuses unpacking."""
     compiled = template(reader, node)
     if any(expression.unpackings for expression in compiled.expressions):
         reader.reject(node, "this key takes one value, so nothing can be unpacked here; remove the star")
@@ -75,7 +75,7 @@ def single_template(reader: Reader, node: Node) -> Template:
 
 
 def checked_template(parse: Callable[[str], object], form: Form = TEXT) -> Shape[CheckedTemplate]:
-    """Plain text is checked when it is loaded."""
+    """Returns a shape for a template whose text `parse` must accept. Plain text is checked when it is loaded."""
 
     @takes(form, _WITH_A_TEMPLATE)
     def read(reader: Reader, node: Node) -> CheckedTemplate:
@@ -120,7 +120,7 @@ def jmespath_filter(reader: Reader, node: Node) -> Expression:
 
 @takes(DATA)
 def spelt_template(reader: Reader, node: Node) -> Template | DataTemplate:
-    """For what is sent as text, where a scalar keeps its spelling."""
+    """Reads a value that is sent as text, so a scalar keeps its spelling."""
     if names_a_source(node):
         reader.reject(
             node,

@@ -1,4 +1,4 @@
-"""How text reads as a number, a boolean, a duration or a size."""
+"""Reads text as a number, a boolean, a duration or a size."""
 
 import math
 import re
@@ -32,7 +32,7 @@ def read_boolean(text: str) -> bool | None:
 
 
 def read_duration(text: str) -> float:
-    """Seconds. Raises ValueError with advice."""
+    """Returns the duration in seconds. Raises ValueError with advice."""
     seconds = read_number(text)
     spelling = text.strip().lower()
     if seconds is None and re.fullmatch(DURATION_PATTERN, spelling):
@@ -43,7 +43,7 @@ def read_duration(text: str) -> float:
 
 
 def read_duration_range(text: str) -> tuple[float, float]:
-    """`1m-5m`, or one duration for zero up to it."""
+    """Returns the seconds at both ends of `1m-5m`; one duration means from zero. Raises ValueError with advice."""
     low, dash, high = text.partition("-")
     try:
         least, most = (read_duration(low), read_duration(high)) if dash else (0.0, read_duration(text))
@@ -55,7 +55,7 @@ def read_duration_range(text: str) -> tuple[float, float]:
 
 
 def read_size(text: str) -> int:
-    """Bytes. Every unit is a power of 1024."""
+    """Returns the size in bytes, with every unit a power of 1024. Raises ValueError with advice."""
     match = re.fullmatch(SIZE_PATTERN, text.strip().lower())
     if not match:
         raise ValueError(f"'{text}' is not a size; write bytes as a number, or 512KiB, 100MiB, 1GiB")

@@ -1,4 +1,4 @@
-"""The text of a `shell` command, which is never templated."""
+"""Defines the text of a `shell` command, which is never templated."""
 
 import re
 from collections.abc import Collection
@@ -15,7 +15,7 @@ _NAME = re.compile(r"""(?<![\w.$@'"-])@?\w[\w-]*""")
 
 
 class Script:
-    """The variables that it mentions reach it in the environment. Raises ValueError if it holds a template."""
+    """Holds shell text, whose variables reach it in the environment. Raises ValueError if it has a template."""
 
     __slots__ = ("mentioned", "text")
     expressions: tuple[Expression, ...] = ()

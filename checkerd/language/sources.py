@@ -1,4 +1,4 @@
-"""Variables whose value comes from a file or the environment, read each time that a run starts or resumes."""
+"""Reads the variables whose value comes from a file or the environment, each time that a run starts or resumes."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -14,7 +14,7 @@ from checkerd.language.variables import Variable
 def starting_values(
     declared: Mapping[str, Variable], given: Mapping[str, Json], on_unread: Callable[[str], None] | None = None
 ) -> dict[str, Json]:
-    """What is given, else what is read, else the default. Raises Refused, unless there is `on_unread`."""
+    """Returns what is given, else what is read, else the default. Raises Refused, unless there is `on_unread`."""
     values = {name: variable.default for name, variable in declared.items() if variable.default is not UNSET}
     values.update(given)
     for name, variable in declared.items():
@@ -30,7 +30,7 @@ def starting_values(
 
 
 def read_value(name: str, variable: Variable) -> Json:
-    """Raises Refused."""
+    """Returns the value from the variable's source, or its default if the source is absent. Raises Refused."""
     try:
         if variable.from_file:
             return variable.convert(read_value_file(variable.from_file), name)

@@ -1,4 +1,4 @@
-"""How the target of `ssh` is written."""
+"""Reads the target of `ssh`."""
 
 import re
 
@@ -12,7 +12,7 @@ _TARGET = re.compile(
 
 
 def read_ssh_target(text: str) -> tuple[str, int | None]:
-    """The destination and the port. Raises ValueError, so that no value can pass for an option of ssh."""
+    """Returns the destination and the port. Raises ValueError, so that no value can pass for an option of ssh."""
     target = _TARGET.fullmatch(text.strip())
     port = int(target["port"]) if target and target["port"] else None
     if not target or not (port is None or 0 < port < 65536):

@@ -1,4 +1,4 @@
-"""JSON values: their types, equality, text form and conversion. A value is never changed in place."""
+"""Types, compares, prints and converts JSON values. A value is never changed in place."""
 
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
@@ -13,12 +13,12 @@ Json: TypeAlias = Any
 
 MAX_NESTING = 100
 MAX_VALUES = 5_000_000
-# Such as for an integer of thousands of digits.
+# What `to_json` can raise, as it does for an integer of thousands of digits.
 ENCODING_ERRORS = (ValueError, TypeError, OverflowError, RecursionError)
 
 
 class PlainOutput(str):
-    """Text that a command printed, as a filter sees it: reading a field or index of it is an error, not null."""
+    """Marks text that a command printed, so that a filter which reads a field or index of it fails."""
 
 
 PlainOutput.__name__ = "str"  # JMESPath's functions tell types by name
@@ -56,7 +56,7 @@ def to_json(value: Json) -> str:
 
 
 def from_json(text: str) -> Json:
-    """Raises ValueError."""
+    """Returns the value. Raises ValueError for text that is not JSON, or is too large or too deep."""
     refuse_too_many_values(text)
     try:
         value = msgspec.json.decode(text)
@@ -70,7 +70,7 @@ def from_json(text: str) -> Json:
 
 
 def refuse_too_many_values(text: str) -> None:
-    """Before JSON is parsed, since a value can take thirty times the memory of its text."""
+    """Raises TooManyValues before JSON is parsed, since a value can take thirty times the memory of its text."""
     if len(text) > MAX_VALUES and sum(map(text.count, ",[{")) > MAX_VALUES:
         marks = _outside_strings(text, _OTHER_BYTES_THAN_COMMAS)
         if marks.count(b",") + marks.count(b"[") > MAX_VALUES:
@@ -88,7 +88,7 @@ def _outside_strings(text: str, dropped: bytes) -> bytes:
 
 
 def _is_text_too_deep(text: str) -> bool:
-    """For valid JSON. Far quicker than a walk through its values."""
+    """Returns whether valid JSON is nested too deep, far more quickly than a walk through its values."""
     brackets = _outside_strings(text, _OTHER_BYTES)
     return all(brackets := brackets.replace(b"[]", b"") for _ in range(MAX_NESTING))  # each round peels off a level
 
@@ -122,12 +122,12 @@ def shorten(text: str, limit: int = 200) -> str:
 
 
 def brief(value: Json) -> str:
-    """A value as an error message quotes it."""
+    """Returns the value as an error message quotes it."""
     return shorten(to_json(value))
 
 
 def identity(value: Json) -> Hashable:
-    """A key that is equal for equal JSON values: 1 is 1.0, and true is not 1."""
+    """Returns a key that is equal for equal JSON values: 1 is 1.0, and true is not 1."""
     if isinstance(value, list):
         return tuple(map(identity, value))
     if isinstance(value, dict):
@@ -140,7 +140,7 @@ def equal(left: Json, right: Json) -> bool:
 
 
 class ValueType(msgspec.Struct, frozen=True):
-    """A variable's declared type."""
+    """Holds a variable's declared type."""
 
     kind: str
     element: "ValueType | None" = None
@@ -158,7 +158,7 @@ class ValueType(msgspec.Struct, frozen=True):
         return f"array[{self.element}]" if self.element else self.kind
 
     def convert(self, value: Json, variable: str) -> Json:
-        """The value as this type. Raises ValueError, naming the variable."""
+        """Returns the value as this type. Raises ValueError, naming the variable."""
         if is_too_deep(value):
             raise ValueError(f"variable '{variable}' cannot hold a value that is nested over {MAX_NESTING} deep")
         try:

@@ -1,4 +1,4 @@
-"""Variable declarations, and the values that a run starts with."""
+"""Reads the declarations of variables, and checks the values that are given for them."""
 
 import re
 from collections.abc import Mapping
@@ -64,7 +64,7 @@ class Variable(Section, frozen=True, kw_only=True):
         return self.from_file is not None or self.from_env is not None
 
     def convert(self, value: Json, name: str) -> Json:
-        """The value as it holds it. Raises ValueError, which quotes no secret."""
+        """Returns the value as the variable holds it. Raises a ValueError that quotes no secret."""
         try:
             converted = self.type.convert(value, name)
         except ValueError:
@@ -129,7 +129,7 @@ def read_typed(document: Document, node: Node, variable: Variable, name: str, *,
 
 
 def _spelt_for(document: Document, node: Node, wanted: ValueType) -> Json:
-    """A scalar is converted from its spelling, so that 1.10 stays 1.10 as text."""
+    """Returns the node's value, with a scalar as it was spelt, so that 1.10 stays 1.10 as text."""
     if isinstance(node, SequenceNode) and wanted.element:
         return [_spelt_for(document, item, wanted.element) for item in document.items(node)]
     if isinstance(node, ScalarNode) and wanted.kind != "any" and not is_null(node):
@@ -140,7 +140,7 @@ def _spelt_for(document: Document, node: Node, wanted: ValueType) -> Json:
 def public_values(
     declared: Mapping[str, Variable], given: Mapping[str, Json], advice: str = "set it with --var NAME=VALUE"
 ) -> dict[str, Json]:
-    """The public variables' values, but for those left to a source. Refuses what may not be set, or must be."""
+    """Returns the public variables' values, but for those left to a source. Raises Refused for bad or missing ones."""
     values, problems = {}, []
     for name in given:
         if name not in declared:
@@ -168,7 +168,7 @@ def public_values(
 
 
 def refuse_secrets_in_schedule(declared: Mapping[str, Variable], given: Mapping[str, Json]) -> None:
-    """A schedule's values are shown, and become a label of its metrics."""
+    """Raises Refused for a secret, since a schedule's values are shown and become a label of its metrics."""
     for name in given:
         if name in declared and declared[name].is_secret:
             raise Refused(f"a schedule cannot keep the secret '{name}'; give the variable 'from-file' or 'from-env'")

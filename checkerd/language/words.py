@@ -20,7 +20,7 @@ _PLAIN_WORD = re.compile(r"[\w@%+=:,./-]+")
 
 
 class Words:
-    """A command line. Raises ValueError if it cannot be split."""
+    """Holds a command line as words. Raises ValueError if it cannot be split."""
 
     __slots__ = ("expressions", "words")
 
@@ -34,7 +34,7 @@ class Words:
 
     @property
     def program(self) -> str | None:
-        """The first word, unless a template has a part in it."""
+        """Returns the first word, or None if a template has a part in it."""
         return self.words[0] if isinstance(self.words[0], str) else None
 
     def render(self, scope: Scope) -> list[str]:
@@ -63,7 +63,7 @@ def split_words(text: str) -> Iterator[str]:
 
 
 def join_words(words: Iterable[str]) -> str:
-    """As a person would type them. shlex alone quotes every word with a letter outside ASCII."""
+    """Joins words as a person would type them. shlex alone quotes every word with a letter outside ASCII."""
     return " ".join([word if _PLAIN_WORD.fullmatch(word) else shlex.quote(word) for word in words])
 
 

@@ -1,4 +1,4 @@
-"""Time zones: their names, the host's own, and when their clocks change."""
+"""Finds time zones by name, the host's own, and the moments when their clocks change."""
 
 import os
 import re
@@ -26,7 +26,7 @@ def read_timezone(text: str) -> str:
 
 
 def host_timezone_stamp() -> object:
-    """Changes when the host's zone does."""
+    """Returns a value that changes when the host's zone does."""
     with suppress(OSError):
         status = os.stat("/etc/localtime")
         return status.st_ino, status.st_mtime_ns
@@ -34,7 +34,7 @@ def host_timezone_stamp() -> object:
 
 
 def host_timezone_name() -> str:
-    """For hosts that must agree with this one."""
+    """Returns the name of the host's zone, for hosts that must agree with this one."""
     name = getattr(host_timezone(), "key", None) or os.path.realpath("/etc/localtime").partition("/zoneinfo/")[2]
     return name or "UTC"
 
@@ -56,7 +56,7 @@ def utc_offset(timezone: tzinfo, moment: float) -> float:
 
 
 def clock_changes(timezone: tzinfo, after: float, until: float) -> Iterator[tuple[int, float]]:
-    """When the zone's offset changes, and by how many seconds either way."""
+    """Yields each moment when the zone's offset changes, and by how many seconds either way."""
     for year in range(time.gmtime(after).tm_year, time.gmtime(until).tm_year + 1):
         yield from (change for change in _changes_in(timezone, year) if after < change[0] <= until)
 

@@ -1,4 +1,4 @@
-"""Limits on the processor time of a computation. Only for the main thread."""
+"""Limits the processor time of a computation in the main thread."""
 
 import signal
 from collections.abc import Callable
@@ -8,11 +8,11 @@ T = TypeVar("T")
 
 
 class Spent(BaseException):
-    """No Exception, so that nothing between the limit and its owner takes it for an error of its own."""
+    """Breaks off the work. It is no Exception, so that nothing on the way takes it for an error of its own."""
 
 
 class CpuLimit:
-    """A process has two timers of processor time, so one budget can run inside the other."""
+    """Uses one of the process's two timers of processor time, so one limit can run inside the other."""
 
     def __init__(self, timer: int, alarm: signal.Signals) -> None:
         self._timer = timer
@@ -20,7 +20,7 @@ class CpuLimit:
         self._is_installed = self._is_running = False
 
     def spend(self, seconds: float, work: Callable[[], T]) -> T | Spent:
-        """The work may be broken off at any point, so it must change nothing."""
+        """Returns the work's result, or Spent if it took too long. It may stop anywhere, so it must change nothing."""
         if not self._is_installed:
             signal.signal(self._alarm, self._break_off)
             signal.siginterrupt(self._alarm, False)

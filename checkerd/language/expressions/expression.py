@@ -1,4 +1,4 @@
-"""A compiled JMESPath expression: the inside of a template, or a filter."""
+"""Compiles and evaluates a JMESPath expression: the inside of a template, or a filter."""
 
 import json
 import math
@@ -23,7 +23,7 @@ _EVALUATION_ERRORS = (ValueError, TypeError, AttributeError, ArithmeticError, Re
 
 
 class Expression:
-    """`marked` is its JMESPath text, with marks where the `nested` templates stood. Raises ValueError."""
+    """Compiles `marked`, which is JMESPath with marks where the `nested` templates stood. Raises ValueError."""
 
     __slots__ = ("_copies", "_nested", "_tells_time", "_tree", "inputs", "is_unpacked", "reads", "source", "unpackings")
 
@@ -57,7 +57,7 @@ class Expression:
         return nested | _fields_read(self._tree, variable)
 
     def value(self, scope: Scope) -> Json:
-        """What it stands for as a template."""
+        """Returns its value as a template, which for an unpacking is the current element."""
         return scope.elements[self] if self.is_unpacked else self.whole(scope)
 
     def strict_text(self, scope: Scope) -> str:
@@ -121,7 +121,7 @@ class Expression:
         return Interpreter(scope.read, nested, nested_text)
 
     def _adapt(self, node: Node, *, sees_variables: bool, depth: int, is_argument: bool = False) -> Node:
-        """A copy of the library's tree, which it caches, with nodes for variables and marks."""
+        """Returns a copy of the library's tree, which the library caches, with nodes for variables and marks."""
         kind, value = node["type"], node.get("value")
         if depth > MAX_NESTING:
             raise ValueError(f"{shorten(self.source)} is nested over {MAX_NESTING} deep; split it up")
@@ -180,7 +180,7 @@ def _fields_read(tree: Node, variable: str) -> set[str]:
 
 
 def _copies(node: Node) -> int:
-    """At most how many times its result holds its input. Such copies cost nothing until they are written out."""
+    """Returns at most how many times its result holds its input. Copies cost nothing until they are written out."""
     if node["type"] == "slice":
         return 1
     each = [_copies(child) for child in node["children"]]
@@ -215,7 +215,7 @@ def _parse(source: str, marked: str) -> Node:
 
 
 def _check_literal(value: Json) -> None:
-    """The library reads literals with a laxer JSON parser than values are stored with."""
+    """Raises ValueError for a literal that cannot be stored, since the library's JSON parser is laxer than ours."""
     if is_too_deep(value):
         raise ValueError(f"a literal is nested over {MAX_NESTING} deep; flatten it")
     try:

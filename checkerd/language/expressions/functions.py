@@ -1,4 +1,4 @@
-"""The functions that checkerd adds to JMESPath."""
+"""Defines the functions that checkerd adds to JMESPath."""
 
 import math
 import re
@@ -17,7 +17,7 @@ from checkerd.language.scalars import read_number
 from checkerd.language.values import Json, brief, equal, from_json, identity, kind_of, to_text
 
 _PATTERN_SECONDS = 5
-# A test has its own.
+# `checker test` sets its simulated clock here.
 WALL_CLOCK: ContextVar[Callable[[], float]] = ContextVar("wall_clock", default=time.time)
 
 
@@ -34,7 +34,7 @@ def _distinct(values: Iterable[Json]) -> list[Json]:
 
 
 def _operand(value: Json) -> Json:
-    """Text that reads as a number will do, since that is what most commands print."""
+    """Returns the value as a number. Text that reads as one will do, since that is what most commands print."""
     number = read_number(value) if isinstance(value, str) else value
     if number is None:
         raise ValueError(f"arithmetic needs numbers, but got {brief(value)}")
@@ -42,7 +42,7 @@ def _operand(value: Json) -> Json:
 
 
 def _finite_result(number: float) -> Json:
-    """A whole result goes into a command line as 2, which every tool reads; 2.0 is not."""
+    """Returns a whole number as an int, since every tool reads 2 and not all read 2.0. Refuses infinity."""
     if not math.isfinite(number):
         raise ValueError("the result is too large")
     return int(number) if number == int(number) and abs(number) < 2**53 else number
@@ -150,7 +150,7 @@ _SIGNATURES: dict[str, Any] = {name: entry["signature"] for name, entry in cast(
 
 
 def check_call(name: str, is_expression: list[bool]) -> None:
-    """`is_expression` says of each argument whether it is an `&expression`. Raises ValueError."""
+    """Raises ValueError for a bad call. `is_expression` says of each argument whether it is an `&expression`."""
     if name not in _SIGNATURES:
         raise ValueError(f"unknown function '{name}'{suggestion(name, _SIGNATURES)}")
     signature, given = _SIGNATURES[name], len(is_expression)

@@ -15,7 +15,7 @@ _Base: Any = visitor.TreeInterpreter
 
 
 class Interpreter(_Base):  # type: ignore[misc]
-    """For one evaluation. `absent_field` is left naming a field whose absence everywhere emptied a projection."""
+    """Makes one evaluation. `absent_field` is left naming a field whose absence everywhere emptied a projection."""
 
     COMPARATOR_FUNC = _Base.COMPARATOR_FUNC | {"eq": equal, "ne": lambda left, right: not equal(left, right)}
 
@@ -30,7 +30,7 @@ class Interpreter(_Base):  # type: ignore[misc]
         self.absent_field: str | None = None
 
     def visit(self, node: Node, value: Json) -> Json:
-        """As the library's, in half the time."""
+        """Does what the library's method does, in half the time."""
         return _VISITS[node["type"]](self, node, value)
 
     def visit_variable(self, node: Node, value: Json) -> Json:

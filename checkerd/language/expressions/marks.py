@@ -1,4 +1,4 @@
-"""Stand-ins for templates, so that the text around them can be parsed once, before any value is known.
+"""Puts marks in place of templates, so that the text around them can be parsed once, before any value is known.
 
 A value is put in only after parsing, which is why it can never be read as code.
 """
@@ -18,17 +18,17 @@ LIKE_A_NUMBER_MARK = re.compile(r"\b[0-9]{31,}\b")
 
 
 def text_mark(index: int) -> str:
-    """Stands for a template's text, inside a string."""
+    """Returns the mark for a template's text, inside a string."""
     return f"{_TEXT}{index}{_END}"
 
 
 def value_mark(index: int) -> str:
-    """A whole string that stands for a template's value, with its type."""
+    """Returns a whole string that stands for a template's value, with its type."""
     return f"{_VALUE}{index}"
 
 
 def number_mark(index: int) -> int:
-    """Stands for a template where JMESPath allows only an integer."""
+    """Returns the mark for a template where JMESPath allows only an integer."""
     return _FIRST_NUMBER_MARK + index
 
 
@@ -49,7 +49,7 @@ def has_marks(value: Json) -> bool:
 
 
 def split_marks(text: str) -> list[str | int]:
-    """Plain pieces and the indexes of the templates between them."""
+    """Returns the plain pieces, and the indexes of the templates between them."""
     return [int(piece) if odd % 2 else piece for odd, piece in enumerate(_TEXT_MARK.split(text)) if piece]
 
 

@@ -21,7 +21,7 @@ AS_TEXT_ADVICE = "to keep the braces as text, write {{ '{{…}}' }}"
 
 
 def scan_text(text: str, variables: Collection[str]) -> list[str | Expression]:
-    """Plain pieces and the templates between them. Raises ValueError."""
+    """Returns the plain pieces and the templates between them. Raises ValueError."""
     parts: list[str | Expression] = []
     position = 0
     _refuse_marks(text)

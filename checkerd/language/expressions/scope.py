@@ -1,4 +1,4 @@
-"""What templates are evaluated against."""
+"""Holds the values that templates are evaluated against."""
 
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Protocol
@@ -12,7 +12,7 @@ MAX_UNPACKED = 100_000
 
 
 class Unpacking(Protocol):
-    """A `{{* … }}`."""
+    """Describes a `{{* … }}`."""
 
     source: str
     inputs: set[str]
@@ -21,7 +21,7 @@ class Unpacking(Protocol):
 
 
 class Scope(Struct, eq=False):
-    """A run's variables, and the element that each unpacking stands for at the moment."""
+    """Holds a run's variables, and the element that each unpacking stands for at the moment."""
 
     variables: Mapping[str, Json]
     task_record: Callable[[], Json]
@@ -44,7 +44,7 @@ class Scope(Struct, eq=False):
         return structs.replace(self, variables={**self.variables, **values})
 
     def unpack(self, unpackings: Sequence[Unpacking]) -> list["Scope"]:
-        """One scope per element, with all the arrays advancing together; just this one if nothing is unpacked."""
+        """Returns a scope per element, with all the arrays advancing together, or this one if nothing is unpacked."""
         if not unpackings:
             return [self]
         unfilled = {each: each.source for each in unpackings if each.inputs & self.unknown}

@@ -1,4 +1,4 @@
-"""Text and data with templates in them."""
+"""Fills in text and data that have templates in them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
@@ -17,7 +17,7 @@ class Renderable(Protocol):
 
 
 class Template:
-    """A string of plain pieces and `{{ … }}`."""
+    """Holds a string as plain pieces and `{{ … }}`."""
 
     __slots__ = ("expressions", "parts")
 
@@ -26,7 +26,7 @@ class Template:
         self.expressions = tuple([part for part in parts if not isinstance(part, str)])
 
     def render(self, scope: Scope) -> Json:
-        """The value with its type if the string is exactly one template, else text."""
+        """Returns the value with its type if the string is exactly one template, else text."""
         if len(self.parts) == 1 and self.expressions:
             return self.expressions[0].value(scope)
         return self.text(scope)
@@ -44,7 +44,7 @@ class Template:
 
 
 class CheckedTemplate:
-    """Text that `parse` reads once it is filled in, or refuses with a ValueError."""
+    """Holds text that `parse` reads once it is filled in, or refuses with a ValueError."""
 
     __slots__ = ("_parse", "expressions", "template")
 
@@ -64,7 +64,7 @@ class CheckedTemplate:
 
 
 class DataTemplate:
-    """A JSON value whose strings, at any depth, may be templates."""
+    """Holds a JSON value whose strings, at any depth, may be templates."""
 
     __slots__ = ("_data", "expressions")
 
@@ -80,7 +80,7 @@ class DataTemplate:
         return self._filled(Template.strict_value, scope)
 
     def strict_text(self, scope: Scope) -> str:
-        """Returns the value as JSON, in which null is at home."""
+        """Returns the value as JSON, where null is allowed."""
         return to_text(self.strict_value(scope))
 
     def _filled(self, fill: Callable[[Template, Scope], Json], scope: Scope) -> Json:

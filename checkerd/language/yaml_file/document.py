@@ -1,4 +1,4 @@
-"""A YAML file as nodes that know their position and spelling, and the problems found in it."""
+"""Holds a YAML file as nodes that know their position and spelling, and collects the problems found in it."""
 
 import os
 import re
@@ -32,11 +32,11 @@ _QUOTABLE = re.compile(r"[\s-]*(?:op|filter|log|message|approve): ")
 
 
 class LoadError(Refused):
-    """Everything wrong with a file, one `file:line:column: message` a line."""
+    """Reports everything wrong with a file, one `file:line:column: message` a line."""
 
 
 class Rejected(Exception):
-    """Leaves a part of the file whose problem has been noted."""
+    """Abandons a part of the file whose problem has been noted."""
 
 
 class Document:
@@ -61,7 +61,7 @@ class Document:
         self._has_bare_tag = _BARE_TAG.search(self._text) is not None
 
     def note(self, node: Node | None, message: str, near: str = "") -> None:
-        """In text of several lines, the problem is placed at `near`. A value that may be a secret is masked."""
+        """Notes a problem, with any secret masked. In text of several lines, it is placed at `near`."""
         if isinstance(node, ScalarNode) and self.is_private(node):
             message = mask_quoted(node.value, message)
         line, column = (node.start_mark.line, node.start_mark.column) if node else (0, 0)
@@ -91,7 +91,7 @@ class Document:
         self.finish()
 
     def text(self, node: Node) -> str:
-        """A scalar as it was spelt."""
+        """Returns a scalar as it was spelt."""
         if not isinstance(node, ScalarNode):
             self.reject(node, _why_not_text(node))
         self._check_tag(node)
@@ -103,14 +103,14 @@ class Document:
         return os.path.abspath(os.path.join(os.path.dirname(self.path), os.path.expanduser(path)))
 
     def items(self, node: Node) -> list[Node]:
-        """A list's items. A single item stands for a list of one."""
+        """Returns a list's items. A single item stands for a list of one."""
         if not isinstance(node, SequenceNode):
             return [node]
         self._check_tag(node)
         return list(node.value)
 
     def pairs(self, node: Node) -> dict[str, tuple[Node, Node]]:
-        """A mapping's key and value nodes by key, with merge keys applied."""
+        """Returns a mapping's key and value nodes by key, with merge keys applied."""
         if not isinstance(node, MappingNode):
             self.reject(node, "a mapping is expected here; write 'key: value' lines")
         if _is_bare_template(node):
@@ -132,7 +132,7 @@ class Document:
         return found
 
     def keywords(self, node: Node, known: Collection[str] | None) -> dict[str, Node]:
-        """A mapping's values by keyword, leaving out those with no value. With `known`, others are problems."""
+        """Returns a mapping's values by keyword, without the empty ones. Notes any key that is not in `known`."""
         found: dict[str, Node] = {}
         if is_null(node):
             return found
@@ -154,7 +154,7 @@ class Document:
         return found
 
     def data(self, node: Node, string: Callable[[Any, Node], object] | None = None) -> Any:
-        """The JSON value by YAML 1.2's rules. Each string is made by `string(document, node)`, if that is given."""
+        """Returns the JSON value by YAML 1.2's rules. Each string is made by `string`, if that is given."""
         if isinstance(node, SequenceNode):
             self._check_tag(node)
             return [self.data(item, string) for item in node.value]

@@ -1,4 +1,4 @@
-"""What each shape accepts, as data. `checker schema` is made from it, and loading never looks at it."""
+"""Describes what each shape accepts. `checker schema` is made from it."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
@@ -11,7 +11,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Text(msgspec.Struct, frozen=True):
-    """Text that matches the pattern in any letter case. With no pattern, any scalar, since it keeps its spelling."""
+    """Accepts text that matches the pattern in any letter case, or with no pattern any scalar."""
 
     pattern: str | None = None
     example: str = ""  # for an editor to show when the pattern does not match
@@ -22,7 +22,7 @@ class Choice(msgspec.Struct, frozen=True):
 
 
 class Number(msgspec.Struct, frozen=True):
-    """Or text that reads as one."""
+    """Accepts a number, or text that reads as one."""
 
     least: float | None = None
     most: float | None = None
@@ -31,7 +31,7 @@ class Number(msgspec.Struct, frozen=True):
 
 
 class ListOf(msgspec.Struct, frozen=True):
-    """Or one item alone."""
+    """Accepts a list, or one item alone."""
 
     item: "Form"
 
@@ -45,7 +45,7 @@ class Either(msgspec.Struct, frozen=True):
 
 
 class Data(msgspec.Struct, frozen=True):
-    """Any JSON value."""
+    """Accepts any JSON value."""
 
     takes_mapping: bool = True
 

@@ -19,7 +19,7 @@ class OverLimit(Exception):
 
 
 def compose(text: str) -> Node | None:
-    """Raises OverLimit and YAML's own errors."""
+    """Returns the root node, or None for an empty file. Raises OverLimit and YAML's own errors."""
     root: Node | None = yaml.compose(text, _Composer)
     if root and "&" in text and "*" in text:
         _measure(root, {})
@@ -47,7 +47,7 @@ class _Composer(yaml.CBaseLoader):
 
 
 def _measure(node: Node, known: dict[Node, tuple[int, int, int] | None]) -> tuple[int, int, int]:
-    """Its nodes, characters and depth. An anchor comes before its aliases, so this recurses no deeper than the text."""
+    """Returns its nodes, characters and depth. Anchors precede aliases, so this recurses no deeper than the text."""
     if isinstance(node, ScalarNode):
         return 1, len(node.value), 1
     if measured := known.get(node):

@@ -19,7 +19,7 @@ _URL_OR_LOGIN = re.compile(r"\s*[^\s:]*:(?://|\S*@)")
 
 
 def mask_quoted(text: str, message: str) -> str:
-    """Masks it only where it is quoted: masking a short one inside the message's own words would give it away."""
+    """Masks the text where the message quotes it. Masking a short one inside other words would give it away."""
     return message.replace(f"'{text}'", WITHHELD).replace(brief(text.strip()), WITHHELD)
 
 
@@ -60,7 +60,7 @@ def _private_values(mapping: MappingNode) -> list[Node]:
 
 
 def _add_fragments(collection: Node, private: set[Node]) -> None:
-    """Inside brackets, a comma cuts an unquoted value in two, and its rest is read as the next key or item."""
+    """Adds the rest of each private value that a comma cut in two, which YAML reads as the next key or item."""
     is_cut, after_comma = False, -1
     for entry in collection.value:
         first, last = entry if isinstance(collection, MappingNode) else (entry, entry)
@@ -72,7 +72,7 @@ def _add_fragments(collection: Node, private: set[Node]) -> None:
 
 
 def _descendants(starts: Iterable[Node]) -> set[Node]:
-    """Each once, however often an alias repeats it."""
+    """Returns these nodes and all inside them, each once however often an alias repeats it."""
     found: set[Node] = set()
     waiting = list(starts)
     while waiting:

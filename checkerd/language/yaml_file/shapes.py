@@ -1,4 +1,4 @@
-"""Shapes read a YAML node into a value. Sections declare the shape of each of their keys with `Annotated`."""
+"""Defines shapes, which read a YAML node into a value, and sections, which declare a shape for each key."""
 
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
@@ -37,7 +37,7 @@ def text(document: Document, node: Node) -> str:
 
 
 def parsed(parse: Callable[[str], T], form: Form = TEXT) -> Shape[T]:
-    """Text that `parse` reads, or refuses with a ValueError."""
+    """Returns a shape for text that `parse` reads, or refuses with a ValueError."""
 
     @takes(form)
     def read(document: Document, node: Node) -> T:
@@ -116,7 +116,7 @@ def map_of(shape: Shape[T], problem_with_name: Callable[[str], str | None] | Non
 
 
 def _read_all(document: Document, entries: list[tuple[Any, Shape[T], Node]]) -> dict[Any, T]:
-    """Goes on past a bad entry, so that all problems are reported together."""
+    """Reads every entry, going on past a bad one so that all problems are reported together."""
     values = {}
     for key, shape, node in entries:
         try:
@@ -129,7 +129,7 @@ def _read_all(document: Document, entries: list[tuple[Any, Shape[T], Node]]) -> 
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True):
-    """A mapping with fixed keys. The field `on_error: Annotated[T, shape]` is the key `on-error`.
+    """Reads a mapping with fixed keys. The field `on_error: Annotated[T, shape]` is the key `on-error`.
 
     A docstring under the field describes the key in the schema.
     """
