@@ -123,3 +123,8 @@ def test_a_run_with_other_values_leaves_the_scheduled_gauge_alone(site):
 def test_load_errors(site, command, said):
     done = site.checker("lint", site.write("p", f"steps: {{s: {{action: {{{command}}}}}}}"))
     assert done.returncode == 2 and said in done.stderr
+
+
+def test_a_dry_run_shows_a_metric_as_prometheus_would(site):
+    path = site.write("job", "steps: {s: {action: {metric: {name: size, value: 2, labels: {disk: a}}}}}")
+    assert 'metric size{disk="a"} 2' in site.checker("run", "--dry-run", path).stdout

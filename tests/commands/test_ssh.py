@@ -41,6 +41,7 @@ def test_the_remote_status_is_told_from_a_failure_of_ssh(site, sshd):
 
     assert error_of("shell: exit 255, ssh: far, exit-codes: 255") is None
     assert error_of("shell: echo bad >&2; exit 7, ssh: far").endswith("on far exited with status 7: bad")
+    assert "a remote shell cannot set 'a-b'" in error_of("apicall: mark x, ssh: far, env: {a-b: 1}")
     assert "no such workdir on far" in error_of("apicall: mark x, ssh: far, workdir: /nowhere, exit-codes: [0, 1, 2]")
     (sshd.folder / "known_hosts").write_text("")
     refused = error_of("apicall: mark x, ssh: far-unknown, exit-codes: [0, 255]")

@@ -77,6 +77,11 @@ def test_when_the_read_does_not_happen_the_run_ends_in_error_before_it_does_more
     assert own_marks(site) == ["tidy"]
 
 
+def test_a_read_after_other_children_does_not_excuse_these(site):
+    record = site.run(parent(site, other={"action": START}, look=LOOK))
+    assert (record["task_status"], record["step"], site.marks.count("bad")) == ("ERROR", "start", 1)
+
+
 def test_a_read_that_finally_skips_costs_none_of_the_tidying_up(site):
     record = site.run(parent(site, more={"finally": {"look": SKIPPED_LOOK, "tidy": mark("tidy")}}))
     assert (record["task_status"], own_marks(site)) == ("ERROR", ["tidy"])
@@ -194,6 +199,15 @@ def test_going_on_from_another_step_drops_an_unread_failure_only_by_passing_over
     fail_parent(site, "skipped")
     assert retry(site, "job", "--from-step", "between") == "ERROR"
     assert retry(site, "job", "--from-step", "end") == "SUCCESS"
+
+
+def test_a_retry_whose_child_fails_again_does_not_go_on_with_the_failure_unread(site):
+    site.write("job", parent(site, between=FAILS, look=LOOK))
+    site.start()
+    assert site.wait(site.execute("job"))["step"] == "between"
+    site.write("job", parent(site, between=mark("between")))
+    assert "nothing read @deps_status" in site.json("task", "retry", "job", "--wait")["run_error"]
+    assert own_marks(site) == []
 
 
 def test_a_child_that_two_parents_wait_for_is_retried_once(site):

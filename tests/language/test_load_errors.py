@@ -1,5 +1,9 @@
 import pytest
 
+from checkerd.config.settings import SettingsReader, read_settings
+from checkerd.language.loader import Defaults, load_procedure
+from checkerd.language.yaml_file.document import LoadError
+
 STEP = "steps: {s: {action: {const: 1}}}\n"
 
 
@@ -83,14 +87,54 @@ CASES = {
     "deep nesting": (action("const: " + "[" * 500 + "]" * 500), "4:109", "nested"),
     "NUL in a path": ('vars: {a: {from-file: "~\\0"}}\n' + STEP, "1:23", "NUL"),
     "alias in itself": (action("const: &a [*a]"), "4:14", "alias"),
+    "control character": (action("const: \a"), "4:14", "UTF-8"),
+    "unknown escape": (action('const: "\\d"'), "4:15", "double the backslash"),
+    "empty template": (action("const: '{{ }}'"), "4:14", "it is empty"),
+    "unfinished filter": (expect("filter: 'a['"), "7:21", "ends too early"),
+    "odd character": (expect("filter: a#b"), "7:21", "double quotes"),
+    "endless brackets": (expect(f"filter: '{'(' * 5000}'"), "7:21", "too large"),
+    "star in a star": (action("const: '{{* [{{* @deps }}] }}'"), "4:14", "keep one of the stars"),
+    "star in a message only": (expect("message: '{{* @deps }}'"), "6:13", "the comparison is not"),
+    "star in a question": ("steps: {s: {approve: '{{* @deps }}'}}", "1:22", "takes one value"),
+    "label's name": (action("metric: {name: a, value: 1, labels: {a-b: 1}}"), "4:44", "cannot name a label"),
+    "header's name": (action("http: {url: 'http://a', headers: {a b: 1}}"), "4:41", "cannot name a header"),
+    "environment's name": (action("{shell: a, env: {a=b: 1}}"), "4:24", "cannot name an environment variable"),
+    "variable's name": ("vars: {a b: 1}\n" + STEP, "1:8", "cannot name a variable"),
+    "two sources": ("vars: {a: {from-env: A, from-file: a}}\n" + STEP, "1:11", "keep one"),
+    "secret in a lock": ("vars: {a: {secret: true}}\n" + STEP + "config: {lock: '{{ a }}'}", "3:9", "the secret 'a'"),
+    "parse into nothing": (action("{const: 1, parse: {var: a}}"), "4:31", "undeclared variable 'a'"),
+    "nothing to parse": (STEP + "error-handlers: {h: {parse: {var: '@deps'}}}", "2:29", "no command to parse"),
+    "empty marker": (action("{shell: a, marker: ' '}"), "4:26", "one line of text"),
+    "empty command": (action("apicall: ''"), "4:16", "name a program"),
+    "attempts of a when": ("steps: {s: {approve: a, when: {const: 1, attempts: {max: 2}}}}", "1:31", "check once"),
+    "half a count": (action("{const: 1, parallel: 1.5}"), "4:28", "a whole number from 1 up"),
+    "shrinking backoff": (action("{const: 1, attempts: {backoff: 0.5}}"), "4:38", "from 1 up, such as 2"),
+    "exit status": (action("{shell: a, exit-codes: 256}"), "4:30", "from 0 to 255"),
+    "range": (STEP + "config: {start-delay: 1m-later}", "2:23", "1m-5m"),
+    "size": (STEP + "config: {max-log-size: big}", "2:24", "100MiB"),
+    "no days": (STEP + "config: {keep: {days: 0}}", "2:23", "above 0"),
 }
 
 
 @pytest.mark.parametrize(("text", "position", "advice"), CASES.values(), ids=CASES)
-def test_names_the_place_and_the_fix(site, text, position, advice):
-    done = site.checker("lint", site.write("job", text))
-    assert done.returncode == 2
-    assert any(f"job.yaml:{position}: " in line and advice in line for line in done.stderr.splitlines()), done.stderr
+def test_names_the_place_and_the_fix(text, position, advice):
+    with pytest.raises(LoadError) as caught:
+        load_procedure("job.yaml", text.encode(), Defaults())
+    assert any(line.startswith(f"job.yaml:{position}: ") and advice in line for line in str(caught.value).splitlines())
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("node: {name: {from-env: NEVER_SET}}", "NEVER_SET is not set"),
+        ("default-plugin: []", "the program is missing"),
+        ("cluster: {key: short}", "32 characters or more"),
+        ("cluster: {silent-after: 2h}", "from 1s to 1h"),
+    ],
+)
+def test_a_bad_config_names_the_fix(text, advice):
+    with pytest.raises(LoadError, match=f"^checkerd.yaml:1:.*{advice}"):
+        read_settings(SettingsReader("checkerd.yaml", text.encode()))
 
 
 def test_all_problems_are_reported_together_and_nothing_runs(site):
@@ -113,7 +157,8 @@ def test_all_problems_are_reported_together_and_nothing_runs(site):
 def test_text_in_another_encoding_is_refused_by_line(site, encoding, line):
     path = site.procedures / "job.yaml"
     path.write_bytes((STEP + "# проверка\n").encode(encoding))
-    assert f"job.yaml:{line}:" in (stderr := site.checker("lint", path).stderr) and "UTF-8" in stderr
+    assert f"job.yaml:{line}:" in (done := site.checker("lint", path)).stderr and "UTF-8" in done.stderr
+    assert done.returncode == 2
 
 
 def test_a_file_saved_on_windows_loads(site):

@@ -4,6 +4,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from checkerd.language.expressions.scanner import scan_text
+from checkerd.language.expressions.scope import Scope
+from checkerd.language.expressions.template import Template
+from checkerd.language.failures import Failure
+
 VARIABLES = {
     "hosts": [
         {"name": "ant", "state": "up", "cores": 2},
@@ -44,6 +49,10 @@ TEMPLATES = {
     "{{ union(my-list, `[2, 3]`) }}": [3, 1, True, 2],
     "{{ intersection(my-list, `[1, 9]`) }}": [1],
     "{{ difference(my-list, `[1]`) }}": [3, True],
+    "{{ guest.{{ key }} }}": 7,
+    "{{ `[0, {{ one }}]` }}": [0, 1],
+    "{{ [guest.usage.*, one.*, one[?a]] }}": [[12.5], None, None],
+    "{{ [to_number('2'), to_number('nan')] }}": [2, None],
 }
 
 
@@ -68,6 +77,23 @@ def test_set_functions_take_variables_in_a_filter(site):
 def test_a_failing_expression_is_a_template_error_and_is_not_retried(site):
     record = site.run("vars: {n: 1}\nsteps: {s: {action: {apicall: 'mark {{ length(n) }}', attempts: {max: 3}}}}")
     assert record["run_error"].startswith("TemplateError: {{ length(n) }}")
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("{{ multiply(`1e308`, `10.5`) }}", "too large"),
+        ("{{ sum_by(hosts, &name) }}", "adds numbers"),
+        ("{{ hosts[{{ wanted }}] }}", "an index must be an integer"),
+    ],
+)
+def test_an_expression_says_why_it_has_no_value(text, problem):
+    with pytest.raises(Failure, match=f"^TemplateError: .*{problem}"):
+        Template(scan_text(text, VARIABLES)).render(Scope(VARIABLES, dict))
+
+
+def test_error_is_empty_text_in_a_command_until_there_is_one():
+    assert Template(scan_text("<{{ @error }}>", ["@error"])).strict_text(Scope({"@error": None}, dict)) == "<>"
 
 
 def test_words_are_split_as_a_shell_would(site):
