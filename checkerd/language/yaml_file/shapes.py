@@ -107,9 +107,10 @@ def map_of(shape: Shape[T], problem_with_name: Callable[[str], str | None] | Non
     @takes(MapOf(shape))
     def read(document: Document, node: Node) -> dict[str, T]:
         pairs = document.pairs(node).items()
-        for name, (key, _) in pairs:
-            if problem_with_name and (problem := problem_with_name(name)):
-                document.note(key, problem)
+        if problem_with_name:
+            for name, (key, _) in pairs:
+                if problem := problem_with_name(name):
+                    document.note(key, problem)
         return _read_all(document, [(name, shape, value) for name, (_, value) in pairs])
 
     return read
