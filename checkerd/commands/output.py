@@ -4,14 +4,15 @@ import re
 from contextlib import suppress
 
 from checkerd.language.failures import ErrorType, Failure
+from checkerd.language.model import OutputFormat
 from checkerd.language.raw_bytes import from_bytes
 from checkerd.language.values import MAX_VALUES, Json, TooManyValues, brief, from_json, refuse_too_many_values
-from checkerd.language.yaml_file.document import Document, LoadError, Rejected
+from checkerd.language.yaml_file.document import Document, LoadError
 
 _STARTS_LIKE_JSON = re.compile(r"\s*[{[]")
 
 
-def read_output(data: bytes, form: str | None) -> Json:
+def read_output(data: bytes, form: OutputFormat | None) -> Json:
     text = from_bytes(data).removeprefix("\ufeff")
     try:
         return _parse(text, form)
@@ -22,7 +23,7 @@ def read_output(data: bytes, form: str | None) -> Json:
         raise Failure(ErrorType.PARSE, f"the output {brief(text)} is not {form}: {error}") from None
 
 
-def _parse(text: str, form: str | None) -> Json:
+def _parse(text: str, form: OutputFormat | None) -> Json:
     match form:
         case "json":
             return from_json(text)
@@ -48,8 +49,6 @@ def _lines(text: str) -> list[str]:
 
 
 def _from_yaml(text: str) -> Json:
-    document, value = Document("line", text.encode()), None
-    with suppress(Rejected):
-        value = document.root and document.data(document.root)
-    document.finish()
-    return value
+    document = Document("line", text.encode())
+    with document.raising_problems():
+        return document.root and document.data(document.root)

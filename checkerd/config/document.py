@@ -1,30 +1,31 @@
-"""checkerd.yaml as a YAML document, and the folders that it names."""
+"""Reads checkerd.yaml as a YAML document, and the folders that it names."""
 
 import os
 import re
 from contextlib import suppress
+from typing import NamedTuple, TypeVar
 
 from yaml import MappingNode, Node
 
-from checkerd.config.places import Places
 from checkerd.language.files import read_value_file
 from checkerd.language.yaml_file.document import Document, LoadError, Rejected, is_null
-from checkerd.language.yaml_file.redaction import without
+from checkerd.language.yaml_file.redaction import mask_quoted
 
+P = TypeVar("P", bound=NamedTuple)
 FOLDER_KEYS = ("procedures-dir", "state-dir", "log-dir", "runtime-dir", "textfile-dir")
 
 
 class ConfigDocument(Document):
-    """Any text in it may be `{from-file: PATH}` or `{from-env: NAME}`."""
+    """Lets any text be written as `{from-file: PATH}` or `{from-env: NAME}`."""
 
     def __init__(self, path: str, source: bytes) -> None:
         super().__init__(path, source)
         self._fetched: dict[Node | None, str] = {}
 
     def note(self, node: Node | None, message: str, near: str = "") -> None:
-        """What was kept out of the file is kept out of its errors too."""
+        """Notes a problem with any fetched text masked, since it was kept out of the file on purpose."""
         if node in self._fetched:
-            message = without(self._fetched[node], message)
+            message = mask_quoted(self._fetched[node], message)
         super().note(node, message, near)
 
     def text(self, node: Node) -> str:
@@ -42,25 +43,27 @@ class ConfigDocument(Document):
                     self.reject(node, f"the environment variable {name} is not set; set it, or write the value here")
                 return os.fsencode(os.environ[name]).decode(errors="replace")
             if "from-file" in source:
-                path = self.beside(node, super().text(source["from-file"]))
+                path = self.resolve_path(node, super().text(source["from-file"]))
                 try:
                     return read_value_file(path)
                 except OSError as error:
                     self.reject(node, f"{path}: cannot read it: {error.strerror}")
         return None
 
-    def places(self, defaults: Places) -> Places:
+    def folders(self) -> dict[str, str]:
+        """Returns the folders that the file sets, by their field in `Places`."""
         folders = {}
         for key, node in self.keywords(self.root, None).items() if self.root else ():
             if key in FOLDER_KEYS and not is_null(node):
                 with suppress(Rejected):
-                    folders[key.replace("-", "_")] = self.beside(node, self.text(node))
+                    folders[key.replace("-", "_")] = self.resolve_path(node, self.text(node))
         if "runtime_dir" in folders:
             folders["lock_dir"] = f"{folders['runtime_dir']}/locks/{os.geteuid()}"
-        return defaults._replace(**folders)
+        return folders
 
 
-def read_folders(path: str, source: bytes, defaults: Places) -> Places:
+def read_folders(path: str, source: bytes, defaults: P) -> P:
+    """Returns the default places with the folders that the file sets. Raises LoadError."""
     try:
         document = ConfigDocument(path, source)
     except LoadError:
@@ -69,7 +72,5 @@ def read_folders(path: str, source: bytes, defaults: Places) -> Places:
         if b"runtime" not in lines.lower() and b"runtime" in re.sub(rb"#.*", b"", source).lower():
             raise
         document = ConfigDocument(path, lines)
-    with suppress(Rejected):
-        defaults = document.places(defaults)
-    document.finish()
-    return defaults
+    with document.raising_problems():
+        return defaults._replace(**document.folders())

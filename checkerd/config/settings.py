@@ -1,8 +1,7 @@
-"""All of checkerd.yaml."""
+"""Reads all of checkerd.yaml."""
 
 import ipaddress
-from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from yaml import Node, SequenceNode
@@ -18,10 +17,10 @@ from checkerd.language.scalars import read_duration
 from checkerd.language.variables import Variable, declare_variables
 from checkerd.language.words import split_words
 from checkerd.language.yaml_file import shapes
-from checkerd.language.yaml_file.document import Rejected
 from checkerd.language.yaml_file.forms import DURATION, TEXT, ListOf, MapOf, takes
 from checkerd.language.yaml_file.shapes import Section
 
+SchedulerChoice = Literal["auto", "systemd", "internal"]
 _SHORTEST_KEY = 32
 
 
@@ -31,13 +30,13 @@ class SettingsReader(ConfigDocument, Reader):
 
 @takes(ListOf(TEXT))
 def _program(document: ConfigDocument, node: Node) -> tuple[str, ...]:
-    """A list of words, or one text to split."""
+    """Reads a list of words, or one text to split."""
     is_list = isinstance(node, SequenceNode)
     shape = shapes.list_of(shapes.text) if is_list else shapes.parsed(lambda text: tuple(split_words(text)))
     words = shape(document, node)
     if not words:
         document.reject(node, "the program is missing; write [program, argument, …]")
-    return (document.beside(node, words[0]) if "/" in words[0] else words[0], *words[1:])
+    return (document.resolve_path(node, words[0]) if "/" in words[0] else words[0], *words[1:])
 
 
 def _address(text: str) -> str:
@@ -100,7 +99,7 @@ class SettingsFile(Section, frozen=True, kw_only=True):
     """The folder for sockets and locks."""
     textfile_dir: Annotated[str | None, shapes.text] = None
     """The folder that node_exporter's textfile collector reads."""
-    scheduler: Annotated[str, shapes.one_of("scheduler", ("auto", "systemd", "internal"))] = "auto"
+    scheduler: Annotated[SchedulerChoice, shapes.one_of("scheduler", get_args(SchedulerChoice))] = "auto"
     """auto, the default, is systemd when started by systemd, else internal."""
     max_commands: Annotated[int, shapes.count] = 256
     """How many commands may run at once. The default is 256."""
@@ -128,7 +127,7 @@ SETTINGS_KEYS = frozenset(name.replace("_", "-") for name in SettingsFile.__stru
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     path: str
     places: Places
-    scheduler: str
+    scheduler: SchedulerChoice
     max_commands: int
     defaults: Defaults
     notifiers: dict[str, Notifier]
@@ -139,22 +138,21 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def load_settings(option: str | None) -> Settings:
-    """From `--config`, the environment or the usual place. Raises LoadError."""
+    """Returns the settings from `--config`, the environment or the usual place. Raises LoadError."""
     path, required = config_path(option)
     return read_settings(SettingsReader(path, config_source(path, required)))
 
 
 def read_settings(reader: SettingsReader) -> Settings:
-    """Raises LoadError."""
+    """Returns the settings in the reader's file. Raises LoadError."""
     file, places = SettingsFile(), default_places()
-    with suppress(Rejected):
+    with reader.raising_problems():
         if reader.root:
             # The defaults last, since they may use the variables and notifiers.
             nodes = SettingsFile.nodes(reader, reader.root)
             given = dict(sorted(nodes.items(), key=lambda pair: pair[0] == "defaults"))
             file = SettingsFile(**SettingsFile.read_nodes(reader, reader.root, given))
-            places = reader.places(places)
-    reader.finish()
+            places = places._replace(**reader.folders())
     return Settings(
         path=reader.path,
         places=places,

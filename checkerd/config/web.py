@@ -1,4 +1,4 @@
-"""The `web` section, which the dashboard reads without the rest: that may name secrets which are closed to it."""
+"""Reads the `web` section alone, since the rest may name secrets that are closed to the dashboard."""
 
 import os
 import re
@@ -12,12 +12,11 @@ from checkerd.base.errors import Refused
 from checkerd.config.document import ConfigDocument
 from checkerd.config.places import SYSTEM_CONFIG, SYSTEM_PLACES, Places, config_path, config_source, default_places
 from checkerd.language.yaml_file import shapes
-from checkerd.language.yaml_file.document import Rejected
 from checkerd.language.yaml_file.shapes import Section
 
 
 def read_listen(text: str) -> tuple[str, int]:
-    """A port alone is on loopback. Raises ValueError."""
+    """Returns the host and port. A port alone is on loopback. Raises ValueError."""
     match = re.fullmatch(r"(?:(?:\[([0-9a-fA-F:.]+)]|([\w.-]*)):)?([0-9]{1,5})", text.strip())
     if not match or int(match[3]) > 65535:
         raise ValueError(f"'{text}' is not an address to listen on; write one like 127.0.0.1:8470")
@@ -25,7 +24,7 @@ def read_listen(text: str) -> tuple[str, int]:
 
 
 def _origin(text: str) -> str:
-    """As a browser would send it."""
+    """Returns the URL's origin as a browser would send it. Raises ValueError."""
     with suppress(ValueError):
         url = urlsplit(text.strip().lower())
         is_bare = "@" not in url.netloc and not (url.path.strip("/") or url.query)
@@ -50,22 +49,21 @@ class WebSettings(msgspec.Struct, frozen=True):
 
     @property
     def keys_dir(self) -> str:
-        """Beside the state folder, which is closed to all but the daemon."""
+        """Returns the folder of the keys. It is beside the state folder, which is closed to all but the daemon."""
         return f"{self.places.state_dir}-web"
 
 
 def load_web_settings(option: str | None) -> WebSettings:
-    """A user with no config or daemon of their own gets the system's. Raises Refused."""
+    """Returns the user's settings, or the system's for one with no config or daemon of their own. Raises Refused."""
     path, required = config_path(option)
     places = default_places()
     if not (required or os.path.exists(path) or os.path.exists(places.state_dir + "/state.lock")):
         path = SYSTEM_CONFIG if os.path.exists(SYSTEM_CONFIG) else path
     if path == SYSTEM_CONFIG and os.path.exists(path) and not os.access(path, os.R_OK):
         raise Refused(f"cannot read {path}; run as root, or join the group 'checkerd' and let that read the file")
-    document, web = ConfigDocument(path, config_source(path, required)), WebSection()
-    with suppress(Rejected):
-        places = document.places(SYSTEM_PLACES if path == SYSTEM_CONFIG else places)
-        if section := document.root and document.keywords(document.root, None).get("web"):
-            web = WebSection.read(document, section)
-    document.finish()
+    document = ConfigDocument(path, config_source(path, required))
+    with document.raising_problems():
+        places = (SYSTEM_PLACES if path == SYSTEM_CONFIG else places)._replace(**document.folders())
+        section = document.root and document.keywords(document.root, None).get("web")
+        web = WebSection.read(document, section) if section else WebSection()
     return WebSettings(web, places, path == SYSTEM_CONFIG)

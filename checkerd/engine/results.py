@@ -1,4 +1,4 @@
-"""What is done with a command's result: `expect` checks it and `parse` keeps it."""
+"""Checks a command's result for `expect`, and picks from it for `parse`."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from checkerd.engine.plan import Plan
 from checkerd.engine.secrets import lines_of_secrets
 from checkerd.engine.state import RunState
 from checkerd.language.comparison import holds
@@ -15,7 +16,7 @@ from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import Condition, Expect, Parse
 from checkerd.language.reader import BUILT_IN_VARIABLES
 from checkerd.language.scalars import read_boolean
-from checkerd.language.values import ANY, Json, PlainOutput, ValueType, brief
+from checkerd.language.values import ANY, Json, PlainOutput, ValueType, brief, map_scalars
 from checkerd.language.variables import Variable
 
 _ARRAY = Variable(type=ValueType("array"))
@@ -26,20 +27,25 @@ class Result(msgspec.Struct):
     value: Json
     of_each_call: list[Json] = []
     marked: Json = None  # the value with a PlainOutput for each text that a command printed, if it has any
+    is_constant: bool = False
+
+    @classmethod
+    def of(cls, plan: Plan, outputs: list[Json], previous: Json) -> "Result":
+        """Returns the result of the plan's calls. A constant that equals the `previous` result passes its text on."""
+        is_constant = plan.kind.is_constant
+        marked = [
+            PlainOutput(each) if isinstance(each, str) and (not is_constant or each == previous) else each
+            for each in outputs
+        ]
+        has_text = PlainOutput in map(type, marked)
+        return cls(plan.shape(outputs), outputs, plan.shape(marked) if has_text else None, is_constant)
 
     def select(self, filter: Expression, scope: Scope, *, for_all: bool = False) -> Json:
         """Applies a filter to the value. Raises a ParseError if the filter reads into a command's plain text."""
         if self.marked is None:
             return filter.select(self.value, scope, for_all=for_all)
-        return _unmarked(filter.select(self.marked, scope, for_all=for_all))
-
-
-def _unmarked(value: Json) -> Json:
-    if isinstance(value, list):
-        return list(map(_unmarked, value))
-    if isinstance(value, dict):
-        return {key: _unmarked(item) for key, item in value.items()}
-    return str(value) if isinstance(value, PlainOutput) else value
+        selected = filter.select(self.marked, scope, for_all=for_all)
+        return map_scalars(selected, lambda each: str(each) if isinstance(each, PlainOutput) else each)
 
 
 class Change(NamedTuple):
@@ -59,7 +65,7 @@ def listed(problems: list[str]) -> str:
 
 
 def misses(expectations: Iterable[Expect], result: Result, scope: Scope) -> Iterator[str]:
-    """What does not hold, with the value seen and the value wanted."""
+    """Yields each comparison that does not hold, with the value seen and the value wanted."""
     for expect in expectations:
         for each in scope.unpack(expect.unpackings):
             seen = result.select(expect.filter, each, for_all=expect.op.startswith("*"))
@@ -71,7 +77,7 @@ def misses(expectations: Iterable[Expect], result: Result, scope: Scope) -> Iter
 
 
 def false_values(condition: Condition, result: Result) -> Iterator[str]:
-    """For a `const` that is its own answer. What is false is as in JMESPath, and text that reads as false."""
+    """Yields a miss for each value of a `const` that is false as in JMESPath, or is text that reads as false."""
     # `const: []` makes no calls, and is as empty as a variable that holds [].
     for value in result.of_each_call if condition.entries.items else [result.value]:
         if value is False or value in (None, "", [], {}) or (isinstance(value, str) and read_boolean(value) is False):
@@ -81,7 +87,7 @@ def false_values(condition: Condition, result: Result) -> Iterator[str]:
 def parse_changes(
     entries: Iterable[Parse], result: Result, scope: Scope, declared: Mapping[str, Variable]
 ) -> list[Change]:
-    """Each entry sees the ones before it."""
+    """Returns the changes that the entries make to variables. Each entry sees the ones before it."""
     changes: list[Change] = []
     added: dict[str, list[Json]] = {}  # joined to their variables only when read, since that copies the array
 
@@ -117,7 +123,7 @@ def apply_changes(changes: list[Change], declared: Mapping[str, Variable], state
 
 
 def _convert(entry: Parse, selected: Json, wanted: Variable, current: Json) -> Json:
-    """The value to store, or the items to append."""
+    """Returns the value to store, or the items to append. Raises ValueError."""
     if entry.op != "store" and not isinstance(current, list):
         raise ValueError(f"'{entry.op}' needs an array, but variable '{entry.var}' holds {brief(current)}")
     if entry.op == "extend" and wanted.type == ANY:

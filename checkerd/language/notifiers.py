@@ -1,6 +1,7 @@
-"""Notifiers as they are written, in checkerd.yaml or in a procedure's `notify`."""
+"""Defines notifiers as they are written, in checkerd.yaml or in a procedure's `notify`."""
 
 import re
+from contextlib import suppress
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
@@ -15,7 +16,7 @@ from checkerd.language.yaml_file.forms import TEXT, ListOf, takes
 from checkerd.language.yaml_file.shapes import Section, list_of
 
 EVENTS = ("start", "success", "output", "failure", "recovery", "approval", "missed")
-# Those of a task's record, and two that only a notifier has.
+# The fields of a task's record, and two that only a notifier has.
 RUN_FIELDS = [
     "task_uuid",
     "task_name",
@@ -59,7 +60,7 @@ _DEFAULT_EVENTS = {
 
 
 def read_addresses(text: str) -> tuple[str, ...]:
-    """Raises ValueError."""
+    """Returns the bare mail addresses in the text. Raises ValueError."""
     addresses = tuple(filter(None, re.split(r"[,;\s]+", re.sub(r"[^,;<]*<([^>]*)>", r"\1", text))))
     if not addresses or not all(re.fullmatch(r"\w[\w.+=/'-]*(@[\w.-]+)?", address) for address in addresses):
         raise ValueError(f"'{text}' is not a mail address; write one like ops@example.com")
@@ -83,16 +84,15 @@ def _recipients(reader: Reader, node: Node) -> tuple[str, ...]:
 
 def _url(example: str, *schemes: str) -> shapes.Shape[str]:
     def check(text: str) -> str:
+        url = text.strip()
+        with suppress(ValueError):
+            parts = urlsplit(url)
+            if not schemes and "://" in url:
+                return url
+            if parts.scheme in schemes and parts.hostname and parts.port != 0 and not re.search(r"[^!-~]", url):
+                return url
         # The message leaves the URL out, since it may hold a token.
-        problem = ValueError(f"this is not the URL that is needed here; write one like {example}")
-        try:
-            parts = urlsplit(text.strip())
-            is_right = (parts.scheme in schemes and parts.hostname and parts.port != 0) if schemes else "://" in text
-        except ValueError:
-            raise problem from None
-        if not is_right or (schemes and re.search(r"[^!-~]", text.strip())):
-            raise problem
-        return text.strip()
+        raise ValueError(f"this is not the URL that is needed here; write one like {example}")
 
     return shapes.parsed(check)
 
@@ -104,11 +104,6 @@ class Mail(Section, frozen=True, kw_only=True):
     """The sender's address."""
     smtp: Annotated[str | None, _url("smtp://user:password@mail.example.com:587", "smtp", "smtps")] = None
     """The server, as smtp://user:password@host:587 or smtps://host. Without it, sendmail is used."""
-
-
-@takes(Mail.read, _recipients)
-def _mail(reader: Reader, node: Node) -> Mail:
-    return Mail.read(reader, node) if isinstance(node, MappingNode) else Mail(to=_recipients(reader, node))
 
 
 class Zabbix(Section, frozen=True, kw_only=True):
@@ -130,7 +125,7 @@ class Sentry(Section, frozen=True, kw_only=True):
 
 
 class Notifier(Section, frozen=True, kw_only=True):
-    mail: Annotated[Mail | None, _mail] = None
+    mail: Annotated[Mail | None, shapes.section_or_key(Mail, "to")] = None
     """Send mail: an address, or {to, from, smtp}."""
     url: Annotated[str | None, _url("tgram://TOKEN/CHAT")] = None
     """Send a chat message to this Apprise URL."""
@@ -165,7 +160,7 @@ class Notifier(Section, frozen=True, kw_only=True):
 
     @property
     def reported_events(self) -> tuple[str, ...]:
-        """Those for which somebody gets to read the report, and not just a number."""
+        """Returns the events for which somebody gets to read the report, and not just a number."""
         return () if self.zabbix or self.pushgateway else self.events
 
     @property
@@ -175,7 +170,7 @@ class Notifier(Section, frozen=True, kw_only=True):
 
     @property
     def destination(self) -> dict[str, object]:
-        """Where it delivers, as plain data."""
+        """Returns where it delivers, as plain data."""
         target = getattr(self, self.kind)
         fields = msgspec.structs.asdict(target) if isinstance(target, Section) else {"url": target}
         return {"kind": self.kind} | {name: value for name, value in fields.items() if name != "item"}

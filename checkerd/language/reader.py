@@ -1,4 +1,4 @@
-"""A document that knows the declared names, and the shapes that hold templates."""
+"""Reads the keys that hold templates, and checks the names in them against those that are declared."""
 
 import re
 from collections.abc import Callable, Collection, Iterable
@@ -14,7 +14,7 @@ from checkerd.language.script import Script
 from checkerd.language.values import ANY, ValueType
 from checkerd.language.words import Words
 from checkerd.language.yaml_file.document import Document, names_a_source
-from checkerd.language.yaml_file.forms import DATA, TEXT, Form, MapOf, Text, takes
+from checkerd.language.yaml_file.forms import DATA, TEXT, Form, Text, takes
 from checkerd.language.yaml_file.shapes import Shape, map_of, parsed
 
 T = TypeVar("T")
@@ -67,7 +67,7 @@ def template(reader: Reader, node: Node) -> Template:
 
 @takes(TEXT)
 def single_template(reader: Reader, node: Node) -> Template:
-    """For a key that has nothing to repeat."""
+    """Reads a template for a key that takes one value, and so refuses unpacking."""
     compiled = template(reader, node)
     if any(expression.unpackings for expression in compiled.expressions):
         reader.reject(node, "this key takes one value, so nothing can be unpacked here; remove the star")
@@ -75,7 +75,7 @@ def single_template(reader: Reader, node: Node) -> Template:
 
 
 def checked_template(parse: Callable[[str], object], form: Form = TEXT) -> Shape[CheckedTemplate]:
-    """Plain text is checked when it is loaded."""
+    """Returns a shape for a template whose text `parse` must accept. Plain text is checked when it is loaded."""
 
     @takes(form, _WITH_A_TEMPLATE)
     def read(reader: Reader, node: Node) -> CheckedTemplate:
@@ -118,20 +118,20 @@ def jmespath_filter(reader: Reader, node: Node) -> Expression:
     return compiled
 
 
-@takes(MapOf(DATA))
-def environment(reader: Reader, node: Node) -> dict[str, Template | DataTemplate]:
-    for name, (key, _) in reader.pairs(node).items():
-        if not re.fullmatch(r"[^=\0]+", name):
-            reader.note(key, f"'{name}' cannot name an environment variable; write NAME: value")
-    return map_of(spelt_template)(reader, node)
-
-
 @takes(DATA)
 def spelt_template(reader: Reader, node: Node) -> Template | DataTemplate:
-    """For what is sent as text, where a scalar keeps its spelling."""
+    """Reads a value that is sent as text, so a scalar keeps its spelling."""
     if names_a_source(node):
         reader.reject(
             node,
             "declare a variable with this source under 'vars', so that it is masked, and write \"{{ NAME }}\" here",
         )
     return template(reader, node) if isinstance(node.value, str) else data_template(reader, node)
+
+
+def _problem_with_env_name(name: str) -> str | None:
+    is_valid = re.fullmatch(r"[^=\0]+", name)
+    return None if is_valid else f"'{name}' cannot name an environment variable; write NAME: value"
+
+
+environment = map_of(spelt_template, _problem_with_env_name)

@@ -1,4 +1,4 @@
-"""Variables whose value comes from a file or the environment, read each time that a run starts or resumes."""
+"""Reads the variables whose value comes from a file or the environment, each time that a run starts or resumes."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -8,14 +8,15 @@ from msgspec import UNSET
 from checkerd.base.errors import Refused
 from checkerd.language.files import read_value_file
 from checkerd.language.values import Json
-from checkerd.language.variables import Variable, default_values
+from checkerd.language.variables import Variable
 
 
 def starting_values(
     declared: Mapping[str, Variable], given: Mapping[str, Json], on_unread: Callable[[str], None] | None = None
 ) -> dict[str, Json]:
-    """What is given, else what is read, else the default. Raises Refused, unless there is `on_unread`."""
-    values = default_values(declared) | dict(given)
+    """Returns what is given, else what is read, else the default. Raises Refused, unless there is `on_unread`."""
+    values = {name: variable.default for name, variable in declared.items() if variable.default is not UNSET}
+    values.update(given)
     for name, variable in declared.items():
         if variable.has_source and name not in given:
             try:
@@ -29,7 +30,7 @@ def starting_values(
 
 
 def read_value(name: str, variable: Variable) -> Json:
-    """Raises Refused."""
+    """Returns the value from the variable's source, or its default if the source is absent. Raises Refused."""
     try:
         if variable.from_file:
             return variable.convert(read_value_file(variable.from_file), name)

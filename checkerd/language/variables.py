@@ -1,9 +1,10 @@
-"""Variable declarations, and the values that a run starts with."""
+"""Reads the declarations of variables, and checks the values that are given for them."""
 
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Annotated
+from difflib import get_close_matches
+from typing import Annotated, Literal, get_args
 
 from msgspec import UNSET, structs
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
@@ -16,6 +17,7 @@ from checkerd.language.yaml_file.document import Document, Rejected, is_null
 from checkerd.language.yaml_file.forms import DATA, TEXT, Choice, Data, Either, MapOf, Text, takes
 from checkerd.language.yaml_file.shapes import NULL_IS_A_VALUE, Section
 
+Visibility = Literal["private", "public"]
 _NAME = re.compile(r"(?![0-9]+\Z)\w[\w-]*")
 _ARRAY_TYPE = Text(rf"(?:array *\[ *)+(?:{'|'.join(TYPE_NAMES)})(?: *\])+", "a type such as number or array[string]")
 _TYPES = Either((Choice((*TYPE_NAMES, "array[string]")), _ARRAY_TYPE))
@@ -28,7 +30,7 @@ def _unread(document: Document, node: Node) -> Node:
 
 @takes(TEXT)
 def _path(document: Document, node: Node) -> str:
-    return document.beside(node, document.text(node))
+    return document.resolve_path(node, document.text(node))
 
 
 class Variable(Section, frozen=True, kw_only=True):
@@ -36,7 +38,7 @@ class Variable(Section, frozen=True, kw_only=True):
     """Left out, it is the type of the default."""
     default: Annotated[Json, _unread, NULL_IS_A_VALUE] = UNSET
     """The value to start with. It is data, never a template."""
-    visibility: Annotated[str, shapes.one_of("visibility", ("private", "public"))] = "private"
+    visibility: Annotated[Visibility, shapes.one_of("visibility", get_args(Visibility))] = "private"
     """A public variable can be set with --var. The default is private."""
     description: Annotated[str | None, shapes.text] = None
     """Shown by checker procedure show."""
@@ -62,7 +64,7 @@ class Variable(Section, frozen=True, kw_only=True):
         return self.from_file is not None or self.from_env is not None
 
     def convert(self, value: Json, name: str) -> Json:
-        """The value as it holds it. Raises ValueError, which quotes no secret."""
+        """Returns the value as the variable holds it. Raises a ValueError that quotes no secret."""
         try:
             converted = self.type.convert(value, name)
         except ValueError:
@@ -95,11 +97,8 @@ def declare_variables(reader: Reader, node: Node) -> dict[str, Variable]:
 
 
 def _read_variable(reader: Reader, name: str, node: Node) -> Variable:
-    if (
-        isinstance(node, MappingNode)
-        and (words := reader.keywords(node, None))
-        and not any(map(_is_nearly_a_key, words))
-    ):
+    words = reader.keywords(node, None) if isinstance(node, MappingNode) else {}
+    if words and not any(get_close_matches(word, Variable.__struct_fields__) for word in words):
         reader.reject(node, f"a mapping declares the variable; for an object write {name}: {{default: {{…}}}}")
     keys: dict[str, Json] = Variable.read_keys(reader, node) if isinstance(node, MappingNode) else {"default": node}
     if "from_env" in keys and "from_file" in keys:
@@ -118,10 +117,6 @@ def _read_variable(reader: Reader, name: str, node: Node) -> Variable:
     return Variable(**keys)
 
 
-def _is_nearly_a_key(word: str) -> bool:
-    return word in Variable.__struct_fields__ or suggestion(word, Variable.__struct_fields__).endswith("?")
-
-
 def read_typed(document: Document, node: Node, variable: Variable, name: str, *, by_spelling: bool = True) -> Json:
     value = _spelt_for(document, node, variable.type if by_spelling else ANY)
     with suppress(ValueError):
@@ -134,7 +129,7 @@ def read_typed(document: Document, node: Node, variable: Variable, name: str, *,
 
 
 def _spelt_for(document: Document, node: Node, wanted: ValueType) -> Json:
-    """A scalar is converted from its spelling, so that 1.10 stays 1.10 as text."""
+    """Returns the node's value, with a scalar as it was spelt, so that 1.10 stays 1.10 as text."""
     if isinstance(node, SequenceNode) and wanted.element:
         return [_spelt_for(document, item, wanted.element) for item in document.items(node)]
     if isinstance(node, ScalarNode) and wanted.kind != "any" and not is_null(node):
@@ -145,7 +140,7 @@ def _spelt_for(document: Document, node: Node, wanted: ValueType) -> Json:
 def public_values(
     declared: Mapping[str, Variable], given: Mapping[str, Json], advice: str = "set it with --var NAME=VALUE"
 ) -> dict[str, Json]:
-    """The public variables' values, but for those left to a source. Refuses what may not be set, or must be."""
+    """Returns the public variables' values, but for those left to a source. Raises Refused for bad or missing ones."""
     values, problems = {}, []
     for name in given:
         if name not in declared:
@@ -172,12 +167,8 @@ def public_values(
     return values
 
 
-def default_values(declared: Mapping[str, Variable]) -> dict[str, Json]:
-    return {name: variable.default for name, variable in declared.items() if variable.default is not UNSET}
-
-
 def refuse_secrets_in_schedule(declared: Mapping[str, Variable], given: Mapping[str, Json]) -> None:
-    """A schedule's values are shown, and become a label of its metrics."""
+    """Raises Refused for a secret, since a schedule's values are shown and become a label of its metrics."""
     for name in given:
         if name in declared and declared[name].is_secret:
             raise Refused(f"a schedule cannot keep the secret '{name}'; give the variable 'from-file' or 'from-env'")

@@ -1,4 +1,4 @@
-"""A compiled JMESPath expression: the inside of a template, or a filter."""
+"""Compiles and evaluates a JMESPath expression: the inside of a template, or a filter."""
 
 import json
 import math
@@ -8,7 +8,6 @@ import jmespath
 from jmespath import exceptions
 
 from checkerd.language.expressions import marks
-from checkerd.language.expressions.fields import fields_read
 from checkerd.language.expressions.functions import check_call
 from checkerd.language.expressions.interpreter import Interpreter, Node
 from checkerd.language.expressions.scope import Scope
@@ -24,7 +23,7 @@ _EVALUATION_ERRORS = (ValueError, TypeError, AttributeError, ArithmeticError, Re
 
 
 class Expression:
-    """`marked` is its JMESPath text, with marks where the `nested` templates stood. Raises ValueError."""
+    """Compiles `marked`, which is JMESPath with marks where the `nested` templates stood. Raises ValueError."""
 
     __slots__ = ("_copies", "_nested", "_tells_time", "_tree", "inputs", "is_unpacked", "reads", "source", "unpackings")
 
@@ -55,10 +54,10 @@ class Expression:
     def fields_of(self, variable: str) -> set[str]:
         """Returns the fields that it reads directly from a variable, such as `step` in `@run.step`."""
         nested = {name for template in self._nested for name in template.fields_of(variable)}
-        return nested | fields_read(self._tree, variable)
+        return nested | _fields_read(self._tree, variable)
 
     def value(self, scope: Scope) -> Json:
-        """What it stands for as a template."""
+        """Returns its value as a template, which for an unpacking is the current element."""
         return scope.elements[self] if self.is_unpacked else self.whole(scope)
 
     def strict_text(self, scope: Scope) -> str:
@@ -122,7 +121,7 @@ class Expression:
         return Interpreter(scope.read, nested, nested_text)
 
     def _adapt(self, node: Node, *, sees_variables: bool, depth: int, is_argument: bool = False) -> Node:
-        """A copy of the library's tree, which it caches, with nodes for variables and marks."""
+        """Returns a copy of the library's tree, which the library caches, with nodes for variables and marks."""
         kind, value = node["type"], node.get("value")
         if depth > MAX_NESTING:
             raise ValueError(f"{shorten(self.source)} is nested over {MAX_NESTING} deep; split it up")
@@ -156,8 +155,32 @@ class Expression:
         return {"type": kind, "value": value, "children": children}
 
 
+def _fields_read(tree: Node, variable: str) -> set[str]:
+    """Returns the fields that `tree` reads directly from the variable, but not those with computed names."""
+    found: set[str] = set()
+
+    def visit(node: Node, is_current: bool) -> bool:
+        """Returns whether the node yields the variable. `is_current` says that its input is the variable."""
+        kind = node["type"]
+        if kind == "field" and is_current:
+            found.add(node["value"])
+        if kind in ("variable", "current", "identity", "slice"):
+            return node["value"] == variable if kind == "variable" else is_current and kind != "slice"
+        if kind in ("subexpression", "pipe"):
+            for child in node["children"]:
+                is_current = visit(child, is_current)
+            return is_current
+        for position, child in enumerate(node["children"]):
+            sees_elements = kind == "expref" or (position > 0 and kind.endswith(("projection", "index_expression")))
+            visit(child, is_current and not sees_elements)
+        return False
+
+    visit(tree, False)
+    return found
+
+
 def _copies(node: Node) -> int:
-    """At most how many times its result holds its input. Such copies cost nothing until they are written out."""
+    """Returns at most how many times its result holds its input. Copies cost nothing until they are written out."""
     if node["type"] == "slice":
         return 1
     each = [_copies(child) for child in node["children"]]
@@ -192,7 +215,7 @@ def _parse(source: str, marked: str) -> Node:
 
 
 def _check_literal(value: Json) -> None:
-    """The library reads literals with a laxer JSON parser than values are stored with."""
+    """Raises ValueError for a literal that cannot be stored, since the library's JSON parser is laxer than ours."""
     if is_too_deep(value):
         raise ValueError(f"a literal is nested over {MAX_NESTING} deep; flatten it")
     try:

@@ -1,4 +1,4 @@
-"""The functions that checkerd adds to JMESPath."""
+"""Defines the functions that checkerd adds to JMESPath."""
 
 import math
 import re
@@ -12,12 +12,12 @@ from typing import Any, cast
 from jmespath import functions
 
 from checkerd.base.errors import suggestion
-from checkerd.language.expressions.cpu_limit import OF_A_PATTERN, Spent
+from checkerd.language.expressions.cpu_limit import PATTERN_LIMIT, Spent
 from checkerd.language.scalars import read_number
 from checkerd.language.values import Json, brief, equal, from_json, identity, kind_of, to_text
 
 _PATTERN_SECONDS = 5
-# A test has its own.
+# `checker test` sets its simulated clock here.
 WALL_CLOCK: ContextVar[Callable[[], float]] = ContextVar("wall_clock", default=time.time)
 
 
@@ -34,15 +34,15 @@ def _distinct(values: Iterable[Json]) -> list[Json]:
 
 
 def _operand(value: Json) -> Json:
-    """Text that reads as a number will do, since that is what most commands print."""
+    """Returns the value as a number. Text that reads as one will do, since that is what most commands print."""
     number = read_number(value) if isinstance(value, str) else value
     if number is None:
         raise ValueError(f"arithmetic needs numbers, but got {brief(value)}")
     return number
 
 
-def _tidy(number: float) -> Json:
-    """A whole result goes into a command line as 2, which every tool reads; 2.0 is not."""
+def _finite_result(number: float) -> Json:
+    """Returns a whole number as an int, since every tool reads 2 and not all read 2.0. Refuses infinity."""
     if not math.isfinite(number):
         raise ValueError("the result is too large")
     return int(number) if number == int(number) and abs(number) < 2**53 else number
@@ -89,7 +89,7 @@ class Functions(functions.Functions):
     @_takes("string", "string")
     def _func_matches(self, text: str, pattern: str) -> bool:
         try:
-            found = OF_A_PATTERN.spend(_PATTERN_SECONDS, partial(re.search, pattern, text))
+            found = PATTERN_LIMIT.spend(_PATTERN_SECONDS, partial(re.search, pattern, text))
         except re.error as error:
             raise ValueError(f"{brief(pattern)} is not a regular expression: {error}") from None
         if isinstance(found, Spent):
@@ -110,23 +110,23 @@ class Functions(functions.Functions):
             moment = datetime.fromisoformat(text.strip())
         except ValueError:
             raise ValueError(f"{brief(text)} is not an ISO 8601 time, such as 2027-03-01T14:30:00Z") from None
-        return _tidy(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+        return _finite_result(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
 
     @_takes("number string", "number string")
     def _func_add(self, left: Json, right: Json) -> Json:
-        return _tidy(_operand(left) + _operand(right))
+        return _finite_result(_operand(left) + _operand(right))
 
     @_takes("number string", "number string")
     def _func_subtract(self, left: Json, right: Json) -> Json:
-        return _tidy(_operand(left) - _operand(right))
+        return _finite_result(_operand(left) - _operand(right))
 
     @_takes("number string", "number string")
     def _func_multiply(self, left: Json, right: Json) -> Json:
-        return _tidy(_operand(left) * _operand(right))
+        return _finite_result(_operand(left) * _operand(right))
 
     @_takes("number string", "number string")
     def _func_divide(self, left: Json, right: Json) -> Json:
-        return _tidy(_operand(left) / _operand(right))
+        return _finite_result(_operand(left) / _operand(right))
 
     @_takes("array string", "")
     def _func_contains(self, subject: list[Json] | str, wanted: Json) -> bool:
@@ -150,7 +150,7 @@ _SIGNATURES: dict[str, Any] = {name: entry["signature"] for name, entry in cast(
 
 
 def check_call(name: str, is_expression: list[bool]) -> None:
-    """`is_expression` says of each argument whether it is an `&expression`. Raises ValueError."""
+    """Raises ValueError for a bad call. `is_expression` says of each argument whether it is an `&expression`."""
     if name not in _SIGNATURES:
         raise ValueError(f"unknown function '{name}'{suggestion(name, _SIGNATURES)}")
     signature, given = _SIGNATURES[name], len(is_expression)

@@ -1,4 +1,4 @@
-"""Stand-ins for templates, so that the text around them can be parsed once, before any value is known.
+"""Puts marks in place of templates, so that the text around them can be parsed once, before any value is known.
 
 A value is put in only after parsing, which is why it can never be read as code.
 """
@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Callable
 
-from checkerd.language.values import Json, to_text
+from checkerd.language.values import Json, map_scalars
 
 # Unicode reserves these noncharacters for a program's own use.
 _TEXT, _VALUE, _END = "\ufdd0", "\ufdd1", "\ufdd2"
@@ -18,17 +18,17 @@ LIKE_A_NUMBER_MARK = re.compile(r"\b[0-9]{31,}\b")
 
 
 def text_mark(index: int) -> str:
-    """Stands for a template's text, inside a string."""
+    """Returns the mark for a template's text, inside a string."""
     return f"{_TEXT}{index}{_END}"
 
 
 def value_mark(index: int) -> str:
-    """A whole string that stands for a template's value, with its type."""
+    """Returns a whole string that stands for a template's value, with its type."""
     return f"{_VALUE}{index}"
 
 
 def number_mark(index: int) -> int:
-    """Stands for a template where JMESPath allows only an integer."""
+    """Returns the mark for a template where JMESPath allows only an integer."""
     return _FIRST_NUMBER_MARK + index
 
 
@@ -49,18 +49,18 @@ def has_marks(value: Json) -> bool:
 
 
 def split_marks(text: str) -> list[str | int]:
-    """Plain pieces and the indexes of the templates between them."""
+    """Returns the plain pieces, and the indexes of the templates between them."""
     return [int(piece) if odd % 2 else piece for odd, piece in enumerate(_TEXT_MARK.split(text)) if piece]
 
 
 def fill(value: Json, lookup: Callable[[int], Json], text_of: Callable[[int], str]) -> Json:
     """Returns the value with each mark replaced, by a template's value or inside a string by its text."""
-    if isinstance(value, list):
-        return [fill(item, lookup, text_of) for item in value]
-    if isinstance(value, dict):
-        return {to_text(fill(key, lookup, text_of)): fill(item, lookup, text_of) for key, item in value.items()}
-    if not isinstance(value, str):
-        return value
-    if is_value_mark(value):
-        return lookup(int(value[1:]))
-    return _TEXT_MARK.sub(lambda mark: text_of(int(mark[1])), value)
+
+    def fill_scalar(scalar: Json) -> Json:
+        if not isinstance(scalar, str):
+            return scalar
+        if is_value_mark(scalar):
+            return lookup(int(scalar[1:]))
+        return _TEXT_MARK.sub(lambda mark: text_of(int(mark[1])), scalar)
+
+    return map_scalars(value, fill_scalar)

@@ -1,4 +1,4 @@
-"""Text and data with templates in them."""
+"""Fills in text and data that have templates in them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
@@ -6,7 +6,7 @@ from typing import Protocol
 from checkerd.language.expressions.expression import Expression
 from checkerd.language.expressions.scope import Scope
 from checkerd.language.failures import ErrorType, Failure
-from checkerd.language.values import Json, to_text
+from checkerd.language.values import Json, map_scalars, to_text
 
 
 class Renderable(Protocol):
@@ -17,7 +17,7 @@ class Renderable(Protocol):
 
 
 class Template:
-    """A string of plain pieces and `{{ … }}`."""
+    """Holds a string as plain pieces and `{{ … }}`."""
 
     __slots__ = ("expressions", "parts")
 
@@ -26,7 +26,7 @@ class Template:
         self.expressions = tuple([part for part in parts if not isinstance(part, str)])
 
     def render(self, scope: Scope) -> Json:
-        """The value with its type if the string is exactly one template, else text."""
+        """Returns the value with its type if the string is exactly one template, else text."""
         if len(self.parts) == 1 and self.expressions:
             return self.expressions[0].value(scope)
         return self.text(scope)
@@ -44,7 +44,7 @@ class Template:
 
 
 class CheckedTemplate:
-    """Text that `parse` reads once it is filled in, or refuses with a ValueError."""
+    """Holds text that `parse` reads once it is filled in, or refuses with a ValueError."""
 
     __slots__ = ("_parse", "expressions", "template")
 
@@ -64,7 +64,7 @@ class CheckedTemplate:
 
 
 class DataTemplate:
-    """A JSON value whose strings, at any depth, may be templates."""
+    """Holds a JSON value whose strings, at any depth, may be templates."""
 
     __slots__ = ("_data", "expressions")
 
@@ -73,15 +73,22 @@ class DataTemplate:
         self.expressions = tuple(_expressions_in(data))
 
     def render(self, scope: Scope) -> Json:
-        return _render(self._data, lambda template: template.render(scope)) if self.expressions else self._data
+        return self._filled(Template.render, scope) if self.expressions else self._data
 
     def strict_value(self, scope: Scope) -> Json:
         """Returns what `render` does, but refuses to join null into text."""
-        return _render(self._data, lambda template: template.strict_value(scope))
+        return self._filled(Template.strict_value, scope)
 
     def strict_text(self, scope: Scope) -> str:
-        """Returns the value as JSON, in which null is at home."""
+        """Returns the value as JSON, where null is allowed."""
         return to_text(self.strict_value(scope))
+
+    def _filled(self, fill: Callable[[Template, Scope], Json], scope: Scope) -> Json:
+        return map_scalars(self._data, lambda each: fill(each, scope) if isinstance(each, Template) else each)
+
+
+def expressions_of(templates: Iterable[Renderable | None]) -> list[Expression]:
+    return [expression for template in templates if template for expression in template.expressions]
 
 
 def unpackings_of(templates: Iterable[Renderable | None]) -> list[Expression]:
@@ -98,13 +105,3 @@ def _expressions_in(data: Json) -> Iterator[Expression]:
     elif isinstance(data, list | dict):
         for item in [*data, *data.values()] if isinstance(data, dict) else data:
             yield from _expressions_in(item)
-
-
-def _render(data: Json, fill_in: Callable[[Template], Json]) -> Json:
-    if isinstance(data, Template):
-        return fill_in(data)
-    if isinstance(data, list):
-        return [_render(item, fill_in) for item in data]
-    if isinstance(data, dict):
-        return {to_text(_render(key, fill_in)): _render(item, fill_in) for key, item in data.items()}
-    return data

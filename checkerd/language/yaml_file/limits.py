@@ -1,7 +1,7 @@
 """Turns YAML into nodes, within limits that also hold once its aliases are expanded."""
 
 from itertools import chain
-from typing import Any, NoReturn
+from typing import Any
 
 import yaml
 from yaml import MappingNode, Node, ScalarNode
@@ -19,7 +19,7 @@ class OverLimit(Exception):
 
 
 def compose(text: str) -> Node | None:
-    """Raises OverLimit and YAML's own errors."""
+    """Returns the root node, or None for an empty file. Raises OverLimit and YAML's own errors."""
     root: Node | None = yaml.compose(text, _Composer)
     if root and "&" in text and "*" in text:
         _measure(root, {})
@@ -47,11 +47,13 @@ class _Composer(yaml.CBaseLoader):
 
 
 def _measure(node: Node, known: dict[Node, tuple[int, int, int] | None]) -> tuple[int, int, int]:
-    """Its nodes, characters and depth. An anchor comes before its aliases, so this recurses no deeper than the text."""
+    """Returns its nodes, characters and depth. Anchors precede aliases, so this recurses no deeper than the text."""
     if isinstance(node, ScalarNode):
         return 1, len(node.value), 1
+    if measured := known.get(node):
+        return measured
     if node in known:
-        return known[node] or _refuse_loop(node)
+        raise OverLimit(node, "this holds an alias of itself; remove the alias")
     known[node] = None
     nodes, characters, depth = 1, 0, 1
     for part in chain.from_iterable(node.value) if isinstance(node, MappingNode) else node.value:
@@ -65,7 +67,3 @@ def _measure(node: Node, known: dict[Node, tuple[int, int, int] | None]) -> tupl
         raise OverLimit(node, f"aliases are {_TOO_DEEP}")
     known[node] = nodes, characters, depth
     return nodes, characters, depth
-
-
-def _refuse_loop(node: Node) -> NoReturn:
-    raise OverLimit(node, "this holds an alias of itself; remove the alias")
