@@ -28,7 +28,7 @@ class SharedLastRuns:
 
     def _note_end(self, task: Task) -> None:
         series = self._totals.series_of(task.name)[task.instance].copy()
-        if (task.run_on_node or task.run_on_vip) and "last_run" in series and series["last_run"]["task"] == task.uuid:
+        if task.is_placed and "last_run" in series and series["last_run"]["task"] == task.uuid:
             series["totals"] = {}
             if self._resources.catalog.has(task.name):  # and so has it in its metrics
                 series["exported_by"] = self._resources.node.name

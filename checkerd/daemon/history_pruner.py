@@ -85,7 +85,7 @@ class Pruner:
             return  # its own `keep` is unknown, and may be longer than the default
         keep = (procedure or self._resources.settings.defaults).config.keeping
         oldest, after = days_before(self._clock.now(), keep.days), 0
-        if not await self._resources.history.may_have_beyond(name, keep.runs, oldest):
+        if not await self._resources.history.may_have_expired(name, keep.runs, oldest):
             return
         if (
             not procedure
@@ -94,7 +94,7 @@ class Pruner:
             and latest.created >= oldest
         ):
             return  # its file may only have been moved aside
-        while tasks := await self._resources.history.beyond(name, keep.runs, oldest, after, _BATCH):
+        while tasks := await self._resources.history.expired(name, keep.runs, oldest, after, _BATCH):
             after = tasks[-1].seq
             # Logs first: without its task, a folder would never be found again.
             unneeded = await self._unneeded(name, tasks, awaited)

@@ -49,7 +49,7 @@ def _serve(config: str | None) -> None:
     from checkerd.daemon.directory_setup import claim_folders, load_trusted_settings
     from checkerd.log import set_up_logging
     from checkerd.store.database import StoreError
-    from checkerd.store.history import UNREADABLE, damaged
+    from checkerd.store.history import reporting_damage
     from checkerd.supervision.fork_server_client import prepare_process
 
     settings = load_trusted_settings(config)
@@ -64,10 +64,8 @@ def _serve(config: str | None) -> None:
 
             entrance = await wait_for_cluster(settings)
         async with anyio.create_task_group() as group:
-            try:
+            with reporting_damage():  # of what is read at the start
                 await Daemon(settings, config, group, entrance).run()
-            except UNREADABLE as error:  # from what is read at the start
-                raise damaged(error) from None
 
     try:
         anyio.run(run)

@@ -1,9 +1,10 @@
-"""What a run leaves behind as it goes: its checkpoint in the database and its events in the run folder."""
+"""Writes a run's task and checkpoint to the store, and its events to its run folder."""
 
 import asyncio
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 
 import msgspec
@@ -22,29 +23,19 @@ VERSION_ENTRY = "version"
 _FREE_TEXT = {"command", "message", "reason", "not_started"}
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class CheckpointWriter:
-    __slots__ = (
-        "_events",
-        "_has_events_fault",
-        "_is_closed",
-        "_is_held",
-        "_is_stale",
-        "_resources",
-        "_spent",
-        "_state",
-        "_stop_run",
-        "_task",
-        "_task_changed",
-    )
-
-    def __init__(self, task: Task, state: RunState, resources: Resources, stop_run: Callable[[Stop], None]) -> None:
-        self._stop_run = stop_run
-        self._task = task
-        self._state = state
-        self._resources = resources
-        self._events: list[bytes] = []
-        self._spent: list[str] = []
-        self._task_changed = self._is_closed = self._has_events_fault = self._is_stale = self._is_held = False
+    _task: Task
+    _state: RunState
+    _resources: Resources
+    _stop_run: Callable[[Stop], None]
+    _events: list[bytes] = field(default_factory=list)
+    _spent: list[str] = field(default_factory=list)  # tickets whose receipts can go after the next commit
+    _task_changed: bool = False
+    _is_frozen: bool = False
+    _is_closed: bool = False
+    _is_stale: bool = False  # the state could not be stored, so the checkpoint lags behind the run
+    _has_events_fault: bool = False
 
     def begin(self, procedure: Procedure) -> None:
         """Stores the version that the run keeps to its end."""
@@ -52,10 +43,10 @@ class CheckpointWriter:
         self._resources.history.change_checkpoint(
             self._task.seq, {VERSION_ENTRY: stored_version(procedure)}, sealed=sealed
         )
-        (self.change_together if self._task.retry_of else self.task_changed)()
+        (self.store_with_state if self._task.retry_of else self.task_changed)()
 
-    def change_together(self) -> None:
-        """For a task that must not be stored ahead of its state, as it would be if the run went on to `held`."""
+    def store_with_state(self) -> None:
+        """Stores the task and its state at once, since `frozen` could otherwise let the task get ahead."""
         self.task_changed()
         self._collect()
 
@@ -72,25 +63,24 @@ class CheckpointWriter:
         self.state_changed()
 
     @contextmanager
-    def held(self) -> Iterator[None]:
-        """Leaves the checkpoint as it is meanwhile."""
-        self._is_held = True
+    def frozen(self) -> Iterator[None]:
+        """Leaves the stored checkpoint as it is while the block runs."""
+        self._is_frozen = True
         try:
             yield
         finally:
-            self._is_held = False
+            self._is_frozen = False
             self.state_changed()
 
     def close(self, *, keep_checkpoint: bool) -> None:
+        """Stores the task for the last time. A checkpoint that is kept lets a retry go on from it."""
         self._task_changed = True
         self._is_closed |= not keep_checkpoint
         self._collect()
         self._is_closed = True
-        dropped = (
-            [VERSION_ENTRY] if keep_checkpoint and not self._is_stale else [VERSION_ENTRY, *self._state.stored_keys]
-        )
-        self._resources.history.change_checkpoint(self._task.seq, dict.fromkeys(dropped))
-        self.write_events()
+        dropped = () if keep_checkpoint and not self._is_stale else self._state.stored_keys
+        self._resources.history.change_checkpoint(self._task.seq, dict.fromkeys([VERSION_ENTRY, *dropped]))
+        self._write_events()
         self._resources.events.run_stored.publish(self._task)
 
     def report(self, event: str, details: dict[str, Json]) -> None:
@@ -98,10 +88,10 @@ class CheckpointWriter:
             if self._state.secrets.lines:
                 details |= {key: self._state.secrets.mask_value(details[key]) for key in _FREE_TEXT & details.keys()}
             if not self._events:
-                asyncio.get_running_loop().call_soon(self.write_events)
+                asyncio.get_running_loop().call_soon(self._write_events)  # anyio has no plain callbacks
             self._events.append(msgspec.json.encode({"time": iso_time(time.time()), "event": event, **details}) + b"\n")
 
-    def write_events(self) -> None:
+    def _write_events(self) -> None:
         events, self._events = self._events, []
         try:
             if events and self._task.log_dir:
@@ -125,7 +115,7 @@ class CheckpointWriter:
         if self._task_changed:
             self._task_changed = False
             history.put(self._task)
-        if self._is_held:
+        if self._is_frozen:
             return
         if not self._is_closed:
             if self._task.finished is None:

@@ -1,4 +1,4 @@
-"""The catalog where there is no daemon."""
+"""Finds procedures where there is no daemon: beside the file being run, then in the procedures folder."""
 
 import os
 
@@ -11,8 +11,6 @@ from checkerd.runner.procedure_catalog import CatalogEntry
 
 
 class DaemonlessCatalog:
-    """Looks beside the file being run, then in the procedures folder."""
-
     def __init__(self, main: Procedure, settings: Settings) -> None:
         self._folders = (os.path.dirname(os.path.abspath(main.path)), settings.places.procedures_dir)
         self._settings = settings
@@ -23,9 +21,8 @@ class DaemonlessCatalog:
             paths = [f"{folder}/{name}{suffix}" for folder in self._folders for suffix in SUFFIXES]
             if "/" in name or not (path := next(filter(os.path.isfile, paths), None)):
                 raise Refused(f"unknown procedure '{name}'; it is in neither {' nor '.join(self._folders)}")
-            self.entries[name] = CatalogEntry(
-                name, path, load_procedure(path, read_source(path), self._settings.defaults), None
-            )
+            procedure = load_procedure(path, read_source(path), self._settings.defaults)
+            self.entries[name] = CatalogEntry(name, path, procedure, None)
         return self.entries[name]
 
     def has(self, name: str) -> bool:

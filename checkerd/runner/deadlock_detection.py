@@ -1,4 +1,4 @@
-"""Ends waits that never could: runs wait for tasks, and tasks for the holders of their locks."""
+"""Finds and ends waits that could never end: runs wait for tasks, and tasks for the holders of their locks."""
 
 from collections.abc import Iterator, Mapping
 
@@ -7,11 +7,11 @@ from checkerd.runner.live_run import Run, lineage
 
 
 def break_deadlocks(run: Run, live: Mapping[str, Run]) -> None:
-    """For a run that has just begun to wait. In each circle through it, one that is queued for a lock fails."""
-    for circle in _circles(run, live):
-        if any(member.is_cancelled for member in circle):
+    """Stops one member of each cycle of waits through this run, by choice one that is queued for a lock."""
+    for cycle in _cycles(run, live):
+        if any(member.is_cancelled for member in cycle):
             continue
-        queued = [pair for pair in zip(circle, [*circle[1:], run], strict=True) if pair[0].is_queued]
+        queued = [pair for pair in zip(cycle, [*cycle[1:], run], strict=True) if pair[0].is_queued]
         if not queued:
             run.cancel(Stop(StopReason.DEADLOCK, "it waits for itself, or for a task that is waiting for it"))
             continue
@@ -21,17 +21,17 @@ def break_deadlocks(run: Run, live: Mapping[str, Run]) -> None:
         victim.cancel(Stop(StopReason.DEADLOCK, f"{problem}; give one of them another lock"))
 
 
-def _circles(start: Run, live: Mapping[str, Run]) -> Iterator[list[Run]]:
-    """Each as the runs along it, from `start`."""
+def _cycles(start: Run, live: Mapping[str, Run]) -> Iterator[list[Run]]:
+    """Yields each cycle of waits through `start`, as the runs along it."""
     came_from: dict[Run, Run | None] = {start: None}
     reached = [start]
     for run in reached:
         for blocker in _blockers(run, live):
             if blocker is start:
-                circle = [run]
-                while earlier := came_from[circle[-1]]:
-                    circle.append(earlier)
-                yield circle[::-1]
+                cycle = [run]
+                while earlier := came_from[cycle[-1]]:
+                    cycle.append(earlier)
+                yield cycle[::-1]
             elif blocker not in came_from:
                 came_from[blocker] = run
                 reached.append(blocker)

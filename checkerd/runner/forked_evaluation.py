@@ -23,19 +23,22 @@ _OUT_OF_MEMORY = 3  # the fork's exit status
 
 
 async def evaluate_in_fork(work: Callable[[], T]) -> T:
-    """The work must change nothing, and give what can be pickled. Any error but a Failure becomes a RuntimeError."""
-    async with _turns():
-        owner, (outlet, inlet) = os.getpid(), os.pipe()
-        with open(outlet, "rb", buffering=0) as pipe:
+    """Returns the work's result, which must pickle. Its side effects are lost.
+
+    Raises the work's Failure, and a RuntimeError for any other error of its own.
+    """
+    async with _fork_limiter():
+        owner, (read_end, write_end) = os.getpid(), os.pipe()
+        with open(read_end, "rb", buffering=0) as pipe:
             try:
                 if not (pid := os.fork()):
-                    _work_in_child(work, inlet, owner)
+                    _work_in_child(work, write_end, owner)
             finally:
-                os.close(inlet)
+                os.close(write_end)
             answer = bytearray()
             try:
                 while True:
-                    await anyio.wait_readable(outlet)
+                    await anyio.wait_readable(read_end)
                     if not (chunk := pipe.read(_CHUNK)):
                         break
                     answer += chunk
@@ -62,7 +65,7 @@ def _error_for(status: int) -> Exception:
 
 
 @cache
-def _turns() -> anyio.Semaphore:
+def _fork_limiter() -> anyio.Semaphore:
     return anyio.Semaphore(2 * (os.cpu_count() or 1))
 
 
@@ -74,7 +77,7 @@ def _limit_memory() -> None:
         resource.setrlimit(resource.RLIMIT_AS, (most, hard))
 
 
-def _work_in_child(work: Callable[[], object], inlet: int, owner: int) -> NoReturn:
+def _work_in_child(work: Callable[[], object], write_end: int, owner: int) -> NoReturn:
     status = 1
     try:
         signal.set_wakeup_fd(-1)
@@ -83,7 +86,7 @@ def _work_in_child(work: Callable[[], object], inlet: int, owner: int) -> NoRetu
         signal.signal(signal.SIGALRM, lambda *_: os.getppid() == owner or os._exit(0))
         signal.setitimer(signal.ITIMER_REAL, _OWNER_CHECK_INTERVAL, _OWNER_CHECK_INTERVAL)
         # It must not keep a lock or a socket of a daemon that has died.
-        os.dup2(inlet, 3)
+        os.dup2(write_end, 3)
         close_from(4)
         # Left open, so that the pipe ends only once the exit status is settled.
         with open(3, "wb", closefd=False) as pipe:

@@ -4,10 +4,11 @@ import asyncio
 import time
 from collections.abc import Iterator, Mapping, Sized
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 import anyio
 
-from checkerd.base.stop import Stop, StopReason, cancelled
+from checkerd.base.stop import Stop, StopReason
 from checkerd.base.times import iso_time
 from checkerd.engine.lifecycle import Lifecycle
 from checkerd.engine.state import RunState
@@ -15,46 +16,37 @@ from checkerd.language.model import Procedure
 from checkerd.language.values import ENCODING_ERRORS, Json, shorten, to_json
 from checkerd.runner.checkpoint_writer import CheckpointWriter
 from checkerd.runner.shared_resources import Resources
-from checkerd.store.task import Task
+from checkerd.store.task import Approval, Task
 
 _LARGEST_SHOWN_VALUE = 64 << 10
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Run:
-    __slots__ = (
-        "admission",
-        "approval",
-        "awaited",
-        "checkpoints",
-        "collection_lag",
-        "ended",
-        "lifecycle",
-        "procedure",
-        "resources",
-        "state",
-        "task",
-        "turn",
-    )
+    task: Task
+    procedure: Procedure
+    state: RunState
+    resources: Resources
+    checkpoints: CheckpointWriter = field(init=False)
+    lifecycle: Lifecycle = field(init=False)
+    ended: anyio.Event = field(default_factory=anyio.Event)
+    awaited: list[str] = field(default_factory=list)  # the tasks that it is waiting for
+    collection_lag: float | None = None  # how long its last outcome lay waiting for a daemon
+    admission: anyio.CancelScope | None = None  # while it waits to start
+    # Futures, since an anyio event can carry no error and does not show that its waiter was cancelled.
+    approval: asyncio.Future[None] | None = None  # while it is waiting for one
+    lock_turn: asyncio.Future[None] | None = None  # done when it has the lock that it queued for
 
-    def __init__(self, task: Task, procedure: Procedure, state: RunState, resources: Resources) -> None:
-        self.task = task
-        self.procedure = procedure
-        self.state = state
-        self.resources = resources
-        self.checkpoints = CheckpointWriter(task, state, resources, lambda stop: self.cancel(stop, force=True))
-        self.lifecycle = Lifecycle(procedure, state)
-        self.approval: asyncio.Future[None] | None = None  # while it is waiting for one
-        self.awaited: list[str] = []  # the tasks that it is waiting for
-        self.collection_lag: float | None = None  # how long its last outcome lay waiting for a daemon
-        self.ended = anyio.Event()
-        self.admission: anyio.CancelScope | None = None  # while it waits to start
-        self.turn: asyncio.Future[None] | None = None  # for its lock
+    def __post_init__(self) -> None:
+        task, state = self.task, self.state
+        self.checkpoints = CheckpointWriter(task, state, self.resources, lambda stop: self.cancel(stop, force=True))
+        self.lifecycle = Lifecycle(self.procedure, state)
         if task.cancelled and (task.is_forced or not state.verdict):
             self.lifecycle.cancel(Stop.from_error(task.cancelled), force=task.is_forced)
 
     @property
     def is_queued(self) -> bool:
-        return self.turn is not None and not self.turn.done()
+        return self.lock_turn is not None and not self.lock_turn.done()
 
     @property
     def is_cancelled(self) -> bool:
@@ -62,16 +54,11 @@ class Run:
 
     @property
     def overlap(self) -> str:
-        """A sub-procedure's work is counted on, so it is never skipped."""
+        """Returns what to do if the lock is taken. A sub-procedure always queues, since its work is counted on."""
         return "queue" if self.task.parent else self.procedure.config.overlap
 
-    @property
-    def stop_for_children(self) -> Stop:
-        """Returns what its children end with when it is stopped."""
-        return cancelled(f"its parent {self.task.uuid} was stopped")
-
     def current_task(self) -> Task:
-        """With the step, messages and variables brought up to date."""
+        """Returns the task, with its step, messages and variables brought up to date."""
         task, state, declared = self.task, self.state, self.procedure.variables
         if task.started is not None and self.procedure.steps:
             task.step = self.lifecycle.step_name
@@ -89,7 +76,8 @@ class Run:
     @property
     def waiting_for(self) -> str | None:
         if self.is_queued and self.task.lock:
-            return f"the lock '{lock_name(self.task.lock)}', held by {self.describe_lock_holder()}"
+            holder = self.resources.locks.describe_holder(self.task.lock)
+            return f"the lock '{lock_name(self.task.lock)}', held by {holder}"
         return self.state.position.waiting_for
 
     def show_waiting(self, reason: str | None) -> None:
@@ -97,10 +85,8 @@ class Run:
         if reason != self.state.position.waiting_for:
             self.state.position.waiting_for = reason
             if reason:
-                at = self.state.position
-                self.checkpoints.report(
-                    "waiting", {"reason": reason} | ({"for_approval": True} if at.stage == "approve" else {})
-                )
+                mark = {"for_approval": True} if self.state.position.stage == "approve" else {}
+                self.checkpoints.report("waiting", {"reason": reason, **mark})
                 self.checkpoints.state_changed()
 
     def cancel(self, stop: Stop, *, force: bool = False) -> None:
@@ -115,27 +101,21 @@ class Run:
     def approve(self, who: str) -> None:
         assert self.approval
         self.state.position.is_approved = True
-        self.task.approvals = [
-            *self.task.approvals,
-            {"step": self.lifecycle.step_name, "by": who, "at": iso_time(time.time())},
-        ]
+        approval = Approval(step=self.lifecycle.step_name, by=who, at=iso_time(time.time()))
+        self.task.approvals = [*self.task.approvals, approval]
         self.checkpoints.report("approved", {"by": who})
-        self.checkpoints.change_together()
+        self.checkpoints.store_with_state()
         self.approval.set_result(None)
 
     @property
     def question(self) -> str | None:
-        """What it is waiting to have approved."""
+        """Returns the question that it is waiting to have approved, if any."""
         return self.state.position.question if self.approval and not self.approval.done() else None
 
     def queue_for_lock(self) -> None:
         locks = self.resources.locks
         if self.task.lock and locks.holder(self.task.lock) != self.task.uuid:
-            self.turn = locks.queue(self.task.lock, self.task.uuid)
-
-    def describe_lock_holder(self) -> str:
-        assert self.task.lock
-        return self.resources.locks.describe_holder(self.task.lock)
+            self.lock_turn = locks.queue(self.task.lock, self.task.uuid)
 
 
 def lineage(live: Mapping[str, Run], task_id: str | None) -> Iterator[Run]:
@@ -145,15 +125,18 @@ def lineage(live: Mapping[str, Run], task_id: str | None) -> Iterator[Run]:
         task_id = run.task.parent
 
 
+def deps_of(state: RunState) -> list[str]:
+    """Returns the ids of the tasks in `@deps`."""
+    return [dep["task_uuid"] for dep in state.variables["@deps"]]
+
+
 def lock_name(key: str) -> str:
     return shorten(key.partition(":")[2])
 
 
 def _shown(value: Json) -> Json:
     with suppress(*ENCODING_ERRORS):
-        if (
-            not (isinstance(value, Sized) and len(value) > _LARGEST_SHOWN_VALUE)
-            and len(to_json(value)) <= _LARGEST_SHOWN_VALUE
-        ):
+        is_plainly_large = isinstance(value, Sized) and len(value) > _LARGEST_SHOWN_VALUE
+        if not is_plainly_large and len(to_json(value)) <= _LARGEST_SHOWN_VALUE:
             return value
     return "(too large to show)"

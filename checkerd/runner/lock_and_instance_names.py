@@ -1,6 +1,7 @@
-"""The names that a run's values give it: its lock, and the instance that its metrics go under."""
+"""Works out the names that a run's values give it: its lock, and the instance that its metrics go under."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 import msgspec
 
@@ -31,25 +32,19 @@ def instance_of(
     scheduled: list[dict[str, Json]],
     record: Callable[[], Json] = dict,
 ) -> str:
-    """`scheduled` has each schedule's own values. A run by hand with the same ones shares its instance."""
-    values = _shown(procedure, values)
+    """Returns the run's instance. `scheduled` has each schedule's values: a run with the same shares its instance."""
+    values = NO_SECRETS.mask_variables(procedure.variables, values)
     if procedure.config.instance:
         return _render("instance", procedure.config.instance, procedure, values, record)
-    for given in scheduled:
-        try:
-            if given and _shown(procedure, public_values(procedure.variables, given)) == values:
+    for given in filter(None, scheduled):
+        with suppress(Refused):  # a stored schedule may no longer fit the file
+            if NO_SECRETS.mask_variables(procedure.variables, public_values(procedure.variables, given)) == values:
                 return ",".join(f"{name}={to_text(values[name])}" for name in sorted(given))
-        except Refused:
-            continue  # a stored schedule that the file has outgrown
     return ""
 
 
 def has_own_values(procedure: Procedure, values: Mapping[str, Json]) -> bool:
     return any(value != procedure.variables[name].default for name, value in values.items())
-
-
-def _shown(procedure: Procedure, values: Mapping[str, Json]) -> dict[str, Json]:
-    return NO_SECRETS.mask_variables(procedure.variables, values)
 
 
 def _render(

@@ -1,42 +1,41 @@
-"""Who holds each lock and who is next. Other processes are kept out by the lock's file."""
+"""Keeps who holds each lock and who is next. Other processes are kept out by the lock's file."""
 
 import asyncio
 import os
+from dataclasses import dataclass, field
 
 from checkerd.base.file_lock import FileLock, holder_of, lock_path, overdue_holder, task_as_holder
 
 _POLL_INTERVAL = 0.1
 
 
+@dataclass(slots=True)
 class _Lock:
-    __slots__ = ("file", "holder", "waiting")
-
-    def __init__(self) -> None:
-        self.holder: str | None = None
-        self.file: FileLock | None = None
-        self.waiting: dict[str, asyncio.Future[None]] = {}  # in order of arrival
+    holder: str | None = None
+    file: FileLock | None = None
+    # In order of arrival. Futures, since a turn can end in an error, and a cancelled one must be passed over.
+    waiting: dict[str, asyncio.Future[None]] = field(default_factory=dict)
 
 
-class Locks:
-    """Holders and waiters are task ids."""
+class LockQueues:
+    """Hands each lock to one task at a time, in order of arrival. Tasks are known by id."""
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._locks: dict[str, _Lock] = {}
 
     def take(self, key: str, task: str) -> bool:
-        """Never ahead of one that is waiting."""
+        """Takes the lock if nobody holds it or waits for it, and returns whether it did."""
         if key in self._locks or not (file := self._take_file(key, task)):
             return False
         self.inherit(key, task, file)
         return True
 
     def inherit(self, key: str, task: str, file: FileLock) -> None:
-        lock = self._locks[key] = _Lock()
-        lock.holder, lock.file = task, file
+        self._locks[key] = _Lock(task, file)
 
     def queue(self, key: str, task: str) -> asyncio.Future[None]:
-        """Done when the task holds the lock."""
+        """Returns a future that is done when the task holds the lock."""
         turn = asyncio.get_running_loop().create_future()
         is_new = key not in self._locks
         self._locks.setdefault(key, _Lock()).waiting[task] = turn

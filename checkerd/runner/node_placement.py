@@ -1,4 +1,4 @@
-"""This machine, as `run-on-node` and `run-on-vip` see it."""
+"""Tells whether `run-on-node` and `run-on-vip` place a run on this machine."""
 
 import math
 import socket
@@ -26,7 +26,7 @@ class Node:
         return wanted == self.name.lower() or wanted.replace("-", "") == self.uuid.lower().replace("-", "")
 
     def objection(self, run_on_node: str | None, run_on_vip: bool) -> str | None:
-        """Why such a run does not belong here."""
+        """Returns the reason why a run with these keys does not belong here, if there is one."""
         if run_on_node and not self.is_called(run_on_node):
             return f"run-on-node asks for '{run_on_node}', and this node is '{self.name}' ({self.uuid})"
         if run_on_vip and not self.holds_vip:

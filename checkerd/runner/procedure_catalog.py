@@ -1,4 +1,4 @@
-"""Where a runner finds procedures."""
+"""Defines how a runner finds procedures by name."""
 
 from typing import Protocol
 
@@ -9,7 +9,7 @@ from checkerd.language.model import Procedure
 
 
 class CatalogEntry(msgspec.Struct, frozen=True):
-    """A procedure's file. While it has an `error`, `procedure` is its last good version, if there was one."""
+    """Describes a procedure's file. While it has an `error`, `procedure` is its last good version, if any."""
 
     name: str
     path: str
@@ -22,11 +22,11 @@ class CatalogEntry(msgspec.Struct, frozen=True):
         return self.procedure
 
 
-class Catalog(Protocol):
+class ProcedureCatalog(Protocol):
     def find(self, name: str) -> CatalogEntry:
-        """Raises Refused for an unknown name."""
+        """Returns the procedure's entry. Raises Refused for an unknown name."""
 
     def has(self, name: str) -> bool: ...
 
     def warning(self, name: str) -> str | None:
-        """What to tell someone who starts it, if that is not the version in its file."""
+        """Returns what to tell someone who starts it, if the version in force is not the one in its file."""

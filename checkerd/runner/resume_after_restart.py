@@ -23,24 +23,21 @@ async def resume_runs(runner: Runner, tasks: list[Task]) -> None:
     held = await resources.processes.adopt([ticket for run in runs for ticket in run.state.tickets])
     for run in runs:
         names = [run.task.log_dir or "", *(ticket.id for ticket in run.state.tickets)]
-        descriptors = [held.pop(name) for name in names if name in held]
-        if descriptors and run.task.lock:
-            resources.locks.inherit(run.task.lock, run.task.uuid, FileLock(descriptors.pop()))
-        for descriptor in descriptors:
-            os.close(descriptor)
+        if run.task.lock and (holders := [name for name in names if name in held]):
+            resources.locks.inherit(run.task.lock, run.task.uuid, FileLock(held.pop(holders[-1])))
     for descriptor in held.values():
         os.close(descriptor)
     # Those that held a lock get it back first, and the queues keep their order.
-    queued = sorted((run for run in runs if run.task.steady_queued), key=lambda run: run.task.steady_queued or 0)
-    for run in [run for run in runs if run.task.status == Status.RUNNING] + [
-        run for run in queued if run.task.status == Status.PENDING
-    ]:
+    running = [run for run in runs if run.task.status == Status.RUNNING]
+    queued = [run for run in runs if run.task.status == Status.PENDING and run.task.steady_queued]
+    for run in running + sorted(queued, key=lambda run: run.task.steady_queued or 0):
         run.queue_for_lock()
     for run in runs:
         runner.launch(run)
 
 
 async def _restore(task: Task, runner: Runner, versions: dict[tuple[str, bytes], Procedure]) -> Run:
+    """Returns the task's run at its checkpoint. One that cannot go on comes back cancelled, to record why."""
     settings, entries = runner.resources.settings, {}
     unread: list[str] = []
     try:
@@ -50,8 +47,7 @@ async def _restore(task: Task, runner: Runner, versions: dict[tuple[str, bytes],
             path = f"{settings.places.procedures_dir}/{task.name}.yaml"
             versions[version] = load_version(path, version[1], settings.defaults)
         procedure = versions[version]
-        start = runner.start_of(task)
-        state = start.state(procedure, unread.append if task.started else None)
+        state = runner.start_of(task).state(procedure, unread.append if task.started else None)
     except Refused as error:
         stop = Stop(StopReason.REFUSED, f"it cannot go on: {error}")
         if isinstance(error, LoadError):

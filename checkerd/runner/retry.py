@@ -1,4 +1,4 @@
-"""A task that goes on where another failed. It runs the file as it is now, since mending that is often the point."""
+"""Prepares a task that goes on where another failed, on the file as it is now: mending that is often the point."""
 
 from checkerd.base.errors import Refused, suggestion
 from checkerd.base.status import Status, Trigger
@@ -8,9 +8,9 @@ from checkerd.language.model import Procedure
 from checkerd.runner.live_run import Run
 from checkerd.runner.retry_children import (
     carry_failures_over,
-    keep_good_children,
+    keep_children_retried_by_hand,
+    keep_successful_children,
     retry_children,
-    take_in_awaited_children,
 )
 from checkerd.runner.runner import Runner
 from checkerd.store.task import Task
@@ -19,7 +19,7 @@ from checkerd.store.task import Task
 async def prepare_retry(
     runner: Runner, failed: Task, from_step: str | None, *, task_id: str | None, parent: str | None
 ) -> list[Run]:
-    """The retry, then those of its children that failed."""
+    """Returns the retry, and after it the retries of its children that failed."""
     runs: dict[str, tuple[Task, Run]] = {}  # by the earlier task's id, since two parents may wait for one child
 
     async def prepare(earlier: Task, step: str | None, own_id: str | None, parent_id: str | None) -> str:
@@ -40,7 +40,7 @@ async def prepare_retry(
 async def prepare_one_retry(
     runner: Runner, failed: Task, from_step: str | None, task_id: str | None, parent: str | None
 ) -> Run:
-    """One run, without its children. After a task that never started, it begins at the beginning."""
+    """Returns one retry, without its children. After a task that never started, it begins at the beginning."""
     run = _prepare_afresh(runner, failed, task_id, parent)
     run.task.from_step = from_step
     if failed.started is None:
@@ -56,31 +56,30 @@ async def prepare_one_retry(
     _carry_variables_over(earlier, run.state, run.procedure)
     run.state.carry_over(earlier)
     if earlier.secrets.lines and not run.task.sealed:
-        run.task.sealed = runner.seal(
-            runner.start_of(run.task)
-        )  # the file has no secret any more, but the variables may
-    number = _number_of(step, run.procedure, from_step, may_be_final=bool(verdict and not verdict.error))
-    run.state.position = Position(number)
-    if number >= run.procedure.main_count:
+        # The file has no secret any more, but the variables may.
+        run.task.sealed = runner.seal(runner.start_of(run.task))
+    index = _index_of(step, run.procedure, from_step, may_be_final=bool(verdict and not verdict.error))
+    run.state.position = Position(index)
+    if index >= run.procedure.main_count:
         run.state.note_verdict(Verdict(Status.SUCCESS, position=Position(run.procedure.main_count - 1)))
     if step == failed.step:
         _carry_step_over(earlier, run.state, is_forced=from_step is not None)
     carry_failures_over(earlier, run.state, run.procedure, failed.step)
-    await take_in_awaited_children(runner, run.state)
+    await keep_children_retried_by_hand(runner, run.state)
     if from_step:
-        await keep_good_children(runner, earlier, run.state, step)
+        await keep_successful_children(runner, earlier, run.state, step)
     return run
 
 
-def _number_of(step: str, procedure: Procedure, from_step: str | None, *, may_be_final: bool) -> int:
-    """A step of `finally` will do only if the others succeeded, or the retry would pass for their success."""
+def _index_of(step: str, procedure: Procedure, from_step: str | None, *, may_be_final: bool) -> int:
+    """Returns the step's index. One of `finally` needs `may_be_final`, or the retry would pass for a success."""
     names = procedure.step_names if may_be_final else procedure.step_names[: procedure.main_count]
     if not step:
         raise Refused("where that task stopped is not known; say where to go on with --from-step")
     if step not in names:
         advice = "" if from_step else " any more, so choose one with --from-step"
         raise Refused(f"'{procedure.name}' has no step '{step}' to go on from{advice}{suggestion(step, names)}")
-    return max(number for number, name in enumerate(names) if name == step)
+    return max(index for index, name in enumerate(names) if name == step)
 
 
 def _prepare_afresh(runner: Runner, earlier: Task, task_id: str | None, parent: str | None) -> Run:
@@ -96,6 +95,7 @@ def _prepare_afresh(runner: Runner, earlier: Task, task_id: str | None, parent: 
 
 
 async def check_retry(runner: Runner, failed: Task, from_step: str | None) -> None:
+    """Raises Refused unless the task can be retried."""
     if failed.uuid in runner.live or failed.finished is None:
         raise Refused(f"task {failed.uuid} has not ended; wait for it, or cancel it first")
     if failed.status == Status.SUCCESS or failed.started is None:

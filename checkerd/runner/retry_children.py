@@ -1,4 +1,4 @@
-"""What a retry does about the children of the task that failed: none that succeeded is run again."""
+"""Decides what a retry does about the children of the task that failed: none that succeeded is run again."""
 
 from collections.abc import Awaitable, Callable
 
@@ -6,7 +6,7 @@ from checkerd.base.errors import Refused
 from checkerd.base.status import Status
 from checkerd.engine.state import FailedChild, RunState
 from checkerd.language.model import Procedure
-from checkerd.runner.live_run import Run
+from checkerd.runner.live_run import Run, deps_of
 from checkerd.runner.runner import Runner
 from checkerd.store.task import Task
 
@@ -33,12 +33,11 @@ def carry_failures_over(earlier: RunState, state: RunState, procedure: Procedure
     at.is_retrying_children = bool(failures)
 
 
-async def keep_good_children(runner: Runner, earlier: RunState, state: RunState, step: str) -> None:
-    """For a step that starts again: if any of its children failed, only the calls that started those are made."""
+async def keep_successful_children(runner: Runner, earlier: RunState, state: RunState, step: str) -> None:
+    """Has a step that starts again make only the calls that started its failed children, if it has any."""
     if not (calls := earlier.child_calls) or calls.step != step:
         return
-    awaited = [dep["task_uuid"] for dep in earlier.variables["@deps"]]
-    doubtful = [*_failed_in_statuses(earlier), *earlier.failed_children, *awaited]
+    doubtful = [*_failed_in_statuses(earlier), *earlier.failed_children, *deps_of(earlier)]
     children = await runner.tasks(doubtful)
     latest = {task: await _latest_try(runner, children[task]) if task in children else None for task in doubtful}
     renamed = {task: last.uuid for task, last in latest.items() if last and not _has_failed(last)}
@@ -46,7 +45,7 @@ async def keep_good_children(runner: Runner, earlier: RunState, state: RunState,
         state.keep_finished_calls(calls.renamed(renamed).without(latest.keys() - renamed.keys()))
 
 
-async def take_in_awaited_children(runner: Runner, state: RunState) -> None:
+async def keep_children_retried_by_hand(runner: Runner, state: RunState) -> None:
     """Counts a call with `--wait` as finished if its child has been retried by hand, and has succeeded."""
     tickets = state.position.failed_tickets
     children = await runner.tasks(list(tickets.values()))
@@ -61,7 +60,7 @@ async def take_in_awaited_children(runner: Runner, state: RunState) -> None:
 async def retry_children(runner: Runner, retry: Run, again: Callable[[Task], Awaitable[str]]) -> None:
     """Has the retry wait for a new try of each child that failed. `again` retries a task and returns the new id."""
     state = retry.state
-    deps = [dep["task_uuid"] for dep in state.variables["@deps"]] if state.position.stage == "leave" else []
+    deps = deps_of(state) if state.position.stage == "leave" else []
     renamed = {task: await _next_try(runner, task, again) for task in dict.fromkeys([*state.failed_children, *deps])}
     state.assign("@deps", [{"task_uuid": renamed[task]} for task in deps])
     if state.child_calls and renamed:
@@ -69,10 +68,8 @@ async def retry_children(runner: Runner, retry: Run, again: Callable[[Task], Awa
     if state.failed_children:
         state.note_failures({renamed[task]: child for task, child in state.failed_children.items()})
         statuses = state.variables["@deps_status"]
-        state.assign(
-            "@deps_status",
-            [each | {"task_uuid": renamed.get(each["task_uuid"], each["task_uuid"])} for each in statuses],
-        )
+        statuses = [each | {"task_uuid": renamed.get(each["task_uuid"], each["task_uuid"])} for each in statuses]
+        state.assign("@deps_status", statuses)
 
 
 async def _next_try(runner: Runner, task_id: str, again: Callable[[Task], Awaitable[str]]) -> str:
@@ -103,6 +100,4 @@ def _has_failed(task: Task) -> bool:
 
 
 def _failed_in_statuses(state: RunState) -> list[str]:
-    return [
-        record["task_uuid"] for record in state.variables["@deps_status"] if record["task_status"] != Status.SUCCESS
-    ]
+    return [each["task_uuid"] for each in state.variables["@deps_status"] if each["task_status"] != Status.SUCCESS]

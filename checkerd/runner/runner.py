@@ -1,4 +1,4 @@
-"""The runs that are alive: starts them, finds them, and lets one wait for others."""
+"""Keeps the runs that are alive: starts them, finds them, and lets one wait for others."""
 
 import random
 import time
@@ -35,7 +35,7 @@ ScheduledValues = Callable[[Procedure], list[dict[str, Json]]]
 
 
 class Runner:
-    """A lone node's. A cluster's also knows of the tasks on other nodes."""
+    """Runs the tasks of a lone node. A cluster's subclass also knows of the tasks on other nodes."""
 
     def __init__(self, resources: Resources, group: TaskGroup, drive: Drive, scheduled_values: ScheduledValues) -> None:
         self.resources = resources
@@ -55,7 +55,7 @@ class Runner:
         delay: float | None = None,
         secrets: Sequence[str] = (),
     ) -> Run:
-        """A run that is ready for `submit`, or Refused. With no `delay`, the procedure's own applies.
+        """Returns a run for `submit`, or raises Refused. With no `delay`, the procedure's own applies.
 
         `secrets` are those of the run that asks. The ones that are in the values stay secret.
         """
@@ -83,13 +83,13 @@ class Runner:
         return self.resources.store.vault.seal(msgspec.json.encode(start))
 
     def start_of(self, task: Task) -> Start:
-        """Raises Refused if it cannot be unsealed."""
+        """Returns the values and secrets that the task started with. Raises Refused if they cannot be unsealed."""
         if task.sealed is None:
             return Start(task.values)
         return msgspec.json.decode(self.resources.store.vault.open(task.sealed), type=Start)
 
     def submit(self, run: Run) -> None:
-        """It is stored with the next commit, and starts no command before that."""
+        """Launches a new run. It is stored with the next commit, and starts no command before that."""
         run.checkpoints.begin(run.procedure)
         self.launch(run)
 
@@ -114,7 +114,7 @@ class Runner:
         )
 
     def end_unrun(self, task: Task, config: Config, status: Status, error: str) -> None:
-        """Records a task that has no run."""
+        """Records the end of a task that has no run, such as a missed tick."""
         task.status, task.error = status, error
         task.finished = task.updated = time.time()
         self.resources.history.put_ended(task)
@@ -124,7 +124,7 @@ class Runner:
         return (await self.tasks([task_id])).get(task_id)
 
     async def tasks(self, task_ids: Sequence[str]) -> dict[str, Task]:
-        """By id, those that are known."""
+        """Returns those of these tasks that are known, by id."""
         were_live = self._live_among(task_ids)
         stored = await self.resources.history.several([each for each in task_ids if each not in were_live])
         return stored | were_live | self._live_among(task_ids)
@@ -133,12 +133,13 @@ class Runner:
         return [run.record() if (run := self.live.get(task.uuid)) else task.record() for task in tasks]
 
     async def ending_of(self, task: Task) -> Task:
-        """The task as it ended, once that is stored."""
+        """Returns the task as it ended, once that is stored."""
         if run := self.live.get(task.uuid):
             await run.ended.wait()
         return run.task if run else task
 
     async def wait_on_behalf(self, waiter: Run, task_ids: list[str]) -> list[Task]:
+        """Returns the tasks once all have ended. The wait shows in the waiter's record, and can be a deadlock."""
         waiter.awaited += task_ids
         break_deadlocks(waiter, self.live)
         ended = []
@@ -153,38 +154,33 @@ class Runner:
         waiter.show_waiting(None)
         return ended
 
-    def cancel_children(self, parent: Run, *, force: bool) -> list[str]:
-        """Those here that it started and is waiting for, through `@deps` or `--wait`. Gives all that it awaited."""
-        awaited = [dep["task_uuid"] for dep in parent.state.variables["@deps"]]
-        awaited += [*parent.state.failed_children, *(ticket.id for ticket in parent.state.tickets)]
-        for child in self._children_among(awaited, parent):
-            child.cancel(parent.stop_for_children, force=force)
-        return awaited
-
-    async def cancel_and_await_children(self, parent: Run, task_ids: list[str], stop: Stop, *, force: bool) -> None:
-        """Cancels those of these that are its children, and waits for their end."""
-        children = self._children_among(task_ids, parent)
+    def cancel_children(self, parent: Run, task_ids: list[str], stop: Stop, *, force: bool) -> list[Run]:
+        """Cancels those of these tasks that are the parent's children on this node, and returns them."""
+        children = [run for run in map(self.live.get, task_ids) if run and run.task.parent == parent.task.uuid]
         for child in children:
             child.cancel(stop, force=force)
-        for child in children:
+        return children
+
+    async def cancel_and_await_children(self, parent: Run, task_ids: list[str], stop: Stop, *, force: bool) -> None:
+        for child in self.cancel_children(parent, task_ids, stop, force=force):
             await child.ended.wait()
 
     async def objection_to(self, task: Task) -> str | None:
-        """Why it may not start or act here."""
+        """Returns the reason why the task may not start or act on this node, if there is one."""
         return self.resources.node.objection(task.run_on_node, task.run_on_vip)
 
     async def take_cluster_lock(self, run: Run) -> str | None:
-        """For a run that has the lock on this node. Gives the reason to skip it, if there is one."""
+        """Takes the cluster's lock for a run that has this node's, or returns the reason to skip the run."""
         if self.resources.settings.cluster.database and run.procedure.config.lock_scope == "cluster":
             return "only the daemon can take a lock across the cluster; use 'checker procedure execute'"
         return None
 
     async def pass_on(self, run: Run) -> bool:
-        """Whether a run that is about to be skipped has gone to another node instead."""
+        """Hands a run that is about to be skipped to another node if it can, and returns whether it did."""
         return False
 
     def keep_output(self, task: Task, output: Mapping[str, bytes]) -> None:
-        """For other nodes to read."""
+        """Stores a wrapped job's output for other nodes to read, if there are any."""
 
     async def forget(self, task: Task) -> None:
         await self.resources.history.remove(task)
@@ -192,12 +188,9 @@ class Runner:
     def _live_among(self, task_ids: Sequence[str]) -> dict[str, Task]:
         return {each: run.task for each in task_ids if (run := self.live.get(each))}
 
-    def _children_among(self, task_ids: list[str], parent: Run) -> list[Run]:
-        return [run for run in map(self.live.get, task_ids) if run and run.task.parent == parent.task.uuid]
-
 
 def _unknown_task(task_id: str) -> Task:
-    task = Task(
+    return Task(
         seq=0,
         uuid=task_id,
         name="",
@@ -207,6 +200,5 @@ def _unknown_task(task_id: str) -> Task:
         steps_total=0,
         created=0,
         updated=0,
+        error="Unknown: there is no such task",
     )
-    task.error = "Unknown: there is no such task"
-    return task

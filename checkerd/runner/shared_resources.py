@@ -1,4 +1,4 @@
-"""What all the runs of one runner share."""
+"""Makes and holds what all the runs of one runner share."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,9 +7,9 @@ from checkerd.base.confirmed_clock import ConfirmedClock
 from checkerd.base.users import operators_group
 from checkerd.config.settings import Settings
 from checkerd.runner.event_topics import Events
-from checkerd.runner.lock_queues import Locks
+from checkerd.runner.lock_queues import LockQueues
 from checkerd.runner.node_placement import Node
-from checkerd.runner.procedure_catalog import Catalog
+from checkerd.runner.procedure_catalog import ProcedureCatalog
 from checkerd.runner.steady_clock import SteadyClock
 from checkerd.store.history import History
 from checkerd.store.store import Store
@@ -28,7 +28,7 @@ class Resources:
         settings: Settings,
         state_dir: str,
         store: Store,
-        catalog: Catalog,
+        catalog: ProcedureCatalog,
         events: Events,
         make_fork_server: Callable[[str], ForkServerClient],
         incarnation: str | None = None,
@@ -43,7 +43,7 @@ class Resources:
         record = store.read_one("facts", _CLOCK_FACT) or b""
         self.confirmed_clock = ConfirmedClock(record, partial(store.put, "facts", _CLOCK_FACT))
         self.node = Node(settings)
-        self.locks = Locks(settings.places.lock_dir)
+        self.locks = LockQueues(settings.places.lock_dir)
         self.processes = CommandRunner(
             state_dir, make_fork_server, lambda: 0 if store.outage else self.settings.max_commands, incarnation
         )

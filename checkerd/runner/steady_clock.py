@@ -1,4 +1,4 @@
-"""The steady clock, for delays and timeouts."""
+"""Keeps the steady clock, which delays and timeouts go by."""
 
 import time
 
@@ -9,7 +9,7 @@ from checkerd.store.store import Store
 
 
 class SteadyClock:
-    """Set from the wall clock once per boot, and untouched by its steps after that, across restarts too."""
+    """Takes the wall clock's time once per boot, and ignores its steps after that, across restarts too."""
 
     def __init__(self, store: Store) -> None:
         boot, self._offset = msgspec.json.decode(store.read_one("facts", "clock") or b'["", 0]', type=tuple[str, float])

@@ -23,7 +23,7 @@ from checkerd.language.values import Json, to_json
 from checkerd.process.inherited_secrets import SECRETS_VARIABLE
 from checkerd.process.protocol import CommandSpec, Outcome, has_succeeded
 from checkerd.runner.forked_evaluation import evaluate_in_fork
-from checkerd.runner.live_run import Run
+from checkerd.runner.live_run import Run, deps_of
 from checkerd.runner.runner import Handlers, Runner
 from checkerd.store.task import Task
 
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from checkerd.runner.built_in_checker import BuiltIn
 
 _TASK_COMMANDS = {"task", "scheduler"}
+_LOGGED_IF_PRESENT = ("stopped", "out_of_reach", "not_started", "log_sizes", "log_error")  # of an outcome
 _SIBLING_POLL = 0.05
 _LONGEST_COMPUTATION = 0.03
 
@@ -74,7 +75,7 @@ class TaskRuntime:
         if not isinstance(result := OF_THE_EVENT_LOOP.spend(_LONGEST_COMPUTATION, work), Spent):
             return result
         del result  # its traceback holds what was computed so far
-        with self._run.checkpoints.held():  # a large result is about to be dropped, and its receipt has it meanwhile
+        with self._run.checkpoints.frozen():  # a large result is about to be dropped; its receipt has it meanwhile
             return await evaluate_in_fork(work)
 
     async def wait_for_tasks(self, task_ids: list[str]) -> list[Task]:
@@ -91,10 +92,10 @@ class TaskRuntime:
             run.approval = None
 
     async def regain_lock(self) -> None:
-        if self._run.turn and not self._run.turn.done():
-            await asyncio.shield(self._run.turn)  # `finally` may have to wait for it again
-        elif self._run.turn:
-            self._run.turn.result()
+        if self._run.lock_turn and not self._run.lock_turn.done():
+            await asyncio.shield(self._run.lock_turn)  # `finally` may have to wait for it again
+        elif self._run.lock_turn:
+            self._run.lock_turn.result()
 
     def export(self, gauge: Json) -> None:
         self._resources.events.gauge_set.publish(self._run.task, gauge)
@@ -122,13 +123,14 @@ class TaskRuntime:
 
     async def stop_commands(self, *, force: bool) -> None:
         run, processes = self._run, self._resources.processes
-        children = self._runner.cancel_children(run, force=force)
+        stop = cancelled(f"its parent {run.task.uuid} was stopped")
+        awaited = [*deps_of(run.state), *run.state.failed_children, *(ticket.id for ticket in run.state.tickets)]
+        self._runner.cancel_children(run, awaited, stop, force=force)  # now, so that they end while the commands do
         open_calls = [(index, call, call.ticket) for index, call in run.state.calls.items() if call.ticket]
         outcomes = await processes.stop(run.state.tickets)
-        await self._runner.cancel_and_await_children(run, children, run.stop_for_children, force=force)
-        ended = await self._resources.store.retry_on_outage(
-            self._runner.tasks, [ticket.id for _, _, ticket in open_calls]
-        )
+        await self._runner.cancel_and_await_children(run, awaited, stop, force=force)
+        open_tickets = [ticket.id for _, _, ticket in open_calls]
+        ended = await self._resources.store.retry_on_outage(self._runner.tasks, open_tickets)
         for (index, call, ticket), outcome in zip(open_calls, outcomes, strict=True):
             self._account_for(ticket, outcome or {})
             # One that finished just in time must not be repeated by a retry.
@@ -184,7 +186,7 @@ class TaskRuntime:
         return self.result_of(call, ticket, outcome, "".join(spec["argv"][:1]))
 
     async def _stop_unless_on_vip(self) -> None:
-        """Before a call that acts. Checks are harmless anywhere, and `finally` has this node to tidy up."""
+        """Stops the run before an action if the VIP has left. Checks are harmless, and `finally` must tidy up here."""
         run = self._run
         is_acting = run.state.position.stage in ("action", "handler") and not run.state.verdict
         if is_acting and (objection := await self._runner.objection_to(run.task)):
@@ -210,17 +212,6 @@ class TaskRuntime:
         if "log_error" in outcome:
             self.trouble(f"output was lost: {outcome['log_error']}")
         if outcome:
-            details = {
-                key: outcome.get(key)
-                for key in ("stopped", "out_of_reach", "not_started", "log_sizes", "log_error")
-                if key in outcome
-            }
-            seconds = round(outcome.get("seconds", 0), 6)
-            self.report(
-                "exit",
-                call=ticket.id,
-                exit_status=outcome.get("status"),
-                ok=has_succeeded(outcome),
-                seconds=seconds,
-                **details,
-            )
+            ending = {"exit_status": outcome.get("status"), "ok": has_succeeded(outcome)}
+            extras = {key: outcome.get(key) for key in _LOGGED_IF_PRESENT if key in outcome}
+            self.report("exit", call=ticket.id, **ending, seconds=round(outcome.get("seconds", 0), 6), **extras)

@@ -1,1 +1,1 @@
-"""The database: tasks, checkpoints, schedules and figures."""
+"""Stores tasks, checkpoints, schedules and figures, in SQLite or PostgreSQL."""

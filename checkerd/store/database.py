@@ -1,4 +1,4 @@
-"""What the store needs of a database, and the statements that write its changes to either kind."""
+"""Defines what the store needs of a database, and builds the statements that write its changes to either kind."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
@@ -21,11 +21,11 @@ class StoreError(Refused):
 
 
 class Outage(StoreError):
-    """The server cannot be reached. What was sent to it may or may not have been done."""
+    """Says that the server cannot be reached. What was sent to it may or may not have been done."""
 
 
 class Database(Protocol):
-    """Each method raises StoreError."""
+    """Reads and writes the store's tables. Each method raises StoreError."""
 
     # Task numbers are a time in microseconds times the scale, plus the offset, so that no two nodes make the same.
     seq_scale: int
@@ -33,29 +33,29 @@ class Database(Protocol):
     own_tasks: str  # the condition that picks this node's rows
 
     def write(self, changes: Changes) -> None:
-        """All or nothing. It blocks, and only one thread calls it."""
+        """Writes all of the changes or none. It blocks, and only one thread calls it."""
 
     def read_now(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        """For start-up: it blocks."""
+        """Returns the query's rows. It blocks, so it is for start-up."""
 
     def entries_now(self, table: str, prefix: str = "") -> dict[str, bytes]:
-        """For start-up: those of a table of keys and data whose keys start with this."""
+        """Returns the entries whose keys start with the prefix. It blocks, so it is for start-up."""
 
     async def look_up(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        """For a few rows by key. On a lone node, nothing else happens meanwhile."""
+        """Returns the few rows of a query by key. On a lone node, nothing else happens meanwhile."""
 
     async def entries(self, table: str, prefix: str) -> dict[str, bytes]:
-        """Like `look_up`."""
+        """Returns the entries whose keys start with the prefix, in the manner of `look_up`."""
 
     async def read(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        """For what may take long."""
+        """Returns the rows of a query that may take long, without holding up the event loop."""
 
     async def before_retry(self) -> None:
         """Returns when a write that failed is worth trying again."""
 
 
 def statements_for(table: str, rows: dict[Any, Row | None], upsert: Callable[[str, int], str]) -> Iterator[Statement]:
-    """Few of them: each one has to win the GIL back from a busy event loop."""
+    """Yields few and large statements, since each one has to win the GIL back from a busy event loop."""
     key = "seq" if table == "tasks" else "key"
     for keys in _batches([key for key, row in rows.items() if row is None]):
         yield f"DELETE FROM {table} WHERE {key} IN ({marks(len(keys))})", keys
@@ -81,12 +81,12 @@ def marks(count: int) -> str:
 
 
 def keys_starting_with(prefix: str) -> tuple[str, str]:
-    """The lowest, and one that is above them all."""
+    """Returns the lowest key with this prefix, and a key that is above them all."""
     return prefix, prefix[:-1] + chr(ord(prefix[-1]) + 1) if prefix else "\U0010ffff"
 
 
 def _batches(items: list[Any]) -> Iterator[list[Any]]:
-    """In sizes that are powers of two, so that few distinct statements are prepared."""
+    """Yields batches whose sizes are powers of two, so that few distinct statements are prepared."""
     start = 0
     while left := len(items) - start:
         size = min(1 << left.bit_length() - 1, _LARGEST_STATEMENT)

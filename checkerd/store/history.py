@@ -1,7 +1,8 @@
-"""Stored tasks and their checkpoints."""
+"""Reads and writes stored tasks and their checkpoints."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import msgspec
 
@@ -20,7 +21,6 @@ _NAMES = """
     )
     SELECT name FROM found WHERE name IS NOT NULL
 """
-UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError)
 _QUICK_LOOK = 500
 _IDS_AT_ONCE = 256
 _decode = msgspec.json.Decoder(Task).decode
@@ -43,7 +43,7 @@ class History:
         self._store.put("tasks", *task.row())
 
     def put_ended(self, task: Task) -> None:
-        """For a task with no live run, which `get` must see as it now is even before the commit."""
+        """Stores a task that has no live run, so that `get` sees it as it now is even before the commit."""
         self.put(task)
         self._uncommitted[task.uuid] = task
         self._store.after_commit(lambda: self._uncommitted.pop(task.uuid, None))
@@ -52,7 +52,7 @@ class History:
         return (await self.several([uuid])).get(uuid)
 
     async def several(self, uuids: Sequence[str]) -> dict[str, Task]:
-        """By id, those that are stored."""
+        """Returns those of these tasks that are stored, by id."""
         found = {uuid: self._uncommitted[uuid] for uuid in uuids if uuid in self._uncommitted}
         others = [uuid for uuid in uuids if uuid not in found]
         for start in range(0, len(others), _IDS_AT_ONCE):
@@ -62,13 +62,17 @@ class History:
         return found
 
     async def latest_of(self, name: str, *, only_own: bool = False) -> Task | None:
-        """The latest that ran or is to run, else the latest skipped or missed. A procedure's before a wrapped job's."""
+        """Returns the procedure's newest task, or if it has none, the newest of the wrapped jobs of that name."""
         where = self._database.own_tasks if only_own else "TRUE"
-        for names in ([name], await self._wrapped_jobs_called(name)):
-            for condition in ("AND status NOT IN ('SKIPPED', 'MISSED')", ""):
-                sql = f"SELECT data FROM {_BY_NAME} WHERE {where} AND name = ? {condition} ORDER BY seq DESC LIMIT 1"
-                if rows := [row for each in names for row in await self._database.look_up(sql, [each])]:
-                    return max(tasks_in(rows), key=lambda task: task.seq)
+        own = await self._latest_among([name], where)
+        return own or await self._latest_among(await self._wrapped_jobs_called(name), where)
+
+    async def _latest_among(self, names: list[str], where: str) -> Task | None:
+        """Returns the newest task that ran or is to run, or else the newest that was skipped or missed."""
+        for condition in ("AND status NOT IN ('SKIPPED', 'MISSED')", ""):
+            sql = f"SELECT data FROM {_BY_NAME} WHERE {where} AND name = ? {condition} ORDER BY seq DESC LIMIT 1"
+            if rows := [row for name in names for row in await self._database.look_up(sql, [name])]:
+                return max(tasks_in(rows), key=lambda task: task.seq)
         return None
 
     async def starting_with(self, prefix: str) -> list[Task]:
@@ -76,10 +80,9 @@ class History:
         return tasks_in(await self._database.look_up(sql, [prefix, prefix + "~"]))
 
     async def unfinished(self) -> list[Task]:
-        """This node's."""
+        """Returns this node's pending and running tasks, oldest first."""
         wanted = f"status IN {status_list(UNFINISHED)} AND {self._database.own_tasks}"
-        sql = f"SELECT data FROM tasks WHERE {wanted} ORDER BY seq"
-        return tasks_in(await self._database.look_up(sql))
+        return tasks_in(await self._database.look_up(f"SELECT data FROM tasks WHERE {wanted} ORDER BY seq"))
 
     async def newest(
         self,
@@ -97,10 +100,8 @@ class History:
         # One query for each stretch of an index, so that none has to sort.
         sources: list[tuple[str, Sequence[str]]] = [("tasks WHERE TRUE", [])]
         if name:
-            names = [
-                f"{name}/{user}" if user else name,
-                *(await self._wrapped_jobs_called(name) if user is None else ()),
-            ]
+            wrapped = await self._wrapped_jobs_called(name) if user is None else []
+            names = [f"{name}/{user}" if user else name, *wrapped]
             condition = f"status IN ({marks(len(statuses))})" if statuses else "TRUE"
             sources = [(f"{_BY_NAME} WHERE name = ? AND {condition}", [each, *statuses]) for each in names]
         elif statuses:
@@ -112,20 +113,18 @@ class History:
         return sorted(tasks, key=lambda task: task.seq, reverse=True)[:limit]
 
     async def recent(self, names: Sequence[str], limit: int) -> dict[str, list[TaskSummary]]:
-        """The newest of each, newest first."""
+        """Returns the newest tasks of each name, newest first."""
         each = "SELECT * FROM (SELECT name, seq, data FROM tasks WHERE name = ? ORDER BY seq DESC LIMIT ?) AS newest"
         parameters = [value for name in names for value in (name, limit)]
         rows = await self._database.read(" UNION ALL ".join([each] * len(names)), parameters) if names else []
         found: dict[str, list[TaskSummary]] = {name: [] for name in names}
-        try:
+        with reporting_damage():
             for name, _, data in sorted(rows, key=lambda row: -row[1]):
                 found[name].append(_decode_summary(data))
-        except UNREADABLE as error:
-            raise damaged(error) from None
         return found
 
     async def names(self) -> list[str]:
-        """Of this node's tasks."""
+        """Returns the names under which this node has tasks."""
         sql = _NAMES.format(f"{_BY_NAME} WHERE {self._database.own_tasks}")
         return [name for (name,) in await self._database.read(sql, keys_starting_with(""))]
 
@@ -133,15 +132,15 @@ class History:
         sql = _NAMES.format(f"{_BY_NAME} WHERE TRUE")
         return [name for (name,) in await self._database.look_up(sql, keys_starting_with(f"{name}/"))]
 
-    async def may_have_beyond(self, name: str, runs: int, before: float) -> bool:
-        """A quick look, to spare most calls of `beyond`."""
+    async def may_have_expired(self, name: str, runs: int, before: float) -> bool:
+        """Returns False if `expired` would find nothing, at much less cost."""
         first = f"SELECT created FROM {_BY_NAME} WHERE {self._database.own_tasks} AND name = ? ORDER BY seq LIMIT ?"
         sql = f"SELECT count(*), min(created) FROM ({first}) AS first"
         ((count, oldest),) = await self._database.look_up(sql, [name, min(runs + 1, _QUICK_LOOK)])
         return bool(count > runs or count == _QUICK_LOOK or (count and oldest < before))
 
-    async def beyond(self, name: str, runs: int, before: float, after_seq: int, limit: int) -> list[Task]:
-        """This node's past the newest `runs` or made before a time, but for the latest success and failure."""
+    async def expired(self, name: str, runs: int, before: float, after_seq: int, limit: int) -> list[Task]:
+        """Returns this node's tasks past the newest `runs` or made `before`, bar the latest success and failure."""
         own = f"{_BY_NAME} WHERE {self._database.own_tasks} AND name = ?1"
         latest = f"SELECT seq FROM {own} {{}} ORDER BY seq DESC LIMIT 1"
         sql = f"""
@@ -159,7 +158,7 @@ class History:
         self._store.delete("tasks", task.seq)
 
     async def checkpoint(self, seq: int) -> dict[str, bytes]:
-        """Raises StoreError if it was sealed with another key."""
+        """Returns the entries of the task's checkpoint. Raises StoreError if they were sealed with another key."""
         return {key: self._store.vault.open(data) for key, data in (await self._stored_checkpoint(seq)).items()}
 
     async def _stored_checkpoint(self, seq: int) -> dict[str, bytes]:
@@ -175,11 +174,14 @@ class History:
 
 
 def tasks_in(rows: Iterable[Row]) -> list[Task]:
-    try:
+    with reporting_damage():
         return [_decode(data) for (data,) in rows]
-    except UNREADABLE as error:
-        raise damaged(error) from None
 
 
-def damaged(error: Exception) -> StoreError:
-    return StoreError(f"a record in the database is damaged ({error}); restore a backup of it")
+@contextmanager
+def reporting_damage() -> Iterator[None]:
+    """Turns the failure to decode a stored record into a StoreError."""
+    try:
+        yield
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise StoreError(f"a record in the database is damaged ({error}); restore a backup of it") from None

@@ -1,4 +1,4 @@
-"""The database's formats. Format N is made by the first N migrations: add one, and never change one."""
+"""Brings SQLite up to date. Format N is made by the first N migrations: add one, and never change one."""
 
 import sqlite3
 

@@ -1,4 +1,4 @@
-"""A lone node's database: a file in the state folder."""
+"""Keeps a lone node's store in a SQLite file in the state folder."""
 
 import os
 import sqlite3
@@ -43,8 +43,8 @@ class SqliteDatabase:
 
     def __init__(self, state_dir: str, *, durable: bool = True) -> None:
         self._path = database_path(state_dir)
-        self._writer, self._near_reader, self._far_reader = (self._connect(durable) for _ in range(3))
-        self._far_reader_turn = anyio.CapacityLimiter(1)
+        self._writer, self._quick_reader, self._slow_reader = (self._connect(durable) for _ in range(3))
+        self._one_thread = anyio.CapacityLimiter(1)
         self._inodes = {path: _inode(path) for path in (self._path, f"{self._path}-wal")} if durable else {}
         self._check_files_at = 0.0
 
@@ -62,7 +62,7 @@ class SqliteDatabase:
             raise self._failure("write", error) from None
 
     def read_now(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        return self._read(self._near_reader, sql, parameters)
+        return self._read(self._quick_reader, sql, parameters)
 
     def entries_now(self, table: str, prefix: str = "") -> dict[str, bytes]:
         sql = f"SELECT key, data FROM {table} WHERE key >= ? AND key < ?"
@@ -75,14 +75,13 @@ class SqliteDatabase:
         return self.entries_now(table, prefix)
 
     async def read(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        turn = self._far_reader_turn
-        return await anyio.to_thread.run_sync(self._read, self._far_reader, sql, parameters, limiter=turn)
+        return await anyio.to_thread.run_sync(self._read, self._slow_reader, sql, parameters, limiter=self._one_thread)
 
     async def before_retry(self) -> None:
         await anyio.sleep(_RETRY_DELAY)
 
     def close(self) -> None:
-        for connection in (self._writer, self._near_reader, self._far_reader):
+        for connection in (self._writer, self._quick_reader, self._slow_reader):
             connection.close()
 
     def _connect(self, durable: bool) -> sqlite3.Connection:
@@ -101,7 +100,7 @@ class SqliteDatabase:
             raise self._failure("read", error) from None
 
     def _check_files(self) -> None:
-        """SQLite would go on writing to a deleted file, and all of that would be gone at the next start."""
+        """Raises StoreError if a file has gone. SQLite would write on, and all of that be lost at the next start."""
         for path, inode in self._inodes.items():
             if _inode(path) != inode:
                 if path != self._path:

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -11,25 +12,23 @@ import anyio
 from checkerd.store.database import Changes, Database, Outage, StoreError
 from checkerd.store.vault import Vault
 
-_UNHURRIED_DELAY = 0.2
+_AUTO_COMMIT_DELAY = 0.2
 _OUTAGE_POLL = 0.25
 T = TypeVar("T")
 
 
+@dataclass(slots=True)
 class _Batch:
-    __slots__ = ("afterwards", "changes", "waiters")
-
-    def __init__(self) -> None:
-        self.changes: Changes = {}
-        self.waiters: list[tuple[asyncio.Future[None], bool]] = []
-        self.afterwards: list[Callable[[], object]] = []
+    changes: Changes = field(default_factory=dict)
+    waiters: list[tuple[asyncio.Future[None], bool]] = field(default_factory=list)  # each with `patient`
+    afterwards: list[Callable[[], object]] = field(default_factory=list)
 
 
 class Store:
-    """Changes made with no `await` between them land in one transaction. A failed commit is kept and tried again."""
+    """Commits changes made with no `await` between them in one transaction, and retries a commit that fails."""
 
     def __init__(self, database: Database, vault: Vault, on_fault: Callable[[str | None], None]) -> None:
-        self._loop = asyncio.get_running_loop()
+        self._loop = asyncio.get_running_loop()  # not anyio, since callers that cannot await ask for commits
         self.database = database
         self.vault = vault
         self._on_fault = on_fault
@@ -73,7 +72,7 @@ class Store:
         self._next.afterwards.append(action)
 
     def commit(self, *, patient: bool = True) -> asyncio.Future[None]:
-        """Done when every change so far is on disk. Unless `patient`, it fails if the first try does."""
+        """Returns a future that is done once all changes so far are stored. Unless `patient`, one failure ends it."""
         done = self._loop.create_future()
         if self.outage and not patient:
             done.set_exception(StoreError(self.outage))
@@ -85,15 +84,15 @@ class Store:
         return done
 
     def read_all(self, table: str) -> dict[str, bytes]:
-        """For start-up."""
+        """Returns the table's entries. It blocks, so it is for start-up."""
         return self.database.entries_now(table)
 
     def read_one(self, table: str, key: str) -> bytes | None:
-        """For start-up."""
+        """Returns the entry, if there is one. It blocks, so it is for start-up."""
         return self.database.entries_now(table, key).get(key)
 
     async def retry_on_outage(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> T:
-        """Sits out an outage. The work must be safe to repeat."""
+        """Returns the work's result, trying again for as long as an outage lasts. The work must be safe to repeat."""
         while True:
             try:
                 return await work(*arguments)
@@ -103,7 +102,7 @@ class Store:
     def _commit_soon(self) -> None:
         if not self._has_timer:
             self._has_timer = True
-            self._loop.call_later(_UNHURRIED_DELAY, self._on_timer)
+            self._loop.call_later(_AUTO_COMMIT_DELAY, self._on_timer)
 
     def _on_timer(self) -> None:
         self._has_timer = False
@@ -138,13 +137,13 @@ class Store:
             if not done.done():
                 done.set_result(None)
         # Behind the runs just woken: they start commands first, and what they store next joins this commit.
-        self._loop.call_soon(self._go_on, batch)
+        self._loop.call_soon(self._after_success, batch)
 
     async def _try_again(self) -> None:
         await self.database.before_retry()
         self._begin()
 
-    def _go_on(self, batch: _Batch) -> None:
+    def _after_success(self, batch: _Batch) -> None:
         if self._next.waiters:
             self._begin()
         else:

@@ -1,4 +1,6 @@
-"""A task: the stored record of one run."""
+"""Defines a task, which is the stored record of one run."""
+
+from typing import TypedDict
 
 import msgspec
 
@@ -10,7 +12,7 @@ VIP = "vip"
 
 
 class TaskSummary(msgspec.Struct):
-    """The little of a task that a chart needs."""
+    """Holds the little of a task that a chart needs."""
 
     uuid: str
     status: Status
@@ -24,13 +26,12 @@ class TaskSummary(msgspec.Struct):
     node: str = ""
 
     def record(self, now: float) -> dict[str, Json]:
+        so_far = round(max(now - self.started, 0), 3) if self.started else self.duration
         return {
             "task_uuid": self.uuid,
             "task_status": str(self.status),
             "created_at": iso_time(self.created),
-            "duration_seconds": round(max(now - self.started, 0), 3)
-            if self.status == Status.RUNNING and self.started
-            else self.duration,
+            "duration_seconds": so_far if self.status == Status.RUNNING else self.duration,
             "instance": self.instance or None,
             "step": self.step,
             "run_error": self.error and shorten(self.error, 300),
@@ -39,12 +40,18 @@ class TaskSummary(msgspec.Struct):
 
 
 class QueueEntry(msgspec.Struct, omit_defaults=True):
-    """What the node that takes a task from the cluster's queue needs besides its values."""
+    """Holds what the node that takes a task from the cluster's queue needs besides its values."""
 
     destination: str  # a node's uuid, or VIP
     starts_at: float | None = None  # in place of the start delay
     ending: tuple[Status, str] | None = None  # the status and error of a task that is only to be recorded
     sender: str | None = None
+
+
+class Approval(TypedDict):
+    step: str | None
+    by: str
+    at: str | None
 
 
 class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -79,7 +86,7 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     is_given_up: bool = False  # while this node was silent
     is_forced: bool = False  # the cancel takes in `finally`
     requested_by: str | None = None
-    approvals: list[dict[str, Json]] = []
+    approvals: list[Approval] = []
     overdue_holder: str | None = None  # of the lock that it was skipped for
     retry_of: str | None = None
     retried_as: str | None = None
@@ -93,8 +100,12 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     @property
     def history_name(self) -> str:
-        """No procedure's name has a slash, so one user's job cannot pass for a procedure, or for another's job."""
+        """Returns the name that it is stored under. No procedure's has a slash, so no user's job can pass for one."""
         return f"{self.name}/{self.user}" if self.user else self.name
+
+    @property
+    def is_placed(self) -> bool:
+        return bool(self.run_on_node or self.run_on_vip)
 
     @property
     def ending(self) -> str:

@@ -17,7 +17,7 @@ _KEY_SIZE = 32
 
 
 class Vault:
-    """Raises StoreError. Once `seal` has worked, it always does."""
+    """Seals and opens data, or raises StoreError. Once `seal` has worked, it always does."""
 
     def __init__(self, state_dir: str, cluster_key: str | None = None) -> None:
         self._key_path = f"{state_dir}/secret.key"
@@ -25,7 +25,7 @@ class Vault:
 
     @property
     def is_shared(self) -> bool:
-        """Whether other nodes can open what it seals."""
+        """Returns whether other nodes can open what it seals."""
         return bool(self._cluster_key)
 
     def seal(self, data: bytes) -> bytes:
@@ -33,7 +33,7 @@ class Vault:
         return _SEALED + nonce + self._ciphers[0].encrypt(nonce, data, None)
 
     def open(self, data: bytes) -> bytes:
-        """What was never sealed comes back as it is."""
+        """Returns the data decrypted, or as it is if it was never sealed."""
         if not data.startswith(_SEALED):
             return data
         ciphers = self._ciphers

@@ -1,1 +1,1 @@
-"""A cluster's database."""
+"""Keeps the store in the PostgreSQL database that a cluster shares."""

@@ -1,4 +1,4 @@
-"""One connection to PostgreSQL, made again whenever it breaks."""
+"""Keeps one connection to PostgreSQL, and makes it again whenever it breaks."""
 
 import asyncio
 import logging
@@ -34,13 +34,13 @@ _SESSION = """
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
 """
 # Broken connections, a server that is shutting down or has become a standby, and transactions that gave way.
-_PASSING_STATES = ("08", "57", "25", "40", "55P03")
+_TRANSIENT_STATES = ("08", "57", "25", "40", "55P03")
 # It would print each failed transaction a second time, and not in the log's format.
 logging.getLogger("psycopg").setLevel(logging.ERROR)
 
 
 class Server:
-    """The URL may hold a password, so only `name` is shown."""
+    """Holds the options from a database's URL. They may include a password, so only `name` is shown."""
 
     def __init__(self, url: str) -> None:
         try:
@@ -56,7 +56,7 @@ class Server:
 
 
 class Connection:
-    """`run` and `transact` take turns in a thread of its own. `perform` blocks."""
+    """Sends statements to the server. `run` and `transact` take turns in a thread of its own; `perform` blocks."""
 
     def __init__(
         self, server: Server, node: str, *set_up: str, outage: Callable[[], str | None] = lambda: None
@@ -75,10 +75,11 @@ class Connection:
         return await self.transact((sql, parameters))
 
     async def transact(self, *statements: Statement) -> list[Row]:
+        # Not anyio's threads: after a cancel, those would let the next statements in while these still run.
         return await asyncio.get_running_loop().run_in_executor(self._thread, self.perform, statements)
 
     def perform(self, statements: Sequence[Statement]) -> list[Row]:
-        """In one transaction and one round trip. Gives the last one's rows. They must be safe to repeat."""
+        """Runs statements that are safe to repeat in one transaction and round trip. Returns the last one's rows."""
         was_open, self._is_hung_up = self._link is not None, False
         if not was_open and (outage := self._outage()):
             raise Outage(outage)  # or each of those in line would wait out a connection attempt of its own
@@ -87,7 +88,7 @@ class Connection:
         except psycopg.Error as error:
             self.close()
             state, said = error.sqlstate, " ".join((error.diag.message_primary or str(error)).split())
-            if not (state.startswith(_PASSING_STATES) if state else isinstance(error, psycopg.OperationalError)):
+            if not (state.startswith(_TRANSIENT_STATES) if state else isinstance(error, psycopg.OperationalError)):
                 raise StoreError(f"{self._server.name} refused: {said}") from None
             if self._is_hung_up or not was_open:
                 said = "it does not answer" if self._is_hung_up else said
@@ -100,7 +101,7 @@ class Connection:
         return self._link.fileno()
 
     def notices(self) -> list[str]:
-        """The payloads that have come, without waiting. Call it while no statement is under way."""
+        """Returns the payloads that have come, without waiting. Call it while no statement is under way."""
         assert self._link
         try:
             return [notice.payload for notice in self._link.notifies(timeout=0)]
@@ -143,7 +144,7 @@ class Connection:
 
 @lru_cache(maxsize=512)
 def _in_dialect(sql: str) -> str:
-    """A bare ? takes the number after the highest so far, as in SQLite."""
+    """Returns SQLite's SQL as PostgreSQL's. A bare ? takes the number after the highest so far."""
     highest = 0
 
     def numbered(mark: re.Match[str]) -> str:

@@ -1,4 +1,4 @@
-"""The store's tables in PostgreSQL, as one node sees them."""
+"""Reads and writes the store's tables in PostgreSQL, as one node sees them."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cache
@@ -60,7 +60,7 @@ class PostgresDatabase:
         return await self.transact((sql, parameters))
 
     async def transact(self, *statements: Statement) -> list[Row]:
-        """Beside the store's batches. Gives the last one's rows."""
+        """Runs the statements in a transaction apart from the store's batches. Returns the last one's rows."""
         self._refuse_in_outage()
         return await self.near.transact(*statements)
 
@@ -93,7 +93,7 @@ class PostgresDatabase:
         return {key: row and (key, row[0].encode(errors="surrogatepass"), row[1]) for key, row in indexed}
 
     def _indexed(self, table: str, key: str) -> str:
-        """A key is the user's text in part, so it may be too long for an index, or hold a NUL."""
+        """Returns the key as it is indexed. It is the user's text in part, so it may be too long or hold a NUL."""
         if len(key) > _LONGEST_KEY or not key.isprintable():
             digest = blake2b(key.encode(errors="surrogatepass"), digest_size=16).hexdigest()
             key = f"{''.join(filter(str.isprintable, key[:_LONGEST_KEY]))}\t{digest}"
@@ -101,7 +101,7 @@ class PostgresDatabase:
 
 
 def as_entries(rows: list[Row]) -> dict[str, bytes]:
-    """From rows of `whole_key` and `data`."""
+    """Returns rows of `whole_key` and `data` as a mapping."""
     return {key.decode(errors="surrogatepass"): data for key, data in rows}
 
 

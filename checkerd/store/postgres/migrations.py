@@ -1,4 +1,4 @@
-"""The cluster's formats. Format N is made by the first N migrations: add one, and never change one."""
+"""Brings PostgreSQL up to date. Format N is made by the first N migrations: add one, and never change one."""
 
 from checkerd.base.errors import Refused
 from checkerd.store.database import Outage, StoreError
@@ -91,7 +91,7 @@ MIGRATIONS = (
 
 
 def migrate(connection: Connection, name: str) -> None:
-    """Blocks. Several nodes may do it at once."""
+    """Applies the migrations that are missing. It blocks, and several nodes may do it at once."""
     # In any other, one character that it lacks would stop all of a node's writes.
     if (encoding := connection.perform([("SHOW server_encoding", ())])[0][0]) not in ("UTF8", "SQL_ASCII"):
         raise Refused(f"{name} is in {encoding}; make it with: createdb --encoding UTF8 --template template0")
@@ -120,9 +120,8 @@ def migrate(connection: Connection, name: str) -> None:
 
 
 def _format_of(connection: Connection) -> int:
-    if not connection.perform(
-        [("SELECT 1 FROM pg_tables WHERE (schemaname, tablename) = ('checkerd', 'formats')", ())]
-    ):
+    sql = "SELECT 1 FROM pg_tables WHERE (schemaname, tablename) = ('checkerd', 'formats')"
+    if not connection.perform([(sql, ())]):
         return 0
     number: int = connection.perform([("SELECT max(number) FROM formats", ())])[0][0]
     return number
