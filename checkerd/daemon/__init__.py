@@ -1,1 +1,1 @@
-"""The daemon: the watched folder, the control socket, and the wiring of the other parts."""
+"""Wires the other parts into the `checkerd` program, and adds its sockets, notifications and pruning."""

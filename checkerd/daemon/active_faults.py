@@ -1,4 +1,4 @@
-"""What is wrong with the daemon itself at the moment."""
+"""Keeps what is wrong with the daemon itself at the moment."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,7 +8,7 @@ from checkerd.runner.event_topics import Topic
 
 
 class Faults:
-    """Each is logged when it appears and when it clears, not every time it is met."""
+    """Holds one fault for each part. It is logged when it appears and when it clears, not each time it is met."""
 
     def __init__(self) -> None:
         self.current: dict[str, str] = {}

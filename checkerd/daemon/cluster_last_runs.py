@@ -11,33 +11,33 @@ from checkerd.runner.shared_resources import Resources
 from checkerd.store.task import Task
 
 
-class _SharedLastRun(msgspec.Struct):
+class _LastRun(msgspec.Struct):
     series: Series
     job: str
     notifications: AlertState | None = msgspec.field(name="alerts")
 
 
-class SharedLastRuns:
+class ClusterLastRuns:
     def __init__(self, shared: Shared, resources: Resources, totals: Totals, notifications: Notifications) -> None:
         self._shared = shared
         self._totals = totals
         self._notifications = notifications
         self._resources = resources
-        resources.events.task_counted.subscribe(self._note_end)
-        shared.listeners["last-run"] = self._take_in
+        resources.events.task_counted.subscribe(self._share)
+        shared.listeners["last-run"] = self._receive
 
-    def _note_end(self, task: Task) -> None:
+    def _share(self, task: Task) -> None:
         series = self._totals.series_of(task.name)[task.instance].copy()
         if task.is_placed and "last_run" in series and series["last_run"]["task"] == task.uuid:
             series["totals"] = {}
             if self._resources.catalog.has(task.name):  # and so has it in its metrics
                 series["exported_by"] = self._resources.node.name
                 series.pop("gauges", None)
-            word = _SharedLastRun(series, job_of(task), self._notifications.state_of(job_of(task)))
-            self._shared.put("last-run", f"{task.name}/{task.instance}", msgspec.json.encode(word))
+            last_run = _LastRun(series, job_of(task), self._notifications.state_of(job_of(task)))
+            self._shared.put("last-run", f"{task.name}/{task.instance}", msgspec.json.encode(last_run))
 
-    def _take_in(self, key: str, content: bytes) -> None:
+    def _receive(self, key: str, content: bytes) -> None:
         name, _, instance = key.partition("/")
-        word = msgspec.json.decode(content, type=_SharedLastRun)
-        if self._totals.take_in(name, instance, word.series) and word.notifications:
-            self._notifications.take_in(word.job, word.notifications)
+        last_run = msgspec.json.decode(content, type=_LastRun)
+        if self._totals.take_in(name, instance, last_run.series) and last_run.notifications:
+            self._notifications.set_state(last_run.job, last_run.notifications)

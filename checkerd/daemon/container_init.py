@@ -1,4 +1,4 @@
-"""What PID 1 of a container owes it."""
+"""Does the duties of PID 1 when the daemon is a container's first process."""
 
 import signal
 import sys
@@ -15,7 +15,7 @@ def split_off_init() -> None:
 
 
 def _end_commands() -> None:
-    """The kernel kills everything when PID 1 exits. Each supervisor first ends its tree in order, and records that."""
+    """Has each supervisor end its tree in order and record that, since the kernel kills all when PID 1 exits."""
     while supervisors := [one for one in living_processes() if one.name == SUPERVISOR_NAME]:
         for supervisor in supervisors:
             send(supervisor.pid, signal.SIGHUP)  # SIGTERM would mean that its command has had one too

@@ -19,14 +19,14 @@ from checkerd.base.times import iso_time
 from checkerd.config.settings import Settings
 from checkerd.daemon.active_faults import Faults
 from checkerd.daemon.control_socket import ControlConnection
-from checkerd.daemon.directory_setup import load_trusted_settings
-from checkerd.daemon.history_pruner import Pruner
+from checkerd.daemon.history_pruner import HistoryPruner
 from checkerd.daemon.notifications import Notifications
 from checkerd.daemon.report_socket import Reports
 from checkerd.daemon.sd_notify import ServiceNotifier
 from checkerd.daemon.socket_listener import Listener
 from checkerd.daemon.task_observer import TaskObserver
 from checkerd.folder.procedure_folder import ProcedureFolder
+from checkerd.folder.trusted_files import load_trusted_settings
 from checkerd.folder.watcher import Watcher
 from checkerd.language.values import Json
 from checkerd.log import log
@@ -85,12 +85,12 @@ class Daemon:
         member = None
         if entrance:
             from checkerd.cluster.member import Member
-            from checkerd.daemon.cluster_last_runs import SharedLastRuns
+            from checkerd.daemon.cluster_last_runs import ClusterLastRuns
 
             member = Member(
                 entrance, resources, group, drive, registry, folder.in_force, faults.current, faults.reporter
             )
-            SharedLastRuns(member.shared, resources, totals, notifications)
+            ClusterLastRuns(member.shared, resources, totals, notifications)
         runner = member.runner if member else Runner(resources, group, drive, registry.values_of)
         scheduler = member.scheduler if member else Scheduler(runner, registry, folder.in_force)
         TaskObserver(resources, totals, notifications, scheduler)
@@ -119,9 +119,9 @@ class Daemon:
         self._resources, self._faults, self._folder, self._notifications = resources, faults, folder, notifications
         self._runner, self._scheduler, self._timers, self._textfiles = runner, scheduler, timers, textfiles
         self._member, self._status_publisher = member, publisher
-        self._notifier, self._reload_turn, self._watcher = ServiceNotifier(), anyio.Lock(), Watcher(folder)
-        self._waker = InternalScheduler(scheduler, timers.stopped_among if timers else None)
-        self._pruner = Pruner(runner, folder, totals, scheduler.clock, faults.reporter("pruning"))
+        self._notifier, self._reload_lock, self._watcher = ServiceNotifier(), anyio.Lock(), Watcher(folder)
+        self._internal_scheduler = InternalScheduler(scheduler, timers.stopped_among if timers else None)
+        self._pruner = HistoryPruner(runner, folder, totals, faults.reporter("pruning"))
         self._listeners = (
             Listener(f"{places.runtime_dir}/report.sock", 0o666, None, reports, faults.reporter("report.sock")),
             Listener(places.control_socket, 0o660, resources.operators, control, faults.reporter("control.sock")),
@@ -160,8 +160,8 @@ class Daemon:
         }
 
     async def reload(self) -> Json:
-        """With a bad config the old one stays in force, and the procedures are read again all the same."""
-        async with self._reload_turn:
+        """Reads the config and the procedures again. A bad config raises Refused, and the old one stays in force."""
+        async with self._reload_lock:
             self._notifier.reloading()
             try:
                 with anyio.CancelScope(shield=True):
@@ -199,8 +199,13 @@ class Daemon:
         )
         # Only after READY: asking systemd for units while it waits for this one can deadlock.
         self._resources.processes.pool.warm_up()
-        loops = self._textfiles.keep_current, self._watcher.run, self._waker.run, self._scheduler.watch_clock
-        for loop in (*loops, self._pruner.run, self._show_life):
+        loops = (
+            self._textfiles.keep_current,
+            self._watcher.run,
+            self._internal_scheduler.run,
+            self._scheduler.watch_clock,
+        )
+        for loop in (*loops, self._pruner.run, self._report_to_systemd):
             self._group.start_soon(loop)
         if self._timers:
             self._group.start_soon(self._timers.run)
@@ -208,13 +213,13 @@ class Daemon:
             self._group.start_soon(self._status_publisher.run)
 
     async def _stop(self) -> NoReturn:
-        """Runs are left as a crash would leave them, for the next daemon: there is one way to resume, not two."""
+        """Exits, leaving the runs as a crash would, so that there is only one way to resume."""
         self._notifier.stopping()
         for listener in self._listeners:
             listener.close()
         with anyio.move_on_after(_STOP_LIMIT):
             if self._timers:
-                await self._timers.note_stopped()
+                await self._timers.save_stopped()
             await self._notifications.outbox.close()
             if self._status_publisher:
                 await self._status_publisher.publish()
@@ -237,7 +242,7 @@ class Daemon:
         self._folder.use_defaults(self._resources.settings.defaults)
         await self._watcher.catch_up()
         if self._timers:
-            await self._timers.bring_in_step()
+            await self._timers.sync()
         log.info("reloaded", procedures=len(self._folder.entries))
 
     def _use(self, settings: Settings) -> None:
@@ -273,7 +278,7 @@ class Daemon:
         with suppress(Refused):  # it is logged as a fault
             await self.reload()
 
-    async def _show_life(self) -> NoReturn:
+    async def _report_to_systemd(self) -> NoReturn:
         interval = min(self._notifier.watchdog_interval or 1, 1)
         while True:
             if self._notifier.watchdog_interval:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,7 +42,7 @@ class DatabaseAlert:
         elif not self._timer and bool(fault) != self._is_told:
             if time.monotonic() - self._told_at > _CALM_AFTER:
                 self._wait = FIRST_WAIT
-            self._timer = asyncio.get_running_loop().call_later(self._wait, self._tell)
+            self._timer = asyncio.get_running_loop().call_later(self._wait, self._tell)  # anyio has no timers
 
     def _tell(self) -> None:
         self._timer, self._is_told, self._told_at = None, bool(self._fault), time.monotonic()
@@ -51,23 +51,25 @@ class DatabaseAlert:
         self._send(_notice(self._node_name(), self._fault))
 
 
-def takes(notifier: Notifier, notice: Notice) -> bool:
+def known_notifiers(settings: Settings, wanted: Iterable[Notifier | str]) -> Iterator[Notifier]:
+    return filter(None, (settings.notifiers.get(each) if isinstance(each, str) else each for each in wanted))
+
+
+def wants(notifier: Notifier, notice: Notice) -> bool:
     # To a dead-man's switch, a success would say that a job has run.
     return notice.event in notifier.reported_events and not (notice.is_healthy and notifier.kind in SWITCHES)
 
 
 def tell_of_failed_start(settings: Settings, fault: str) -> None:
-    """Blocks for one try. A file keeps a daemon that is restarted again and again to one message an hour."""
+    """Tries once to notify, and blocks meanwhile. A daemon that keeps being restarted sends one message an hour."""
     told = Path(settings.places.runtime_dir, "database-alert")
     with suppress(OSError):
         if told.exists() and abs(time.time() - told.stat().st_mtime) < _REPEAT_AFTER:
             return
         told.touch(0o600)
         notice, sender = _notice(Node(settings).name, fault), Sender()
-        wanted = (
-            settings.notifiers.get(each) if isinstance(each, str) else each for each in settings.defaults.config.notify
-        )
-        results = [sender.send(each.destination, notice) for each in wanted if each and takes(each, notice)]
+        notifiers = known_notifiers(settings, settings.defaults.config.notify)
+        results = [sender.send(each.destination, notice) for each in notifiers if wants(each, notice)]
         sender.dismiss()
         if all(result.result().problem for result in results):
             told.unlink()
@@ -82,7 +84,5 @@ def _notice(node: str, fault: str | None) -> Notice:
     else:
         subject = f"checkerd writes its database again on {node}"
         message = f"Host: {node}\n\nJobs run again, and the alerts that waited are being sent."
-    job = {"daemon": node, "part": "database"}
-    return Notice(
-        event="failure" if fault else "recovery", job=job, run=task.record(), subject=subject, message=message
-    )
+    event, job = "failure" if fault else "recovery", {"daemon": node, "part": "database"}
+    return Notice(event=event, job=job, run=task.record(), subject=subject, message=message)

@@ -1,24 +1,15 @@
 """Makes the daemon's folders, checks that only it can change them, and claims them."""
 
 import os
-from contextlib import suppress
 
 from checkerd.base.errors import Refused
 from checkerd.base.file_lock import FileLock, holder_of
-from checkerd.config.settings import Settings, load_settings
-from checkerd.folder.trusted_files import refuse_if_replaceable, refuse_if_world_writable
-
-
-def load_trusted_settings(option: str | None) -> Settings:
-    settings = load_settings(option)
-    with suppress(FileNotFoundError):
-        refuse_if_world_writable(settings.path, os.stat(settings.path))
-        refuse_if_replaceable(settings.path)
-    return settings
+from checkerd.config.settings import Settings
+from checkerd.folder.trusted_files import refuse_if_world_writable
 
 
 def claim_folders(settings: Settings) -> None:
-    """Holds them until the process ends."""
+    """Makes the folders, and locks them until the process ends. Raises Refused if one cannot be used."""
     places = settings.places
     folders = {
         "state-dir": (places.state_dir, 0o700),
@@ -40,7 +31,5 @@ def claim_folders(settings: Settings) -> None:
 
 def _claim(path: str, key: str) -> None:
     if not FileLock.take(path, f"process {os.getpid()}"):
-        folder = os.path.dirname(path)
-        raise Refused(
-            f"another checkerd ({holder_of(path)}) is already running on {folder}; stop it, or use another {key}"
-        )
+        problem = f"another checkerd ({holder_of(path)}) is already running on {os.path.dirname(path)}"
+        raise Refused(f"{problem}; stop it, or use another {key}")

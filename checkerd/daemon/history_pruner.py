@@ -2,15 +2,17 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NoReturn
 
 import anyio
 
-from checkerd.base.confirmed_clock import ConfirmedClock, days_before
+from checkerd.base.confirmed_clock import days_before
 from checkerd.base.file_lock import remove_unused_locks
 from checkerd.base.run_folder import remove_run_folder
 from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.metrics.totals import Totals
+from checkerd.runner.live_run import deps_of
 from checkerd.runner.runner import Runner
 from checkerd.store.database import Outage, StoreError
 from checkerd.store.task import Task
@@ -23,25 +25,18 @@ _BATCH = 500
 _NAMES_IN_A_ROW = 50
 
 
-class Pruner:
-    def __init__(
-        self,
-        runner: Runner,
-        folder: ProcedureFolder,
-        totals: Totals,
-        clock: ConfirmedClock,
-        on_fault: Callable[[str | None], None],
-    ) -> None:
-        self._runner = runner
-        self._resources = runner.resources
-        self._folder = folder
-        self._totals = totals
-        self._clock = clock
-        self._on_fault = on_fault
-        self._was_in_doubt = False
-        self._names: set[str] = set()
-        self._full_pass_at = 0.0
-        self._has_failed = False
+@dataclass(eq=False)
+class HistoryPruner:
+    _runner: Runner
+    _folder: ProcedureFolder
+    _totals: Totals
+    _on_fault: Callable[[str | None], None]
+    _names: set[str] = field(default_factory=set)  # for the next pass
+    _full_pass_at: float = 0
+    _has_failed: bool = False  # since the last full pass began
+
+    def __post_init__(self) -> None:
+        self._resources = self._runner.resources
         self._resources.events.task_counted.subscribe(lambda task: self.consider(task.name))
         self._resources.events.wrapped_job_reported.subscribe(self.consider)
 
@@ -49,11 +44,12 @@ class Pruner:
         self._names.add(name)
 
     async def run(self) -> NoReturn:
+        clock, was_in_doubt = self._resources.confirmed_clock, False
         while True:
             await anyio.sleep(_INTERVAL)
-            if self._was_in_doubt and not self._clock.is_in_doubt:
+            if was_in_doubt and not clock.is_in_doubt:
                 self._full_pass_at = 0.0
-            self._was_in_doubt = self._clock.is_in_doubt
+            was_in_doubt = clock.is_in_doubt
             try:
                 if is_full := time.monotonic() >= self._full_pass_at:
                     self._full_pass_at, self._has_failed = time.monotonic() + _FULL_PASS_INTERVAL, False
@@ -61,7 +57,7 @@ class Pruner:
                     self._names.update(await self._resources.history.names())
                 names, self._names = self._names, set()
                 runs = self._runner.live.values() if names else ()
-                awaited = {dep["task_uuid"] for run in runs for dep in run.state.variables["@deps"]}
+                awaited = {task_id for run in runs for task_id in deps_of(run.state)}
                 for number, name in enumerate(names):
                     await self._prune(name, awaited)
                     if number % _NAMES_IN_A_ROW == 0:
@@ -74,27 +70,23 @@ class Pruner:
                 self._fail(f"cannot prune old tasks: {error}")
 
     def _fail(self, problem: str) -> None:
-        """Only a full pass can tell that the cause has gone, so one comes soon."""
+        """Reports the problem and has a full pass come soon, since only that can tell that the cause has gone."""
         self._has_failed = True
         self._full_pass_at = min(self._full_pass_at, time.monotonic() + _FULL_PASS_AFTER_FAULT)
         self._on_fault(problem)
 
     async def _prune(self, name: str, awaited: set[str]) -> None:
-        procedure = self._folder.in_force(name)
+        procedure, history = self._folder.in_force(name), self._resources.history
         if self._folder.has(name) and not procedure:
             return  # its own `keep` is unknown, and may be longer than the default
         keep = (procedure or self._resources.settings.defaults).config.keeping
-        oldest, after = days_before(self._clock.now(), keep.days), 0
-        if not await self._resources.history.may_have_expired(name, keep.runs, oldest):
+        oldest, after = days_before(self._resources.confirmed_clock.now(), keep.days), 0
+        if not await history.may_have_expired(name, keep.runs, oldest):
             return
-        if (
-            not procedure
-            and "/" not in name
-            and (latest := await self._resources.history.latest_of(name, only_own=True))
-            and latest.created >= oldest
-        ):
+        is_unknown = not procedure and "/" not in name
+        if is_unknown and (latest := await history.latest_of(name, only_own=True)) and latest.created >= oldest:
             return  # its file may only have been moved aside
-        while tasks := await self._resources.history.expired(name, keep.runs, oldest, after, _BATCH):
+        while tasks := await history.expired(name, keep.runs, oldest, after, _BATCH):
             after = tasks[-1].seq
             # Logs first: without its task, a folder would never be found again.
             unneeded = await self._unneeded(name, tasks, awaited)
@@ -103,9 +95,7 @@ class Pruner:
             await self._resources.store.commit()
 
     async def _unneeded(self, name: str, tasks: list[Task], awaited: set[str]) -> list[Task]:
-        latest = {
-            series["last_run"]["task"] for series in self._totals.series_of(name).values() if "last_run" in series
-        }
+        latest = {each["last_run"]["task"] for each in self._totals.series_of(name).values() if "last_run" in each}
         parents = await self._runner.tasks(list({task.parent for task in tasks if task.parent}))
         waiting = {task.uuid for task in parents.values() if task.finished is None}
         unneeded = []
@@ -117,7 +107,7 @@ class Pruner:
         return unneeded
 
     def _remove_logs(self, tasks: list[Task]) -> list[Task]:
-        """Those whose logs are gone."""
+        """Removes the tasks' run folders, and returns the tasks that have none left."""
         removed = []
         for task in tasks:
             try:

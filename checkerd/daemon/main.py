@@ -1,4 +1,4 @@
-"""The `checkerd` program."""
+"""Starts the `checkerd` program."""
 
 import gc
 import os
@@ -46,7 +46,8 @@ def _serve(config: str | None) -> None:
 
     from checkerd.daemon.daemon import Daemon
     from checkerd.daemon.database_alert import tell_of_failed_start
-    from checkerd.daemon.directory_setup import claim_folders, load_trusted_settings
+    from checkerd.daemon.directory_setup import claim_folders
+    from checkerd.folder.trusted_files import load_trusted_settings
     from checkerd.log import set_up_logging
     from checkerd.store.database import StoreError
     from checkerd.store.history import reporting_damage

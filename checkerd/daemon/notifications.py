@@ -1,4 +1,4 @@
-"""Turns the daemon's tasks into letters for the outbox."""
+"""Turns the events of the daemon's tasks into notifications for the outbox."""
 
 import asyncio
 import time
@@ -9,7 +9,7 @@ import msgspec
 from anyio.abc import TaskGroup
 
 from checkerd.daemon.active_faults import Faults
-from checkerd.daemon.database_alert import DatabaseAlert, takes
+from checkerd.daemon.database_alert import DatabaseAlert, known_notifiers, wants
 from checkerd.language.notifiers import Notifier
 from checkerd.log import log
 from checkerd.notify.backlog import Notification
@@ -29,10 +29,8 @@ class Notifications:
         self._store = store = resources.store
         self._resources = resources
         self._faults = faults
-        self._states = {
-            key: msgspec.json.decode(data, type=AlertState) for key, data in store.read_all("alerts").items()
-        }
-        self._loss_timers: dict[str, asyncio.TimerHandle] = {}
+        self._states = store.read_records("alerts", AlertState)
+        self._loss_timers: dict[str, asyncio.TimerHandle] = {}  # anyio has no timers
         self.outbox = Outbox(store, group, self)
         alert = DatabaseAlert(lambda: resources.node.name, self._tell_from_memory)
         faults.reported.subscribe(lambda part, fault: alert.note(fault) if part == "database" else None)
@@ -45,7 +43,7 @@ class Notifications:
         *,
         is_trusted: bool = True,
     ) -> list[str]:
-        """What this stores lands in the same transaction as the task. Gives the notifiers that were kept from it."""
+        """Posts the event's notifications, in the task's transaction. Returns the notifiers that were withheld."""
         withheld: list[str] = []
         if not (notifiers := self.resolve(wanted)):
             return withheld
@@ -56,9 +54,8 @@ class Notifications:
             notice.output = output if notice.with_output else None
             if is_trusted or not could_vouch_for_another(notice, task_event, notifiers[name]):
                 notification = self._notification(name, notifiers[name], notice)
-                self.outbox.post(
-                    notification, sealed=notification.destination is not None and notifiers[name].has_credentials
-                )
+                sealed = notification.destination is not None and notifiers[name].has_credentials
+                self.outbox.post(notification, sealed=sealed)
             else:
                 withheld.append(name)
         if (after := msgspec.json.encode(state)) != before:
@@ -68,8 +65,8 @@ class Notifications:
     def state_of(self, job: str) -> AlertState | None:
         return self._states.get(job)
 
-    def take_in(self, job: str, state: AlertState) -> None:
-        """What another node's notifiers have been told."""
+    def set_state(self, job: str, state: AlertState) -> None:
+        """Stores what the job's notifiers have been told, by this node or another."""
         self._states[job] = state
         self._store.put("alerts", job, msgspec.json.encode(state))
 
@@ -86,12 +83,10 @@ class Notifications:
         return notifiers
 
     def has_pushgateway(self, wanted: Iterable[Notifier | str]) -> bool:
-        named = self._resources.settings.notifiers
-        notifiers = (named.get(each) if isinstance(each, str) else each for each in wanted)
-        return any(notifier and notifier.pushgateway for notifier in notifiers)
+        return any(notifier.pushgateway for notifier in known_notifiers(self._resources.settings, wanted))
 
     def forget_faults(self) -> None:
-        """After a reload, which may have mended or removed the notifiers that they are about."""
+        """Clears the notifiers' faults, since a reload may have mended or removed those notifiers."""
         for part in [part for part in self._faults.current if part.startswith("notifier ")]:
             self._faults.report(part, None)
 
@@ -116,13 +111,13 @@ class Notifications:
         # Or `remind` would keep the notifier quiet about a failure that it never heard of.
         job, is_unheard = "/".join(notice.job.values()), notice.event == "failure" and not notice.reached
         if is_unheard and (state := self._states.get(job)) and state.alerted_at.pop(name, None):
-            self._store.put("alerts", job, msgspec.json.encode(state))
+            self.set_state(job, state)
 
     def note_unreadable(self, why: str) -> None:
         self._show_loss("in a procedure", f"a notification that was waiting is lost: {why}")
 
     def _show_loss(self, name: str, problem: str) -> None:
-        """As a fault of its own, since the next delivery does not make up for it."""
+        """Shows a lost notification as a fault of its own, since the next delivery does not make up for it."""
         part = f"notifier loss {name}"
         self._faults.report(part, f"{problem}; `checker reload` clears this fault")
         if timer := self._loss_timers.get(name):
@@ -132,7 +127,7 @@ class Notifications:
 
     def _tell_from_memory(self, notice: Notice) -> None:
         for name, notifier in self.resolve(self._resources.settings.defaults.config.notify).items():
-            if takes(notifier, notice):
+            if wants(notifier, notice):
                 self.outbox.post_from_memory(self._notification(name, notifier, msgspec.structs.replace(notice)))
 
     def _notification(self, name: str, notifier: Notifier, notice: Notice) -> Notification:

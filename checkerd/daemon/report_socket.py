@@ -1,4 +1,4 @@
-"""report.sock, open to every user. It takes a wrapped job's report, under the sender's uid, and nothing else."""
+"""Serves report.sock, which is open to every user. It takes a wrapped job's report, under the sender's uid."""
 
 import asyncio
 import os
@@ -6,7 +6,6 @@ import re
 import time
 from collections import Counter
 from contextlib import suppress
-from typing import Any
 
 import anyio
 import msgspec
@@ -24,7 +23,7 @@ from checkerd.runner.runner import Runner
 from checkerd.service.wrapped_jobs import WrappedJobs
 from checkerd.store.database import StoreError
 
-_STATUSES = (Status.RUNNING, Status.SUCCESS, Status.ERROR, Status.TIMEOUT, Status.SKIPPED)
+_STATUSES = {Status.RUNNING, Status.SUCCESS, Status.ERROR, Status.TIMEOUT, Status.SKIPPED}
 _CONNECTIONS_PER_USER = 32
 _READ_LIMIT = 5.0
 # Each user has an allowance that refills. A report costs 1, and 1 more for each 100 kB.
@@ -46,6 +45,7 @@ class Reports:
         self._jobs: dict[int, set[str]] = {}
 
     def protocol(self) -> asyncio.Protocol:
+        # asyncio, since the listener hands its connections to a protocol.
         return asyncio.StreamReaderProtocol(asyncio.StreamReader(), self._serve)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -66,7 +66,7 @@ class Reports:
         writer.close()
 
     async def _read_line(self, reader: asyncio.StreamReader, uid: int) -> bytearray:
-        """Charged as it comes, so that unfinished reports cannot fill the memory either."""
+        """Reads one line, charging for it as it comes, so that unfinished reports cannot fill the memory."""
         line = bytearray()
         while not line.endswith(b"\n") and (piece := await reader.read(MAX_REPORT_BYTES)):
             line += piece
@@ -82,8 +82,8 @@ class Reports:
             raise Refused("this user is sending too many reports")
         self._allowances[uid] = left - cost, time.monotonic()
 
-    async def _take(self, report: Report, uid: int) -> dict[str, Any]:
-        """The answer says which events somebody hears of from here, so that the wrapper need not print those."""
+    async def _take(self, report: Report, uid: int) -> dict[str, object]:
+        """Records the report. The answer names the events notified from here, so the wrapper need not print them."""
         settings, store = self._resources.settings, self._resources.store
         self._check(report, uid)
         if store.fault:
@@ -100,9 +100,7 @@ class Reports:
             task_event.task.seq = self._resources.history.next_seq()
             self._resources.history.put_ended(task_event.task)
             if uid == 0:  # other users' logs are theirs alone
-                output = {
-                    name: text.encode(errors="replace") + b"\n" for name, text in report["output"].items() if text
-                }
+                output = {key: text.encode(errors="replace") + b"\n" for key, text in report["output"].items() if text}
                 self._runner.keep_output(task_event.task, output)
             log.info("wrapped job ended", job=report["name"], user=user, status=report["status"])
         withheld = self._notifications.tell(task_event, wanted, report["output"], is_trusted=uid in (0, os.geteuid()))
@@ -113,45 +111,39 @@ class Reports:
             has_metrics = True
         self._wrapped.note(task_event.task.history_name, user, report, has_metrics=has_metrics)
         self._resources.events.wrapped_job_reported.publish(task_event.task.history_name)
-        events = {
-            event for notifier in self._notifications.resolve(wanted).values() for event in notifier.reported_events
-        }
+        events = {event for each in self._notifications.resolve(wanted).values() for event in each.reported_events}
         return {"events": sorted(events), "has_metrics": has_metrics, "withheld": withheld}
 
     def _check(self, report: Report, uid: int) -> None:
-        name, series = report["name"], report["series"]
-        texts = (
-            name,
-            report["command"],
-            report["error"],
-            report["log_dir"],
-            report["missed_because"],
-            report["subject"],
-        )
-        last = series.get("last_run")
-        times = (report["started"], report["finished"] or 0, report["next_run"] or 0, *report["running_since"])
-        times += (*series.get("longest", ()), *((last["finished"], last["duration"]) if last else ()))
-        counts = (*series.get("totals", {}).values(), series.get("consecutive_failures", 0))
-        counts += (series["last_run"]["max_rss_bytes"],) if "last_run" in series else ()
-        if (
-            not (
-                re.fullmatch(TASK_ID, report["task"])
-                and name.isprintable()
-                and 0 < len(name) <= 200
-                and "/" not in name
-            )
-            or (last and not (re.fullmatch(TASK_ID, last["task"]) and last["status"] in _STATUSES))
-            or "gauges" in series
-            or len(report["running_since"]) > _JOBS_PER_USER
-            or not {report["status"], *series.get("totals", ())} <= set(_STATUSES)
-            or (report["finished"] is None) != (report["status"] == Status.RUNNING)
-            or not report["output"].keys() <= {"stdout", "stderr"}
-            or any(len(text or "") > _LONGEST_TEXT for text in texts)
-            or not all(0 <= number < 1e11 for number in (*times, report["duration"] or 0))
-            or not all(0 <= number < 1e18 for number in counts)
-        ):
+        if not _is_plausible(report):
             raise Refused("this is not a report that checker-wrap would send")
         jobs = self._jobs.setdefault(uid, set())
-        if name not in jobs and len(jobs) >= _JOBS_PER_USER and uid != 0:
+        if report["name"] not in jobs and len(jobs) >= _JOBS_PER_USER and uid != 0:
             raise Refused(f"this user has reported over {_JOBS_PER_USER} jobs; give them a --name that stays the same")
-        jobs.add(name)
+        jobs.add(report["name"])
+
+
+def _is_plausible(report: Report) -> bool:
+    name, series = report["name"], report["series"]
+    ids, statuses = [report["task"]], {report["status"], *series.get("totals", ())}
+    texts = report["command"], report["error"], report["log_dir"], report["missed_because"], report["subject"]
+    times = [report["started"], report["finished"], report["duration"], report["next_run"]]
+    times += [*report["running_since"], *series.get("longest", ())]
+    counts = [*series.get("totals", {}).values(), series.get("consecutive_failures", 0)]
+    if last := series.get("last_run"):
+        ids.append(last["task"])
+        statuses.add(last["status"])
+        times += [last["finished"], last["duration"]]
+        counts.append(last["max_rss_bytes"])
+    return (
+        all(re.fullmatch(TASK_ID, each) for each in ids)
+        and (name.isprintable() and 0 < len(name) <= 200 and "/" not in name)
+        and statuses <= _STATUSES
+        and "gauges" not in series
+        and len(report["running_since"]) <= _JOBS_PER_USER
+        and (report["finished"] is None) == (report["status"] == Status.RUNNING)
+        and report["output"].keys() <= {"stdout", "stderr"}
+        and all(len(text or "") <= _LONGEST_TEXT for text in texts)
+        and all(0 <= (number or 0) < 1e11 for number in times)
+        and all(0 <= number < 1e18 for number in counts)
+    )

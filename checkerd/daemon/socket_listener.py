@@ -1,10 +1,11 @@
-"""One of the daemon's Unix sockets."""
+"""Listens on one of the daemon's Unix sockets. It uses asyncio, whose protocols serve the connections."""
 
 import asyncio
 import os
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import NoReturn
 
 import anyio
@@ -17,26 +18,19 @@ _ACCEPT_RETRY = 0.25
 _ACCEPTS_IN_A_ROW = 100
 
 
+@dataclass(eq=False)
 class Listener:
-    """Under root it gets `mode` and `group`. Another user's is theirs alone: strangers may share their group."""
+    """Gives the socket its mode and group only under root. Another user's is private: strangers may share the group."""
 
-    def __init__(
-        self,
-        path: str,
-        mode: int,
-        group: int | None,
-        protocol: Callable[[], asyncio.Protocol],
-        on_fault: Callable[[str | None], None],
-    ) -> None:
-        self._path = path
-        self._mode = mode
-        self._group = group
-        self._protocol = protocol
-        self._on_fault = on_fault
-        self._loop = asyncio.get_running_loop()
-        self._listener: socket.socket | None = None
-        self._arriving: set[asyncio.Task[object]] = set()
-        self._is_starved = False
+    _path: str
+    _mode: int
+    _group: int | None
+    _protocol: Callable[[], asyncio.Protocol]
+    _on_fault: Callable[[str | None], None]
+    _loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+    _listener: socket.socket | None = None
+    _arriving: set[asyncio.Task[object]] = field(default_factory=set)
+    _cannot_accept: bool = False
 
     async def open(self) -> None:
         try:
@@ -45,7 +39,7 @@ class Listener:
             raise Refused(f"cannot listen on {self._path}: {error.strerror}") from None
         self.close()
         listener.setblocking(False)
-        self._listener, self._is_starved = listener, False
+        self._listener, self._cannot_accept = listener, False
         self._loop.add_reader(listener, self._accept, listener)
 
     def close(self) -> None:
@@ -61,7 +55,7 @@ class Listener:
             try:
                 if not os.path.exists(self._path):
                     await self.open()
-                if not self._is_starved:
+                if not self._cannot_accept:
                     self._on_fault(None)
             except Refused as error:
                 self._on_fault(str(error))
@@ -77,10 +71,10 @@ class Listener:
             try:
                 connection, _ = listener.accept()
             except (BlockingIOError, ConnectionAbortedError):
-                self._is_starved = False
+                self._cannot_accept = False
                 return
             except OSError as error:
-                self._is_starved = True
+                self._cannot_accept = True
                 self._on_fault(f"cannot take a connection on {self._path}: {error.strerror}; clients wait meanwhile")
                 self._loop.remove_reader(listener)
                 self._loop.call_later(_ACCEPT_RETRY, self._try_again, listener)

@@ -1,4 +1,6 @@
-"""What the daemon does when a task starts and ends: it counts it, notifies of it and logs it."""
+"""Counts, notifies of and logs each task as it starts and ends."""
+
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -16,19 +18,19 @@ from checkerd.schedule.scheduler import Scheduler
 from checkerd.store.task import Task
 
 
+@dataclass(eq=False)
 class TaskObserver:
-    def __init__(
-        self, resources: Resources, totals: Totals, notifications: Notifications, scheduler: Scheduler
-    ) -> None:
-        self._resources = resources
-        self._totals = totals
-        self._notifications = notifications
-        self._scheduler = scheduler
-        events = resources.events
+    _resources: Resources
+    _totals: Totals
+    _notifications: Notifications
+    _scheduler: Scheduler
+
+    def __post_init__(self) -> None:
+        events = self._resources.events
         events.task_started.subscribe(self._task_started)
         events.task_resumed.subscribe(self._task_resumed)
         events.approval_wanted.subscribe(self._approval_wanted)
-        events.gauge_set.subscribe(totals.set_gauge)
+        events.gauge_set.subscribe(self._totals.set_gauge)
         events.trouble.subscribe(self._trouble)
         events.task_ended.subscribe(self._task_ended)
         events.schedules_changed.subscribe(self._push_next_runs)
@@ -78,23 +80,10 @@ class TaskObserver:
             )
             self._notifications.tell(task_event, config.notify)
         self._resources.events.task_counted.publish(task)
-        say = (
-            log.error
-            if task.status in FAILED
-            else log.info
-            if task.status in (Status.SUCCESS, Status.SKIPPED)
-            else log.warning
-        )
-        step = task.step if task.error else None
-        say(
-            "task ended",
-            procedure=task.name,
-            task=task.uuid,
-            status=task.status,
-            seconds=task.duration,
-            step=step,
-            error=task.error,
-        )
+        is_fine = task.status in (Status.SUCCESS, Status.SKIPPED)
+        say = log.info if is_fine else log.error if task.status in FAILED else log.warning
+        details = {"seconds": task.duration, "step": task.step if task.error else None, "error": task.error}
+        say("task ended", procedure=task.name, task=task.uuid, status=task.status, **details)
 
     def _trouble(self, task: Task, problem: str) -> None:
         log.warning("trouble in a task", procedure=task.name, task=task.uuid, problem=problem)

@@ -1,4 +1,4 @@
-"""The procedures folder, with the last good version of each file."""
+"""Loads the files of the procedures folder, and keeps the last good version of each."""
 
 import errno
 import os
@@ -42,13 +42,11 @@ class ProcedureFolder:
         self._on_fault = on_fault
         self._file_names: dict[str, set[str]] = {}
         self._stamps: dict[str, Stamp] = {}
-        self._stored: dict[str, bytes] = {}
-        self._sealed: set[str] = set()
-        for name, version in store.read_all("procedures").items():
+        self._stored: dict[str, tuple[bytes, bool]] = {}  # the last good version, and whether it is stored sealed
+        for name, data in store.read_all("procedures").items():
             with suppress(StoreError):  # its file may well load
-                self._stored[name] = store.vault.open(version)
-                if self._stored[name] != version:
-                    self._sealed.add(name)
+                version = store.vault.open(data)
+                self._stored[name] = version, version != data
 
     def find(self, name: str) -> CatalogEntry:
         # Looked at afresh, so that a file saved a moment ago runs as saved.
@@ -56,9 +54,8 @@ class ProcedureFolder:
             self.note_files(name + suffix for suffix in SUFFIXES)
             self.refresh(name)
         if name not in self.entries:
-            raise NotFound(
-                f"unknown procedure '{name}'{suggestion(name, self.entries) or f'; it is not in {self.path}'}"
-            )
+            hint = suggestion(name, self.entries) or f"; it is not in {self.path}"
+            raise NotFound(f"unknown procedure '{name}'{hint}")
         return self.entries[name]
 
     def has(self, name: str) -> bool:
@@ -70,40 +67,37 @@ class ProcedureFolder:
     def warning(self, name: str) -> str | None:
         if error := self.entries[name].error:
             return f"running the last good version of '{name}', since its file is broken:\n{error}"
-        return (
-            f"running the last good version of '{name}', since its file is being written"
-            if name in self.unsettled
-            else None
-        )
+        if name in self.unsettled:
+            return f"running the last good version of '{name}', since its file is being written"
+        return None
 
     def use_defaults(self, defaults: Defaults) -> None:
-        """They apply as each file is refreshed."""
+        """Sets the defaults, which apply as each file is next refreshed."""
         self._defaults = defaults
         self._stamps.clear()
 
     def open(self) -> None:
-        """At start-up. A folder that is missing is made, unless it held procedures: those stay in force."""
+        """Checks the folder at start-up. A missing one is made, unless it held procedures: those stay in force."""
         if not self._stored:
             with suppress(OSError):
                 os.makedirs(self.path, 0o755)
         if os.path.exists(self.path) or not self._stored:
-            self.check()
+            self._check()
             return
         for name in self._stored:
             self._keep_last_good(name, f"{self.path}/{name}{SUFFIXES[0]}", None)
 
-    def check(self) -> os.stat_result:
+    def _check(self) -> None:
         try:
             status = os.stat(f"{self.path}/")
         except OSError as error:
             raise Refused(f"cannot read the procedures folder {self.path}: {error.strerror}") from None
         refuse_if_world_writable(self.path, status)
-        return status
 
     def is_usable(self) -> bool:
-        """While it is not, as in the middle of a deploy, everything stays as it was."""
+        """Returns whether the folder can be read and trusted. While not, as in a deploy, all stays as it was."""
         try:
-            self.check()
+            self._check()
         except Refused as error:
             self._on_fault(f"{error}; the procedures already loaded stay in force")
             return False
@@ -111,12 +105,12 @@ class ProcedureFolder:
         return True
 
     def all_names(self) -> list[str]:
-        """Of what is in the folder now, and of what was. Raises OSError."""
+        """Returns the names of the procedures that are in the folder, and of those that were. Raises OSError."""
         self.note_files(os.listdir(self.path))
         return sorted({*self._file_names, *self._stored})
 
     def note_files(self, file_names: Iterable[str]) -> set[str]:
-        """The procedures that these files would hold."""
+        """Remembers these file names, and returns the names of the procedures that they would hold."""
         names = set()
         for file_name in file_names:
             if name := procedure_name(file_name):
@@ -173,21 +167,15 @@ class ProcedureFolder:
             refuse_if_replaceable(path)
         source = read_whole(path)
         self._stamps[name] = stamp
-        current = self.entries.get(name)
-        if (
-            is_known
-            and current
-            and not current.error
-            and current.procedure
-            and (current.path, current.procedure.source) == (path, source)
-        ):
+        current = self.entries.get(name) if is_known else None
+        good = current.procedure if current and not current.error and current.path == path else None
+        if good and good.source == source:
             return
         procedure = load_procedure(path, source, self._defaults)
         version, sealed = stored_version(procedure), procedure.has_secrets or procedure.has_credentials
-        if self._stored.get(name) != version or sealed != (name in self._sealed):
-            (self._sealed.add if sealed else self._sealed.discard)(name)
+        if self._stored.get(name) != (version, sealed):
             self._store.put("procedures", name, self._store.vault.seal(version) if sealed else version)
-            self._stored[name] = version
+            self._stored[name] = version, sealed
         self._set(CatalogEntry(name, path, procedure, None))
 
     def _keep_last_good(self, name: str, path: str, error: str | None) -> None:
@@ -196,10 +184,8 @@ class ProcedureFolder:
             return
         procedure = current.procedure if current else None
         if procedure is None and name in self._stored:
-            try:
-                procedure = load_version(path, self._stored[name], self._defaults)
-            except LoadError:
-                procedure = None
+            with suppress(LoadError):
+                procedure = load_version(path, self._stored[name][0], self._defaults)
         for line in (error or "").splitlines():
             log.error("procedure is broken", procedure=name, problem=line, last_good_in_force=procedure is not None)
         self._set(CatalogEntry(name, path, procedure, error))
@@ -211,12 +197,10 @@ class ProcedureFolder:
         if self._stored.pop(name, None) is not None:
             self._store.delete("procedures", name)
         if self.entries.pop(name, None):
-            self._announce(name)
+            self.broken.discard(name)
+            self._events.file_changed.publish(name)
 
     def _set(self, entry: CatalogEntry) -> None:
         self.entries[entry.name] = entry
-        self._announce(entry.name)
-
-    def _announce(self, name: str) -> None:
-        (self.broken.add if name in self.entries and self.entries[name].error else self.broken.discard)(name)
-        self._events.file_changed.publish(name)
+        (self.broken.add if entry.error else self.broken.discard)(entry.name)
+        self._events.file_changed.publish(entry.name)

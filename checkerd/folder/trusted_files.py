@@ -5,8 +5,10 @@ import fcntl
 import os
 import signal
 import stat
+from contextlib import suppress
 
 from checkerd.base.errors import Refused
+from checkerd.config.settings import Settings, load_settings
 from checkerd.language.files import MAX_FILE_BYTES
 
 Stamp = tuple[int, ...]
@@ -26,14 +28,22 @@ def refuse_if_world_writable(path: str, status: os.stat_result) -> None:
 
 
 def refuse_if_replaceable(path: str) -> None:
-    """For a file outside the procedures folder, which anyone who can write to its own folder could swap."""
+    """Raises Refused if anyone could swap this file, by writing to the folder that it is really in."""
     folder = os.path.dirname(os.path.realpath(path))
     if not (status := os.stat(folder)).st_mode & stat.S_ISVTX:
         refuse_if_world_writable(folder, status)
 
 
+def load_trusted_settings(option: str | None) -> Settings:
+    settings = load_settings(option)
+    with suppress(FileNotFoundError):
+        refuse_if_world_writable(settings.path, os.stat(settings.path))
+        refuse_if_replaceable(settings.path)
+    return settings
+
+
 def read_whole(path: str) -> bytes:
-    """Raises BeingWritten while any process has it open for writing: the first half of a procedure may well load."""
+    """Returns the content. Raises BeingWritten while a process has it open to write: half a file may well load."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     with open(descriptor, "rb", buffering=0) as file:
         status = os.fstat(descriptor)
@@ -53,7 +63,7 @@ def read_whole(path: str) -> bytes:
 
 
 def _is_remote(device: int) -> bool:
-    """A network file system may refuse a lease with no writer in sight."""
+    """Returns whether the device is a network file system, which may refuse a lease with no writer in sight."""
     number = f"{os.major(device)}:{os.minor(device)}"
     with open("/proc/self/mountinfo", errors="replace") as mounts:
         kinds = [line.partition(" - ")[2] for line in mounts if line.split()[2] == number]

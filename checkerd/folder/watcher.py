@@ -53,7 +53,7 @@ class Watcher:
             await self._refresh(self._folder.all_names())
 
     async def catch_up(self) -> None:
-        """A scan that takes in the files saved a moment ago too, as they are after a deploy."""
+        """Scans the folder, first waiting for files saved a moment ago to settle, as after a deploy."""
         if self._changed_at:
             await anyio.sleep(_QUIET_TIME)
             await self._take_settled()
@@ -106,7 +106,7 @@ class Watcher:
     def _watch(self) -> None:
         if (identity := self._identity()) == self._watched and self._inotify:
             return
-        loop = asyncio.get_running_loop()
+        loop = asyncio.get_running_loop()  # for a callback, so that events are noted during a scan too
         if self._inotify:
             loop.remove_reader(self._inotify)
             self._inotify.close()

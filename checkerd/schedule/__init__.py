@@ -1,1 +1,1 @@
-"""When procedures run by themselves: ticks, the internal scheduler and systemd timers."""
+"""Starts procedures when their schedules are due, and shows the schedules as systemd timers."""

@@ -16,7 +16,7 @@ _CHECK_INTERVAL = 5
 
 
 class InternalScheduler:
-    """`stopped_among` is given the ids of the schedules that are due, and returns those whose timers are stopped."""
+    """Wakes the scheduler at each tick. `stopped_among` says which of the due schedules have a stopped timer."""
 
     def __init__(self, scheduler: Scheduler, stopped_among: Callable[[list[str]], Awaitable[set[str]]] | None) -> None:
         self._scheduler = scheduler

@@ -1,4 +1,4 @@
-"""Procedures whose schedules an operator has paused."""
+"""Keeps the pauses that operators have put on procedures' schedules."""
 
 import math
 
@@ -18,15 +18,15 @@ class Pauses:
     def __init__(self, store: Store, clock: ConfirmedClock) -> None:
         self._store = store
         self._clock = clock
-        self._pauses = {name: msgspec.json.decode(data, type=Pause) for name, data in store.read_all("pauses").items()}
-        self._none_ends_before = -math.inf  # since every tick asks
+        self._pauses = store.read_records("pauses", Pause)
+        self._none_ends_before = -math.inf  # spares a search at every tick
 
     def get(self, name: str) -> Pause | None:
-        """The one in force."""
+        """Returns the procedure's pause, unless it has none or that has run out."""
         pause = self._pauses.get(name)
         return None if pause and pause.until and pause.until <= self._clock.now() else pause
 
-    def run_out(self, now: float) -> list[tuple[str, float]]:
+    def expired(self, now: float) -> list[tuple[str, float]]:
         if now < self._none_ends_before:
             return []
         ends = [(name, pause.until) for name, pause in self._pauses.items() if pause.until]

@@ -1,4 +1,4 @@
-"""Every schedule in force: those in procedures' files, and those stored with `procedure schedule`."""
+"""Holds every schedule in force: those in procedures' files, and those stored with `procedure schedule`."""
 
 import math
 import time
@@ -14,7 +14,7 @@ from checkerd.store.store import Store
 
 
 class ScheduleRegistry:
-    """A schedule is known by its content, so editing the rest of the file neither loses nor repeats a tick."""
+    """Knows a schedule by its content, so that editing the rest of the file neither loses nor repeats a tick."""
 
     def __init__(self, store: Store, cluster_zone: str | None) -> None:
         self._store = store
@@ -23,24 +23,23 @@ class ScheduleRegistry:
         self._by_procedure: dict[str, dict[str, Schedule]] = {}
         # Those of deleted files, and since when: a deploy that removes and copies must not lose or repeat a tick.
         self._absent: dict[str, tuple[Schedule, float]] = {}
-        decode = msgspec.json.Decoder(Schedule).decode
-        for schedule_id, data in store.read_all("schedules").items():
-            self.enter(schedule_id, decode(data))
+        for schedule_id, schedule in store.read_records("schedules", Schedule).items():
+            self.enter(schedule_id, schedule)
 
     @property
     def procedures(self) -> list[str]:
         return list(self._by_procedure)
 
     def of(self, name: str) -> dict[str, Schedule]:
-        """By id: the file's in their order, then the stored ones."""
+        """Returns the procedure's schedules by id: the file's in their order, then the stored ones."""
         return self._by_procedure.get(name, {})
 
     def values_of(self, procedure: Procedure) -> list[dict[str, Json]]:
-        """Of those that recur. A schedule that runs once is no instance, or its series would go with it."""
+        """Returns the values of each schedule that recurs. One that runs once is no instance, and has no series."""
         return [schedule.values for schedule in self.of(procedure.name).values() if schedule.calendar]
 
     def zone_for(self, config: Config) -> str | None:
-        """Nodes in different zones must agree on a tick that they share."""
+        """Returns the zone for the schedules, or None for the host's. Nodes must agree on a tick that they share."""
         return config.timezone or (self._cluster_zone if config.is_placed else None)
 
     def follow_file(self, name: str, procedure: Procedure | None) -> None:
@@ -84,7 +83,7 @@ class ScheduleRegistry:
         self._store.delete("schedules", schedule_id)
 
     def _move_to_cluster_zone(self, schedule: Schedule, calendar: Calendar, wanted: dict[str, Schedule]) -> None:
-        """So that joining a cluster loses no tick."""
+        """Carries the spent ticks over to the same schedule in the cluster's zone, so that joining loses no tick."""
         moved = msgspec.structs.replace(schedule, calendar=Calendar(calendar.text, self._cluster_zone))
         if (moved_id := moved.content_id()) in wanted and self._cluster_zone:
             self._absent[moved_id] = moved, time.monotonic()

@@ -1,4 +1,4 @@
-"""One schedule, and which of its ticks are spent."""
+"""Defines one schedule, and tracks which of its ticks are spent."""
 
 from hashlib import blake2b
 from itertools import islice
@@ -20,7 +20,7 @@ class Due(NamedTuple):
 
 
 class Schedule(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """`spent` are the stretches of time whose ticks have been dealt with, in order. They only ever grow.
+    """Keeps in `spent` the stretches of time whose ticks have been dealt with, in order. They only ever grow.
 
     A stretch ends where ticks were missed. So a clock that jumps years ahead and comes back does not silence
     the schedule for years, and one that steps back repeats no tick.
@@ -51,15 +51,15 @@ class Schedule(msgspec.Struct, kw_only=True, omit_defaults=True):
         self._spend(now, now)
 
     def take_in(self, spent: list[tuple[float, float]]) -> None:
-        """What another node has spent."""
+        """Spends the stretches that another node has spent."""
         for stretch in spent:
             self._spend(*stretch)
 
     def next_due(self, now: float) -> float | None:
-        """The first tick that is not spent. It is in the past if it is overdue."""
+        """Returns the first tick that is not spent. It is in the past if it is overdue."""
         if self.calendar is None:
             return self.at
-        tick = self.calendar.next_after(self._horizon(now))
+        tick = self.calendar.next_after(self._spent_until(now))
         for start, end in self.spent:
             if tick is not None and start <= tick <= end:
                 tick = self.calendar.next_after(end)
@@ -77,10 +77,10 @@ class Schedule(msgspec.Struct, kw_only=True, omit_defaults=True):
         due = Due(True, ticks[:-1]) if recent is not None and recent <= now else Due(False, ticks[:MOST_COUNTED])
         # A tick that was only missed may still run if the clock comes back to it; one that was caught up on may not.
         spent_from = min(now - grace, ticks[-1]) if catchup and len(ticks) <= MOST_COUNTED else now - grace
-        self._spend(spent_from if first < spent_from else self._horizon(now), now)
+        self._spend(spent_from if first < spent_from else self._spent_until(now), now)
         return due
 
-    def _horizon(self, now: float) -> float:
+    def _spent_until(self, now: float) -> float:
         if not self.spent or now < self.spent[0][0]:
             self._spend(now, now)
         return max(end for start, end in self.spent if start <= now)

@@ -25,16 +25,15 @@ _CLOCK_CHECK_INTERVAL = 1.0
 
 
 class Scheduler:
-    """`in_force` gives a procedure's runnable version, if it has one."""
+    """Starts the tasks of a lone node's schedules. `in_force` gives a procedure's runnable version, if any."""
 
     def __init__(self, runner: Runner, registry: ScheduleRegistry, in_force: Callable[[str], Procedure | None]) -> None:
         self._runner = runner
         self.in_force = in_force
         self.events = runner.resources.events
-        store = runner.resources.store
         self.clock = runner.resources.confirmed_clock
         self.registry = registry
-        self.pauses = Pauses(store, self.clock)
+        self.pauses = Pauses(runner.resources.store, self.clock)
         self.events.file_changed.subscribe(self.follow_file)
 
     def follow_file(self, name: str) -> None:
@@ -54,7 +53,7 @@ class Scheduler:
         return schedule.calendar.next_after(pause.until) if schedule.calendar else max(schedule.at or 0, pause.until)
 
     def next_runs(self, name: str) -> dict[str, float]:
-        """By instance."""
+        """Returns when the procedure is next due, by instance."""
         procedure, now = self.in_force(name), time.time()
         runs: dict[str, float] = {}
         for schedule in self.registry.of(name).values():
@@ -66,9 +65,8 @@ class Scheduler:
     def instance_of(self, schedule: Schedule, procedure: Procedure) -> str:
         if schedule.values or procedure.config.instance:
             with suppress(Refused):
-                return instance_of(
-                    procedure, public_values(procedure.variables, schedule.values), self.registry.values_of(procedure)
-                )
+                values = public_values(procedure.variables, schedule.values)
+                return instance_of(procedure, values, self.registry.values_of(procedure))
         return ""
 
     def wake(self, schedule_id: str) -> None:
@@ -96,14 +94,10 @@ class Scheduler:
             return
         store.put("facts", "boot", boot_id().encode())
         for schedule in self.registry.by_id.values():
-            pause = self.pauses.get(schedule.procedure)
-            if (
-                schedule.is_at_boot
-                # By the wall clock, since no time is confirmed this soon after a boot, and there is no second chance.
-                and (not pause or (pause.until and pause.until <= time.time()))
-                and (procedure := self.in_force(schedule.procedure))
-                and self._starts_at_boot(procedure)
-            ):
+            pause, procedure = self.pauses.get(schedule.procedure), self.in_force(schedule.procedure)
+            # By the wall clock, since no time is confirmed this soon after a boot, and there is no second chance.
+            is_paused = pause and not (pause.until and pause.until <= time.time())
+            if schedule.is_at_boot and procedure and not is_paused and self._starts_at_boot(procedure):
                 self._start(schedule, procedure, Trigger.SCHEDULE)
 
     def pause(self, name: str, pause: Pause) -> None:
@@ -115,7 +109,7 @@ class Scheduler:
             self._end_pause(name, self.clock.now(), time.time())
 
     def _end_pause(self, name: str, *moments: float) -> None:
-        """The ticks of the pause are not caught up on, whichever of `moments` turns out to be the true time."""
+        """Ends the pause and spends its ticks, whichever of `moments` turns out to be the true time."""
         self.pauses.remove(name)
         for schedule_id, schedule in self.registry.of(name).items():
             for moment in moments:
@@ -153,18 +147,18 @@ class Scheduler:
         self.events.figures_changed.publish(procedure.name)
 
     def _grace(self) -> float:
-        """The wait for a step of the clock to be confirmed makes no tick late."""
+        """Returns how late a tick may be. The wait for a step of the clock to be confirmed does not count."""
         return GRACE + self.clock.recent_wait(within=GRACE)
 
     def _starts_at_boot(self, procedure: Procedure) -> bool:
         return True
 
     def _end_pauses(self, now: float) -> None:
-        for name, until in self.pauses.run_out(now):
+        for name, until in self.pauses.expired(now):
             self._end_pause(name, until)
 
     def _skip_to_now_in_host_zone(self) -> None:
-        """Or the new zone's ticks of earlier today would look missed."""
+        """Spends the past ticks of schedules in the host's zone, or the new zone's earlier ones would look missed."""
         for schedule_id, schedule in self.registry.by_id.items():
             if schedule.calendar and not schedule.calendar.zone:
                 schedule.skip_to(time.time() - 2 * _CLOCK_CHECK_INTERVAL)
@@ -186,7 +180,7 @@ class Scheduler:
 
 
 def verdict_on(due: Due, *, catchup: bool) -> tuple[str | None, Trigger | None]:
-    """The error of the task that records the missed ticks, and the trigger of the one to start. Either may be None."""
+    """Returns the error that records the missed ticks, if any, and the trigger of the task to start, if any."""
     missed = _missed(due.missed) if due.missed and not catchup else None
     return missed, Trigger.SCHEDULE if due.on_time else Trigger.CATCHUP if catchup else None
 

@@ -1,4 +1,4 @@
-"""The service manager that started this daemon."""
+"""Asks the systemd that started this daemon about units, and has it start and stop them."""
 
 import glob
 import os
@@ -28,23 +28,20 @@ class Manager(NamedTuple):
     @classmethod
     def find(cls) -> "Manager":
         service = None
-        try:
-            with open(f"/proc/{os.getppid()}/comm") as parent, open("/proc/self/cgroup") as cgroup:
-                # Every process below a service inherits the variable, so the parent has to be systemd too.
-                if "INVOCATION_ID" in os.environ and parent.read() == "systemd\n":
-                    service = service_in(cgroup.read())
-        except OSError:
-            pass
+        with suppress(OSError), open(f"/proc/{os.getppid()}/comm") as parent, open("/proc/self/cgroup") as cgroup:
+            # Every process below a service inherits the variable, so the parent has to be systemd too.
+            if "INVOCATION_ID" in os.environ and parent.read() == "systemd\n":
+                service = service_in(cgroup.read())
         return cls(os.geteuid() != 0, service)
 
     @property
     def unit_folder(self) -> str:
-        """Under /run, so that no generated unit outlives a reboot, and a mask in /etc wins."""
+        """Returns the folder for generated units: under /run, so none outlives a reboot and a mask in /etc wins."""
         runtime = os.environ.get("XDG_RUNTIME_DIR", f"/run/user/{os.geteuid()}")
         return f"{runtime}/systemd/user" if self.is_user else "/run/systemd/system"
 
     def scope_launcher(self) -> list[str]:
-        """Words that start a program outside the service, to outlive its restarts and still stop at shutdown."""
+        """Returns words that start a program outside the service, to outlive its restarts yet stop at shutdown."""
         if not self.service:
             return []
         # Delegate also keeps one command's OOM kill from stopping the whole scope.
@@ -55,11 +52,10 @@ class Manager(NamedTuple):
     async def systemctl(self, *words: str, check: bool = True) -> str:
         # Or systemctl reports its own errors to the manager, as if they were the daemon's.
         env = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
+        command = ["systemctl", *self._scope, "--no-ask-password", *words]
         try:
             with anyio.fail_after(_SYSTEMCTL_LIMIT):
-                done = await anyio.run_process(
-                    ["systemctl", *self._scope, "--no-ask-password", *words], env=env, check=False
-                )
+                done = await anyio.run_process(command, env=env, check=False)
         except OSError as error:
             raise SystemctlError(f"systemctl {words[0]}: {error or 'no answer'}") from None
         # A listing that finds nothing may exit with 1, in silence.
@@ -69,7 +65,7 @@ class Manager(NamedTuple):
         return done.stdout.decode(errors="replace")
 
     async def for_units(self, verb: str, units: list[str]) -> None:
-        """One that fails, such as a masked one, does not hold up the rest."""
+        """Applies the verb to each unit. One that fails, such as a masked one, does not hold up the rest."""
         for start in range(0, len(units), _UNITS_PER_CALL):
             await self.systemctl(verb, "--", *units[start : start + _UNITS_PER_CALL], check=False)
 
@@ -105,7 +101,7 @@ def service_in(cgroups: str) -> str | None:
 
 
 def _masked_in(folders: list[str], names: Collection[str]) -> set[str]:
-    """The first folder with a unit's file decides, and a mask is an empty file or a link to /dev/null."""
+    """Returns the masked timers. The first folder with a unit's file decides, and a mask reads as an empty file."""
     sizes: dict[str, int] = {}
     for folder in filter(os.path.isdir, folders):
         for name in names or glob.glob(_ALL_TIMERS, root_dir=folder):
@@ -116,5 +112,5 @@ def _masked_in(folders: list[str], names: Collection[str]) -> set[str]:
 
 
 def _patterns(names: Collection[str]) -> Collection[str]:
-    """systemd tries each pattern on each unit, so a listing of all is quicker than one of many."""
+    """Returns patterns that cover the names. systemd tries each on each unit, so for many, listing all is quicker."""
     return names if 0 < len(names) <= _MOST_PATTERNS else [_ALL_TIMERS]

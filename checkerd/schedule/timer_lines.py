@@ -1,4 +1,4 @@
-"""The `OnCalendar=` lines that make a timer fire at a schedule's ticks."""
+"""Writes the `OnCalendar=` lines that make a timer fire at a schedule's ticks."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -21,7 +21,7 @@ _YEARS_OF_CLOCK_CHANGES = 3
 
 
 class _Days(NamedTuple):
-    """Days that match both fields. With `from_end`, day 1 is the month's last."""
+    """Stands for the days that match both fields. With `from_end`, day 1 is the month's last."""
 
     weekdays: frozenset[int] = _ALL_WEEKDAYS
     days: frozenset[int] = _ALL_DAYS
@@ -39,10 +39,8 @@ def lines_for_calendar(calendar: Calendar, year: int) -> tuple[str, ...]:
 @lru_cache(maxsize=4096)
 def _lines(calendar: Calendar, timezone: tzinfo, year: int) -> tuple[str, ...]:
     zone = getattr(timezone, "key", None)
-    lines = list(_from_cron(calendar.cron)) if calendar.cron else list(_from_oncalendar(calendar.text))
-    if zone:
-        lines = [f"{line} {zone}" for line in lines]
-    return (*lines, *_at_clock_changes(calendar, year))
+    lines = _from_cron(calendar.cron) if calendar.cron else _from_oncalendar(calendar.text)
+    return (*(f"{line} {zone}" if zone else line for line in lines), *_at_clock_changes(calendar, year))
 
 
 def _from_cron(text: str) -> Iterator[str]:
@@ -54,7 +52,7 @@ def _from_cron(text: str) -> Iterator[str]:
 
 
 def _from_oncalendar(text: str) -> Iterator[str]:
-    """Spelt afresh, since the library takes text, such as `*:0/60`, that systemd refuses."""
+    """Yields the expression spelt afresh, since the library takes text, such as `*:0/60`, that systemd refuses."""
     parsed = BaseIterator(text, datetime.now(UTC))
     weekdays, from_end = frozenset(parsed.weekdays), frozenset(-day for day in parsed.days if day < 0)
     choices = [_Days(weekdays, _ALL_DAYS & parsed.days), _Days(weekdays, from_end, from_end=True)]
@@ -65,9 +63,7 @@ def _spell(choices: list[_Days], years: str, fields: CronSim | BaseIterator) -> 
     clock = f"{_field(fields.hours, 24)}:{_field(fields.minutes, 60)}:{_field(fields.seconds, 60)}"
     for days in choices:
         if days.weekdays and days.days:
-            weekdays = (
-                ",".join(_WEEKDAYS[day] for day in sorted(days.weekdays)) if days.weekdays != _ALL_WEEKDAYS else ""
-            )
+            weekdays = "" if days.weekdays == _ALL_WEEKDAYS else ",".join(_WEEKDAYS[n] for n in sorted(days.weekdays))
             date = f"{years}-{_field(fields.months, 12)}{'~' if days.from_end else '-'}{_field(days.days, 31)}"
             yield f"{weekdays} {date} {clock}".strip()
 
@@ -102,7 +98,7 @@ def _field(values: Iterable[int], size: int) -> str:
 
 
 def _at_clock_changes(calendar: Calendar, year: int) -> Iterator[str]:
-    """systemd leaves out the skipped hour's ticks and the whole repeated hour, so those are named in UTC."""
+    """Yields lines in UTC for the ticks of a skipped or repeated hour, which systemd would leave out."""
     first, last = (datetime(each, 1, 1, tzinfo=UTC).timestamp() for each in (year, year + _YEARS_OF_CLOCK_CHANGES))
     for moment, shift in clock_changes(calendar.timezone, first, last):
         times = [datetime.fromtimestamp(tick, UTC) for tick in calendar.ticks_between(moment - 1, moment + shift)]

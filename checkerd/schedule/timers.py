@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import anyio
 
@@ -13,7 +13,6 @@ from checkerd.config.places import Places
 from checkerd.schedule import units
 from checkerd.schedule.schedule import GRACE
 from checkerd.schedule.scheduler import Scheduler
-from checkerd.schedule.started_timers import StartedTimers
 from checkerd.schedule.stopped_timers import StoppedTimers
 from checkerd.schedule.systemd import Manager, SystemctlError
 from checkerd.schedule.timer_lines import lines_for_calendar, lines_for_moment
@@ -22,11 +21,6 @@ _RETRY_DELAY = 5.0
 _CHECK_INTERVAL = 10.0
 _PROCEDURES_IN_A_ROW = 20
 _OnFault = Callable[[str | None], None]
-
-
-class _Timer(NamedTuple):
-    name: str
-    text: str
 
 
 class Timers:
@@ -38,14 +32,13 @@ class Timers:
         self._header = units.header(places.control_socket)
         self._on_fault = reporter("timers")
         self._changed = anyio.Event()
-        self._turn = anyio.Lock()
+        self._sync_lock = anyio.Lock()
         self._installed: dict[str, str] | None = None
-        self._started = StartedTimers(manager, places.runtime_dir)
-        self._stopped = StoppedTimers(manager, self._started, reporter("timer states"))
+        self._stopped = StoppedTimers(manager, places.runtime_dir, reporter("timer states"))
         self._masked: set[str] = set()  # and so still to be started
         self._absent: dict[str, float] = {}  # stopped timers whose schedules have gone, and since when
         self._touched: set[str] = set()
-        self._planned: dict[str, list[_Timer]] = {}  # by procedure
+        self._planned: dict[str, dict[str, str]] = {}  # by procedure: its timers' names and texts
         self._planned_for_year = 0
         scheduler.events.schedules_changed.subscribe(self._follow)
 
@@ -59,9 +52,8 @@ class Timers:
             return None
         siblings = self._scheduler.registry.of(schedule.procedure).items()
         first = next(key for key, sibling in siblings if not sibling.is_at_boot)
-        return units.timer_name(
-            schedule.procedure, schedule_id, is_first=first == schedule_id and not schedule.is_stored
-        )
+        is_first = first == schedule_id and not schedule.is_stored
+        return units.timer_name(schedule.procedure, schedule_id, is_first=is_first)
 
     async def stopped_among(self, schedule_ids: list[str]) -> set[str]:
         """Returns the ids of those schedules whose timers an admin has stopped or masked."""
@@ -73,15 +65,16 @@ class Timers:
     async def run(self) -> NoReturn:
         while True:
             self._changed = anyio.Event()
-            in_step = await self.bring_in_step()
+            in_step = await self.sync()
             while True:
                 with anyio.move_on_after(_CHECK_INTERVAL if in_step else _RETRY_DELAY):
                     await self._changed.wait()
                 if self._changed.is_set() or not in_step or await self._needs_attention():
                     break
 
-    async def bring_in_step(self) -> bool:
-        async with self._turn:
+    async def sync(self) -> bool:
+        """Brings the units in step with the schedules, and returns whether that worked."""
+        async with self._sync_lock:
             touched, self._touched = self._touched, set()
             try:
                 await self._install(touched)
@@ -92,10 +85,10 @@ class Timers:
         self._on_fault(None)
         return True
 
-    async def note_stopped(self) -> None:
-        """So that a timer which an admin stopped stays stopped when the daemon restarts."""
+    async def save_stopped(self) -> None:
+        """Saves which timers an admin has stopped, so that they stay stopped when the daemon restarts."""
         with suppress(OSError, SystemctlError), anyio.move_on_after(5):
-            await self._started.note_stopped()
+            await self._stopped.save_stopped()
 
     async def _needs_attention(self) -> bool:
         # The lines for clock changes reach only some years ahead.
@@ -109,37 +102,34 @@ class Timers:
             return True
 
     async def _install(self, touched: set[str]) -> None:
-        started = await self._started.recall()
-        earlier = {timer.name for name in touched for timer in self._planned.get(name, ())}
+        started = await self._stopped.started()
+        earlier = {name for procedure in touched for name in self._planned.get(procedure, ())}
         await self._plan(touched)
-        timers = [timer for each in self._planned.values() for timer in each]
-        names = {timer.name for timer in timers}
-        wanted = {timer.name: timer.text for timer in timers}
+        wanted = {name: text for timers in self._planned.values() for name, text in timers.items()}
+        names = set(wanted)
         if wanted:
-            wanted[units.WITNESS] = self._header + units.witness_text(self._manager.service)
+            wanted[units.TIMERS_TARGET] = self._header + units.timers_target_text(self._manager.service)
             wanted[units.TICK_TARGET] = self._header + units.tick_target_text()
         if self._installed is None:
             self._installed = await anyio.to_thread.run_sync(self._read_installed)
         changed = {name: text for name, text in wanted.items() if self._installed.get(name) != text}
         gone = [name for name in self._installed if name not in wanted]
         if gone or self._absent:  # first, or after a crash they would pass for stopped by an admin
-            await self._started.keep(started := await self._still_started(started, earlier, names))
+            await self._stopped.save_started(started := await self._still_started(started, earlier, names))
         await self._manager.for_units("stop", [name for name in gone if "@" not in name])
         if changed or gone:
             await anyio.to_thread.run_sync(self._write, changed, gone)
             await self._manager.systemctl("daemon-reload")
-        await self._manager.for_units(
-            "try-restart", [name for name in changed if name in self._installed and name in names]
-        )
+        await self._manager.for_units("try-restart", list(changed.keys() & self._installed.keys() & names))
         self._installed = wanted
         if failed := await self._stopped.look_at(names) if names else set():
-            await self._started.keep(started := started - failed)
+            await self._stopped.save_started(started := started - failed)
             await self._manager.for_units("reset-failed", list(failed))
         # Each only once, so that one which an admin has stopped stays stopped.
         new = [name for name in names if name not in started]
         await self._manager.for_units("start", new)
         active = await self._manager.timers_in("active") if new else set()
-        await self._started.keep((started | active) & (names | self._absent.keys()))
+        await self._stopped.save_started((started | active) & (names | self._absent.keys()))
         idle = set(new) - active
         self._masked = idle & await self._manager.masked_timers(idle) if idle else set()
         if refused := idle - self._masked:
@@ -162,11 +152,9 @@ class Timers:
         registry, year = self._scheduler.registry, time.gmtime().tm_year
         stale = touched if year == self._planned_for_year else {*touched, *registry.procedures}
         for number, procedure in enumerate(stale, start=1):
-            self._planned[procedure] = [
-                _Timer(name, self._header + self._timer_text(key, year))
-                for key in registry.of(procedure)
-                if (name := self.name_of(key))
-            ]
+            self._planned[procedure] = {
+                name: self._timer_text(key, year) for key in registry.of(procedure) if (name := self.name_of(key))
+            }
             if not self._planned[procedure]:
                 del self._planned[procedure]
             if number % _PROCEDURES_IN_A_ROW == 0:
@@ -177,13 +165,12 @@ class Timers:
         schedule = self._scheduler.registry.by_id[schedule_id]
         calendar = schedule.calendar
         lines = lines_for_calendar(calendar, year) if calendar else lines_for_moment(schedule.at or 0)
-        return units.timer_text(schedule.procedure, schedule_id, lines, self._manager.service)
+        return self._header + units.timer_text(schedule.procedure, schedule_id, lines, self._manager.service)
 
     def _read_installed(self) -> dict[str, str]:
         paths = [path for path in Path(self._manager.unit_folder).glob("checkerd-*") if path.is_file()]
-        return {
-            path.name: text for path in paths if (text := path.read_text(errors="replace")).startswith(self._header)
-        }
+        texts = {path.name: path.read_text(errors="replace") for path in paths}
+        return {name: text for name, text in texts.items() if text.startswith(self._header)}
 
     def _write(self, changed: dict[str, str], gone: list[str]) -> None:
         folder = Path(self._manager.unit_folder)

@@ -8,6 +8,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import anyio
+import msgspec
 
 from checkerd.store.database import Changes, Database, Outage, StoreError
 from checkerd.store.vault import Vault
@@ -86,6 +87,10 @@ class Store:
     def read_all(self, table: str) -> dict[str, bytes]:
         """Returns the table's entries. It blocks, so it is for start-up."""
         return self.database.entries_now(table)
+
+    def read_records(self, table: str, record: type[T]) -> dict[str, T]:
+        """Returns the table's entries, decoded. It blocks, so it is for start-up."""
+        return {key: msgspec.json.decode(data, type=record) for key, data in self.read_all(table).items()}
 
     def read_one(self, table: str, key: str) -> bytes | None:
         """Returns the entry, if there is one. It blocks, so it is for start-up."""
