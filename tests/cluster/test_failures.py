@@ -27,6 +27,17 @@ def make_network(tmp_path):
         yield lambda **settings: stack.enter_context(networked_cluster(tmp_path, **settings))
 
 
+@pytest.fixture
+def job_at_gate(make_network):
+    """Gives a cluster, its only node that is up, and a task that waits there at the gate `job`."""
+    a, _, _ = cluster = make_network()
+    write_gated(cluster, "job")
+    cluster.start(a)
+    task = a.execute("job")
+    a.reach_gate("job")
+    return cluster, a, task
+
+
 def write_gated(cluster, name, config="{}"):
     cluster.write(name, GATED % (name, name, config))
 
@@ -201,13 +212,8 @@ def test_each_action_runs_once_through_restarts_of_the_database(make_network):
     assert {task["worker_node"] for task in load.check() if task["task_status"] == "SUCCESS"} == {"a", "b", "c"}
 
 
-def test_a_frozen_database_is_an_outage_and_everyone_in_line_hears_of_it(make_network):
-    cluster = make_network()
-    a, _, _ = cluster
-    write_gated(cluster, "job")
-    cluster.start(a)
-    task = a.execute("job")
-    a.reach_gate("job")
+def test_a_frozen_database_is_an_outage_and_everyone_in_line_hears_of_it(job_at_gate):
+    cluster, a, task = job_at_gate
     with cluster.server.frozen(), ThreadPoolExecutor(20) as pool:
         a.open_gate("job")
         for answer in pool.map(lambda _: ask(a, "node.list"), range(20)):
@@ -220,13 +226,8 @@ def test_a_frozen_database_is_an_outage_and_everyone_in_line_hears_of_it(make_ne
     assert "nothing new starts" in a.daemon_log.rpartition("event=fault ")[2]
 
 
-def test_a_daemon_started_while_the_database_is_away_says_so_and_waits(make_network):
-    cluster = make_network()
-    a, _, _ = cluster
-    write_gated(cluster, "job")
-    cluster.start(a)
-    task = a.execute("job")
-    a.reach_gate("job")
+def test_a_daemon_started_while_the_database_is_away_says_so_and_waits(job_at_gate):
+    cluster, a, task = job_at_gate
     cluster.server.stop()
     assert a.stop() == 0
     a.open_gate("job")

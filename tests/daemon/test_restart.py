@@ -2,6 +2,8 @@ import os
 import shutil
 import signal
 import subprocess
+import time
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,7 @@ TWO_STEPS = """
       second: {action: {apicall: gate g reply, parse: {var: answer}}}
       third: {action: {apicall: "mark {{ kept }} {{ answer }}", log: three}}
 """
+SLOW_TO_STOP = "trap 'exec gate stopping' TERM; gate g & wait"
 
 
 def test_random_kills_lose_nothing(site):
@@ -58,30 +61,35 @@ def test_an_exit_status_and_the_attempts_so_far_are_kept(site):
     assert site.marks == ["done", "try", "try", "g", "try"]
 
 
-def test_the_deadline_and_the_lock_hold_with_no_daemon_up(site):
-    path = site.write("job", "steps: {s: {action: {apicall: gate g}}}\nconfig: {timeout: 5}")
+def kill_the_daemon_from_a_command(site, then, config):
+    """Runs `job`, whose command kills the daemon first, so that no deadline has to wait for the test to do that."""
+    site.write("warm-up", "steps: {s: {action: {apicall: 'true'}}}")
     site.start()
-    site.execute("job")
-    command = site.reach_gate("g")
-    site.stop(signal.SIGKILL)
+    site.wait(site.execute("warm-up"))
+    site.tool("work", f"kill -KILL {site.daemon.pid}; {then}")
+    path = site.write("job", f"steps: {{s: {{action: {{apicall: work}}}}}}\nconfig: {config}")
+    site.spawn("procedure", "execute", "job")  # its answer may have to come from the next daemon
+    site.daemon.wait(30)
+    return path
+
+
+def test_the_deadline_and_the_lock_hold_with_no_daemon_up(site):
+    path = kill_the_daemon_from_a_command(site, SLOW_TO_STOP, "{timeout: 3, kill-after: 1h}")
+    command = site.reach_gate("stopping")
     assert site.checker("run", path).returncode == 75
+    site.open_gate("stopping")
     until(lambda: not is_alive(command))
     site.start()
     assert site.wait("job")["task_status"] == "TIMEOUT"
 
 
 def test_a_command_that_finished_in_time_succeeds_though_the_daemon_returns_late(site):
-    site.write("job", "steps: {s: {action: {apicall: gate g}}}\nconfig: {timeout: 4}")
-    site.start()
-    site.execute("job")
-    site.reach_gate("g")
-    past_the_deadline = subprocess.Popen(["sleep", "4"])
-    site.stop(signal.SIGKILL)
-    site.open_gate("g")
-    past_the_deadline.wait()
+    kill_the_daemon_from_a_command(site, "exit 0", "{timeout: 3}")
+    past_the_deadline = time.monotonic() + 3
+    until(lambda: time.monotonic() > past_the_deadline)
     site.start()
     record = site.wait("job")
-    assert record["task_status"] == "SUCCESS" and record["duration_seconds"] < 4
+    assert record["task_status"] == "SUCCESS" and record["duration_seconds"] < 3
 
 
 def test_a_delay_a_queue_and_the_held_lock_survive(site):
@@ -91,10 +99,14 @@ def test_a_delay_a_queue_and_the_held_lock_survive(site):
     site.write("probe", "steps: {s: {action: {const: 1}}}\nconfig: {lock: shared}")
     site.start()
     tasks = [site.execute("job", "--var", f"n={name}") for name in "abc"]
-    delay = site.show(site.execute("later"))["waiting_for"]
+
+    def end_of_delay(task):
+        return datetime.fromisoformat(site.show(task)["waiting_for"].split()[-1]).timestamp()
+
+    due = end_of_delay(site.execute("later"))
     site.reach_gate("a")
     site.restart()
-    assert site.show("later")["waiting_for"][:-5] == delay[:-5]
+    assert end_of_delay("later") == pytest.approx(due, abs=5)
     assert site.checker("run", path.with_name("probe.yaml")).returncode == 75
     for name in "cba":
         site.open_gate(name)
@@ -122,14 +134,20 @@ def test_a_parent_keeps_waiting_for_its_children_and_starts_none_twice(site):
 
 
 def test_an_adopted_command_can_be_cancelled_and_a_cancel_survives(site):
-    site.write("job", "steps: {s: {action: {shell: trap '' TERM; gate g}}}\nconfig: {kill-after: 4}")
+    site.tool("work", SLOW_TO_STOP)
+    site.write("job", "steps: {s: {action: {apicall: work}}}\nconfig: {kill-after: 1h}")
     site.start()
     site.execute("job")
     command = site.reach_gate("g")
     site.restart()
     site.checker("task", "cancel", "job")
+    site.reach_gate("stopping")
     site.restart()
-    assert site.wait("job")["task_status"] == "CANCELLED" and not is_alive(command)
+    assert site.show("job")["task_status"] == "RUNNING"
+    site.open_gate("stopping")
+    record = site.wait("job")
+    assert record["task_status"] == "CANCELLED" and not is_alive(command)
+    assert record["run_error"].startswith("Cancelled: by request of ")  # only the stored cancel knows who asked
 
 
 @pytest.mark.parametrize("is_daemon_up", [True, False])
@@ -172,7 +190,7 @@ def test_after_a_power_cut_an_action_is_interrupted_and_a_condition_checked_agai
     assert sorted(site.marks) == ["action", "condition", "condition", "told"]
 
 
-def test_a_killed_keeper_is_replaced(site):
+def test_a_killed_fork_server_is_replaced(site):
     site.write("job", "vars: {n: {visibility: public}}\nsteps: {s: {action: {apicall: 'gate {{ n }}'}}}")
     site.start()
     first = site.execute("job", "--var", "n=a")
