@@ -95,7 +95,7 @@ class Run:
             self.task.cancelled = stop.error
         self.task.is_forced |= force
         self.checkpoints.task_changed()
-        if self.admission:
+        if self.admission and self.is_cancelled:  # a retry that begins in `finally` may have been spared
             self.admission.cancel()
 
     def approve(self, who: str) -> None:

@@ -62,6 +62,34 @@ def test_replace_ends_the_holder_first(site):
     assert site.wait(first)["run_error"] == f"Cancelled: replaced by task {second}"
 
 
+def test_replace_spares_a_queued_retry_that_has_only_its_finally_to_do(site):
+    tidy = "finally: {tidy: {action: {apicall: seq-of tidy FAIL ok}}}"
+    site.write("tidying", f"steps: {{s: {{action: {{const: 1}}}}}}\n{tidy}\nconfig: {{lock: shared, overlap: queue}}")
+    site.write("job", gated("lock: shared, overlap: replace"))
+    site.start()
+    site.wait(site.execute("tidying"))
+    site.execute("job", "--var", "name=a")
+    site.reach_gate("a")
+    retry = site.json("task", "retry", "tidying")["task_uuid"]
+    site.execute("job", "--var", "name=b")
+    site.reach_gate("b")
+    assert (site.show(retry)["task_status"], site.marks) == ("SUCCESS", ["tidy", "a", "tidy", "b"])
+
+
+@pytest.mark.parametrize(
+    ("task", "said"),
+    [
+        ("{{ @run.task_uuid }}", "Deadlock: it waits for itself"),
+        ("0a1b2c3d-0000-4000-8000-000000000001", "no such task"),
+    ],
+)
+def test_a_wait_that_could_never_end_fails(site, task, said):
+    record = site.run(
+        "steps: {s: {action: {const: [{task_uuid: 'TASK'}], parse: {var: '@deps'}}}}".replace("TASK", task)
+    )
+    assert record["task_status"] == "ERROR" and said in record["run_error"]
+
+
 def test_the_daemon_queues_behind_checker_run(site):
     path = site.write("job", gated("lock: shared, overlap: queue"))
     site.start()
