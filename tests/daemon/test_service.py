@@ -78,6 +78,13 @@ def test_a_world_writable_folder_or_config_is_refused(site, name):
     assert "chmod o-w" in refusal_of_daemon(site)
 
 
+@pytest.mark.parametrize(("name", "said"), [("log", "or set 'log-dir'"), ("run/control.sock/x", "cannot listen on")])
+def test_a_file_in_the_way_of_a_folder_or_a_socket_is_named(site, name, said):
+    (site.root / name).parent.mkdir(parents=True, exist_ok=True)
+    (site.root / name).touch()
+    assert said in refusal_of_daemon(site)
+
+
 @pytest.mark.sqlite_only
 def test_a_corrupt_database_is_named(site):
     (site.root / "state").mkdir()

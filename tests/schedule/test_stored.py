@@ -44,6 +44,20 @@ def test_at_runs_once_and_its_failure_stays_in_the_metrics(daemon):
     until(lambda: 0 in [value for key, value in daemon.metrics().items() if key[0] == "last_run_success"])
 
 
+def test_a_tick_whose_values_no_longer_fit_the_file_is_recorded_as_an_error(daemon):
+    daemon.json("procedure", "schedule", "job", "--cron", "* * * * * *", "--var", "db=shop")
+    daemon.write("job", "steps: {s: {action: {const: 1}}}")
+    assert until(lambda: daemon.tasks("--status", "error"))[0]["run_error"].startswith("Refused: ")
+    assert daemon.wait(daemon.execute("job"))["task_status"] == "SUCCESS"
+
+
+def test_a_file_that_was_deleted_with_no_daemon_up_takes_its_schedule_along(daemon):
+    daemon.stop()
+    (daemon.procedures / "job.yaml").unlink()
+    daemon.start()
+    assert daemon.json("status")["schedules"] == 0
+
+
 def test_at_is_read_in_the_given_zone(daemon):
     stored = daemon.json("procedure", "schedule", "job", "--at", "2150-01-01 09:00", "--timezone", "asia/tokyo")
     assert stored["next_run_at"] == "2150-01-01T00:00:00.000Z"

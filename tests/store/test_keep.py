@@ -25,6 +25,17 @@ def test_old_runs_and_their_logs_go_but_not_the_latest_success_or_the_counters(s
     until(lambda: site.metrics().get(("runs_total", "job", "error")) == 4)
 
 
+@pytest.mark.sqlite_only
+def test_a_run_whose_logs_cannot_be_removed_stays_and_shows_as_a_fault(site):
+    site.write("job", JOB % ("ok", "runs: 1"))
+    site.start()
+    first = site.wait(site.execute("job"))
+    Path(first["log_dir"], "in-the-way").mkdir()
+    site.wait(site.execute("job"))
+    until(lambda: "cannot prune the logs of 'job'" in "".join(site.json("status")["faults"]))
+    assert site.show(first["task_uuid"]) == first
+
+
 def test_runs_go_by_age_but_not_the_latest_failure(site):
     site.use_fake_clock()
     site.set_clock("2031-01-01T00:00:00")
