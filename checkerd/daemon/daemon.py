@@ -199,13 +199,8 @@ class Daemon:
         )
         # Only after READY: asking systemd for units while it waits for this one can deadlock.
         self._resources.processes.pool.warm_up()
-        loops = (
-            self._textfiles.keep_current,
-            self._watcher.run,
-            self._internal_scheduler.run,
-            self._scheduler.watch_clock,
-        )
-        for loop in (*loops, self._pruner.run, self._report_to_systemd):
+        loops = self._textfiles.keep_current, self._watcher.run, self._internal_scheduler.run
+        for loop in (*loops, self._scheduler.watch_clock, self._pruner.run, self._report_to_systemd):
             self._group.start_soon(loop)
         if self._timers:
             self._group.start_soon(self._timers.run)
