@@ -1,4 +1,6 @@
-"""A task: the stored record of one run."""
+"""Defines a task, which is the stored record of one run."""
+
+from typing import TypedDict
 
 import msgspec
 
@@ -11,7 +13,7 @@ VIP = "vip"
 
 
 class TaskSummary(msgspec.Struct):
-    """The little of a task that a chart needs."""
+    """Holds the little of a task that a chart needs."""
 
     uuid: str
     status: Status
@@ -26,12 +28,18 @@ class TaskSummary(msgspec.Struct):
 
 
 class QueueEntry(msgspec.Struct, omit_defaults=True):
-    """What the node that takes a task from the cluster's queue needs besides its values."""
+    """Holds what the node that takes a task from the cluster's queue needs besides its values."""
 
     destination: str  # a node's uuid, or VIP
     starts_at: float | None = None  # in place of the start delay
     ending: tuple[Status, str] | None = None  # the status and error of a task that is only to be recorded
     sender: str | None = None
+
+
+class Approval(TypedDict):
+    step: str | None
+    by: str
+    at: str | None
 
 
 class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -66,7 +74,7 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     is_given_up: bool = False  # while this node was silent
     is_forced: bool = False  # the cancel takes in `finally`
     requested_by: str | None = None
-    approvals: list[dict[str, Json]] = []
+    approvals: list[Approval] = []
     overdue_holder: str | None = None  # of the lock that it was skipped for
     retry_of: str | None = None
     retried_as: str | None = None
@@ -80,8 +88,12 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     @property
     def history_name(self) -> str:
-        """No procedure's name has a slash, so one user's job cannot pass for a procedure, or for another's job."""
+        """Returns the name that it is stored under. No procedure's has a slash, so no user's job can pass for one."""
         return f"{self.name}/{self.user}" if self.user else self.name
+
+    @property
+    def is_placed(self) -> bool:
+        return bool(self.run_on_node or self.run_on_vip)
 
     @property
     def ending(self) -> str:
