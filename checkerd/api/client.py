@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from checkerd.api.operation import Answer, Operation
 from checkerd.base import sockets
-from checkerd.base.errors import NotFound, Refused, Unreachable
+from checkerd.base.errors import NoPermission, NotFound, Refused, Unreachable
 
 MAX_REQUEST_BYTES = 16 << 20
 REQUEST_TOO_LARGE = f"the request is over the limit of {MAX_REQUEST_BYTES >> 20} MiB"
@@ -39,8 +39,8 @@ class Client:
             except (EOFError, ConnectionError):
                 self._channel.socket.close()
                 self._channel = self._await_daemon()
-        if problem := answer.get("missing"):
-            raise NotFound(problem, answer["error"].removeprefix(problem))
+        if "missing" in answer:
+            raise NotFound(*answer["missing"])
         if "error" in answer:
             refusal = Refused(answer["error"])
             refusal.exit_status = answer["exit_status"]
@@ -73,7 +73,7 @@ class Client:
             try:
                 channel = sockets.Channel(sockets.connect(path))
             except PermissionError:
-                raise Unreachable(f"no permission to use {path}; run as root, or join the group 'checkerd'") from None
+                raise NoPermission(f"no permission to use {path}; run as root, or join the group 'checkerd'") from None
             except OSError:
                 continue
             self._paths = [path]

@@ -62,7 +62,7 @@ complete -c checker -f -k -a '(__checker_candidates)'
 """
 
 
-class Shell(ShellComplete):
+class ShellCompletion(ShellComplete):
     def __init__(self, line: str) -> None:
         super().__init__(checker, {}, "checker", "")
         self._line = line
@@ -87,21 +87,21 @@ class Shell(ShellComplete):
         raise NotImplementedError
 
 
-class Fish(Shell):
+class Fish(ShellCompletion):
     source_template = _FISH
 
     def _entry(self, word: str, description: str) -> str:
         return f"{word}\t{description}"
 
 
-class Zsh(Shell):
+class Zsh(ShellCompletion):
     source_template = _ZSH
 
     def _entry(self, word: str, description: str) -> str:
         return re.sub(r"[\\:]", r"\\\g<0>", word) + (description and f":{description}")
 
 
-class Bash(Shell):
+class Bash(ShellCompletion):
     """Quotes for bash, which puts a candidate in place of what follows an open quote or the last word break."""
 
     source_template = _BASH
@@ -129,7 +129,7 @@ class Bash(Shell):
         return rest + self._quote * rest.endswith(self._quote)
 
 
-SHELLS: dict[str, type[Shell]] = {"bash": Bash, "zsh": Zsh, "fish": Fish}
+SHELLS: dict[str, type[ShellCompletion]] = {"bash": Bash, "zsh": Zsh, "fish": Fish}
 
 
 def _words_of(line: str) -> list[str]:

@@ -6,7 +6,7 @@ import click
 
 from checkerd.api.options import (
     DURATION,
-    Command,
+    CliCommand,
     Group,
     LocalCall,
     Request,
@@ -27,7 +27,7 @@ _prefix = click.option(
 )
 
 
-@click.command(cls=Command, example="checker run backup.yaml --var database=shop")
+@click.command(cls=CliCommand, example="checker run backup.yaml --var database=shop")
 @click.argument("file", shell_complete=offer("file"))
 @variable_options
 @now_option
@@ -43,7 +43,7 @@ def run(file: str, values: dict[str, Any], now: bool, dry_run: bool, record: boo
     return Request(LocalCall("run.run_file", arguments, gives_data=False))
 
 
-@click.command(cls=Command, example="checker lint /etc/checkerd/procedures /etc/checkerd/checkerd.yaml")
+@click.command(cls=CliCommand, example="checker lint /etc/checkerd/procedures /etc/checkerd/checkerd.yaml")
 @_paths
 @click.option("--strict", is_flag=True, help="Exit 1 if there are warnings.")
 def lint(paths: tuple[str, ...], strict: bool) -> Request:
@@ -51,7 +51,7 @@ def lint(paths: tuple[str, ...], strict: bool) -> Request:
     return Request(LocalCall("lint.lint", {"paths": paths, "strict": strict}, gives_data=False))
 
 
-@click.command(cls=Command, example="checker test /etc/checkerd/procedures --junit results.xml")
+@click.command(cls=CliCommand, example="checker test /etc/checkerd/procedures --junit results.xml")
 @_paths
 @click.option("--match", "-k", metavar="TEXT", help="Only the tests with this in their name.")
 @click.option("--junit", metavar="FILE", help="Also write the results as JUnit XML.", shell_complete=offer("file"))
@@ -61,14 +61,14 @@ def test(paths: tuple[str, ...], match: str | None, junit: str | None, strict: b
     return Request(LocalCall("test.run_tests", {"paths": paths, "match": match, "junit": junit, "strict": strict}))
 
 
-@click.command(cls=Command, example="checker schema > procedure.schema.json")
+@click.command(cls=CliCommand, example="checker schema > procedure.schema.json")
 @click.argument("kind", type=click.Choice(("procedure", "config", "test")), default="procedure")
 def schema(kind: str) -> Request:
     """Print the JSON Schema of a procedure, checkerd.yaml or a test file, for editors."""
     return Request(LocalCall("schema.print_schema", {"kind": kind}))
 
 
-@click.command(cls=Command, example="checker completion bash > /etc/bash_completion.d/checker")
+@click.command(cls=CliCommand, example="checker completion bash > /etc/bash_completion.d/checker")
 @click.argument("shell", type=click.Choice(("bash", "zsh", "fish")))
 @click.option("--line", hidden=True)
 def completion(shell: str, line: str | None) -> Request:
@@ -76,20 +76,20 @@ def completion(shell: str, line: str | None) -> Request:
     return Request(LocalCall("completion.print_script", {"name": shell, "line": line}))
 
 
-@click.command(cls=Command, example="sudo checker doctor")
+@click.command(cls=CliCommand, example="sudo checker doctor")
 def doctor() -> Request:
     """Check this host's set-up, and say how to mend each fault."""
     return Request(LocalCall("doctor.examine", {}))
 
 
-@click.command(cls=Command, example="sudo /opt/checkerd/bin/checker install")
+@click.command(cls=CliCommand, example="sudo /opt/checkerd/bin/checker install")
 @_prefix
 def install(prefix: str) -> Request:
     """Put the units, config and examples in place, and restart a running daemon."""
     return Request(LocalCall("install.set_up_host", {"prefix": prefix}))
 
 
-@click.command(cls=Command, example="sudo checker uninstall")
+@click.command(cls=CliCommand, example="sudo checker uninstall")
 @_prefix
 def uninstall(prefix: str) -> Request:
     """Stop the services and undo `install`. The config, state and logs stay."""

@@ -30,6 +30,7 @@ class DaemonStatus(TypedDict):
     commands: int
     notifications_pending: int
     faults: list[str]
+    fault_parts: list[str]  # what each fault is in, such as "database" or "notifier"
 
 
 class NodeName(TypedDict):

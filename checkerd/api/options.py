@@ -34,7 +34,7 @@ class Request(NamedTuple):
     config: str | None = None
 
 
-class Command(click.Command):
+class CliCommand(click.Command):
     """Adds `--config`, `--json` and an example in `--help` to a command whose callback returns a Request."""
 
     def __init__(self, *args: Any, example: str, **kwargs: Any) -> None:
@@ -69,7 +69,7 @@ def _inherited_config(ctx: click.Context) -> str | None:
 
 
 class Group(click.Group):
-    command_class = Command
+    command_class = CliCommand
     group_class = type
 
     def __init__(self, *args: Any, example: str, **kwargs: Any) -> None:

@@ -6,17 +6,17 @@ _MOST_COMPARED = 200
 
 
 class Refused(Exception):
-    """Says that the request was turned down before anything ran."""
+    """Says that the request was turned down before anything ran. A `fix` that is given apart ends the message."""
 
     exit_status = 2
 
+    def __init__(self, problem: str, fix: str = "") -> None:
+        super().__init__(f"{problem}; {fix}" if fix else problem)
+        self.problem, self.fix = problem, fix
+
 
 class NotFound(Refused):
-    """Says that there is no such procedure or task. The `advice` that ends its message may name others."""
-
-    def __init__(self, problem: str, advice: str = "") -> None:
-        super().__init__(problem + advice)
-        self.problem = problem
+    """Says that there is no such procedure or task. Its `fix` may name others."""
 
 
 class Unreachable(Refused):
@@ -25,14 +25,22 @@ class Unreachable(Refused):
     exit_status = 69
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """Returns the end of a message about an unknown name: the nearest known one, or a list of them."""
+class NoPermission(Unreachable):
+    """Says that the control socket is closed to this user."""
+
+
+def nearest(word: str, names: list[str]) -> str | None:
+    """Returns the name that the word is most likely a slip for, if any."""
     from difflib import get_close_matches
 
-    names = likely = list(known)
     if len(names) > _MOST_COMPARED:  # comparing ten thousand holds the daemon up for 150 ms
         pairs = {word[at : at + 2] for at in range(len(word[:40]) - 1)}
-        likely = sorted(names, key=lambda name: len(name) - 4 * sum(map(name.__contains__, pairs)))[:_MOST_COMPARED]
-    if close := get_close_matches(word, likely, n=1):
-        return f"; did you mean '{close[0]}'?"
+        names = sorted(names, key=lambda name: len(name) - 4 * sum(map(name.__contains__, pairs)))[:_MOST_COMPARED]
+    return next(iter(get_close_matches(word, names, n=1)), None)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Returns the end of a message about an unknown name: the nearest known one, or a list of them."""
+    if close := nearest(word, names := list(known)):
+        return f"; did you mean '{close}'?"
     return f"; choose from: {', '.join(names)}" if 0 < len(names) <= 30 else ""

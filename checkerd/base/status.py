@@ -34,5 +34,12 @@ class Trigger(StrEnum):
     DATABASE = "database"
     UNKNOWN = ""
 
+    @classmethod
+    def _missing_(cls, value: object) -> "Trigger":
+        """Keeps any other word as it is, since another version may have stored it."""
+        other = str.__new__(cls, value)
+        other._name_ = other._value_ = str(value)
+        return other
+
 
 TICKS = (Trigger.SCHEDULE, Trigger.CATCHUP)

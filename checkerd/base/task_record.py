@@ -11,6 +11,12 @@ else:
     StatusName = Literal[*map(str, Status)]
 
 
+class Approval(TypedDict):
+    step: str | None
+    by: str
+    at: str
+
+
 class TaskRecord(TypedDict):
     """Describes one run. Times are ISO 8601, in UTC."""
 
@@ -23,7 +29,7 @@ class TaskRecord(TypedDict):
     task_message: str | None
     waiting_for: str | None
     question: str | None
-    approvals: list[dict[str, str]]
+    approvals: list[Approval]
     vars: dict[str, Any]
     trigger: str
     requested_by: str | None

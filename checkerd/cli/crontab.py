@@ -6,23 +6,23 @@ from checkerd.api.options import Request
 from checkerd.base.errors import Refused
 from checkerd.cli.terminal import complain, print_json, print_table
 from checkerd.config.settings import load_settings
-from checkerd.tools.crontab.findings import Findings
 from checkerd.tools.crontab.folder import Import, plan_imports, write_imports
 from checkerd.tools.crontab.jobs import read_jobs
 from checkerd.tools.crontab.procedure import default_warnings
+from checkerd.tools.crontab.report import ImportReport
 from checkerd.tools.crontab.sources import read_sources
 
 
 def import_crontabs(request: Request, files: tuple[str, ...], out: str, system: bool, user: str | None) -> int:
-    settings, findings, folder = load_settings(request.config), Findings(), Path(out)
-    jobs = [job for source in read_sources(files, findings) for job in read_jobs(source, system, user, findings)]
-    complain("\n".join(dict.fromkeys(findings.warnings)), label="warning")
-    if not jobs and not findings.problems:
-        findings.problems.append(f"there are no jobs in {', '.join(files)}")
-    findings.refuse_if_any_problem()
+    settings, report, folder = load_settings(request.config), ImportReport(), Path(out)
+    jobs = [job for source in read_sources(files, report) for job in read_jobs(source, system, user, report)]
+    complain("\n".join(dict.fromkeys(report.warnings)), label="warning")
+    if not jobs and not report.problems:
+        report.problems.append(f"there are no jobs in {', '.join(files)}")
+    report.refuse_if_any_problem()
     try:
-        imports = plan_imports(jobs, folder, settings.defaults, findings)
-        findings.refuse_if_any_problem()
+        imports = plan_imports(jobs, folder, settings.defaults, report)
+        report.refuse_if_any_problem()
         write_imports(imports, folder)
     except OSError as error:
         raise Refused(f"cannot write in {folder}: {error.strerror}\nnothing was written") from None

@@ -15,12 +15,12 @@ from checkerd.tools.doctor.cluster import check_cluster
 from checkerd.tools.doctor.config import check_config
 from checkerd.tools.doctor.findings import Finding, merged, some_of
 from checkerd.tools.doctor.folders import check_folders
+from checkerd.tools.doctor.host import Host
 from checkerd.tools.doctor.metrics import check_metrics
 from checkerd.tools.doctor.notifiers import check_notifiers
 from checkerd.tools.doctor.procedures import check_procedures
 from checkerd.tools.doctor.programs import check_programs
 from checkerd.tools.doctor.service import check_service
-from checkerd.tools.doctor.subject import Subject
 from checkerd.tools.doctor.timers import check_timers
 from checkerd.tools.doctor.variables import check_variables
 
@@ -45,8 +45,8 @@ _URL = re.compile(r"\w+://[^\s'\"]+")
 
 def examine(request: Request) -> int:
     gc.disable()  # loading thousands of procedures makes little garbage
-    subject = Subject(request.config)
-    findings = [(name, finding) for name, check in _CHECKS.items() for finding in _run(check, subject)]
+    host = Host(request.config)
+    findings = [(name, finding) for name, check in _CHECKS.items() for finding in _run(check, host)]
     counts = Counter(finding.level for _, finding in findings)
     if request.as_json:
         print_json([{"check": name} | finding._asdict() for name, finding in findings])
@@ -57,11 +57,11 @@ def examine(request: Request) -> int:
     return 1 if counts["fault"] else 0
 
 
-def _run(check: Callable[[Subject], Iterator[Finding]], subject: Subject) -> list[Finding]:
+def _run(check: Callable[[Host], Iterator[Finding]], host: Host) -> list[Finding]:
     """Returns a check's findings, with its `ok` only if it has nothing else to say."""
     findings: list[Finding] = []
     try:
-        findings.extend(check(subject))
+        findings.extend(check(host))
     except (OSError, Refused, SystemctlError, TimeIsUp) as error:
         reason = str(error) or "the daemon stopped answering"
         findings.append(Finding("fault", f"this check could not finish: {reason}", "mend that, and run it again"))

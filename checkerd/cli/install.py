@@ -6,8 +6,8 @@ from checkerd.api.options import Request
 from checkerd.base.users import OPERATORS_GROUP
 from checkerd.cli.terminal import print_json
 from checkerd.config.places import SYSTEM_PLACES
+from checkerd.tools.install.installation import install
 from checkerd.tools.install.layout import CONFIG, PROCEDURES, SCRIPTS, WEB_STATE, WEB_USER, Prefix
-from checkerd.tools.install.placing import install
 from checkerd.tools.install.removal import COMMAND_SCOPES, are_commands_running, uninstall
 
 _KEPT = (str(CONFIG.parent), SYSTEM_PLACES.state_dir, str(WEB_STATE), SYSTEM_PLACES.log_dir)

@@ -5,9 +5,10 @@ from checkerd.base.errors import Refused, suggestion
 from checkerd.base.status import Status, Trigger
 from checkerd.cli.terminal import complain, print_json
 from checkerd.config.settings import load_settings
-from checkerd.notify.events import TaskEvent, stand_in_task, write_notice
+from checkerd.notify.events import TaskEvent, write_notice
 from checkerd.notify.sender import Sender
 from checkerd.runner.node_placement import Node
+from checkerd.store.task import Task
 
 
 def send_test(request: Request, name: str, procedure: str) -> int:
@@ -15,7 +16,7 @@ def send_test(request: Request, name: str, procedure: str) -> int:
     if not (notifier := settings.notifiers.get(name)):
         advice = suggestion(name, settings.notifiers) or f"; define it under 'notifiers' in {settings.path}"
         raise Refused(f"unknown notifier '{name}'{advice}")
-    task = stand_in_task(procedure, Status.SUCCESS, Trigger.NOTIFY_TEST, Node(settings).name)
+    task = Task.stand_in(procedure, Status.SUCCESS, Trigger.NOTIFY_TEST, Node(settings).name)
     task.started = task.finished = task.created
     notice = write_notice(
         "success", TaskEvent(task=task, description="A test of this notifier. Nothing ran."), notifier

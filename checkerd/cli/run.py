@@ -28,7 +28,7 @@ from checkerd.language.values import Json
 from checkerd.language.yaml_file.document import read_source
 from checkerd.process.inherited_secrets import inherited_secrets
 from checkerd.runner.daemonless_catalog import DaemonlessCatalog
-from checkerd.runner.event_topics import Events
+from checkerd.runner.event_topics import EventTopics
 from checkerd.runner.live_run import Run
 from checkerd.runner.run_driver import drive_with
 from checkerd.runner.runner import Runner
@@ -75,7 +75,7 @@ async def _run(
     database = SqliteDatabase(state_dir, durable=False)
     store = Store(database, Vault(state_dir), lambda fault: complain(fault or "", "warning"))
     make_fork_server = partial(ForkServerClient, outlives_owner=False, config=request.config)
-    catalog, events = DaemonlessCatalog(procedure, settings), Events()
+    catalog, events = DaemonlessCatalog(procedure, settings), EventTopics()
     questions: asyncio.Queue[tuple[str, str]] = asyncio.Queue()
     events.approval_wanted.subscribe(lambda task, _, question: questions.put_nowait((task.uuid, question)))
     events.trouble.subscribe(lambda _, problem: complain(problem, "warning"))

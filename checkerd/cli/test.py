@@ -15,7 +15,7 @@ from checkerd.language.scalars import show_duration
 from checkerd.language.yaml_file.document import LoadError, read_source
 from checkerd.tools.testing.cases import is_test_file, load_tests, test_path_of
 from checkerd.tools.testing.junit import junit_xml
-from checkerd.tools.testing.session import Result, Session
+from checkerd.tools.testing.session import CaseResult, Session
 
 _COLOURS = {"- ": "red", "+ ": "green"}
 
@@ -88,7 +88,7 @@ def _advice(tests: str, procedure: str) -> str:
     return f"write {tests}, or record a real run with 'checker run {procedure} --record'"
 
 
-def _show(result: Result) -> None:
+def _show(result: CaseResult) -> None:
     verdict = styled("FAIL", fg="red", bold=True) if result.failures else styled("ok  ", fg="green")
     took = styled(f"  ({show_duration(result.virtual_seconds)})", dim=True) if result.virtual_seconds else ""
     print(f"{verdict} {harmless(f'{result.path}: {result.name}')}{took}", flush=bool(result.failures))

@@ -8,7 +8,7 @@ from checkerd.api.nodes import ClusterStatus, DaemonStatus, NodeRecord
 from checkerd.api.operation import Operation
 from checkerd.api.procedures import ProcedureDetails, ProcedureRecord, ScheduleRecord, TickRecord, VariableRecord
 from checkerd.base.status import Status
-from checkerd.base.task_record import TaskRecord
+from checkerd.base.task_record import Approval, TaskRecord
 from checkerd.cli.terminal import compact, complain, harmless, local_time, print_fields, print_table, status_text
 from checkerd.language.scalars import show_duration
 
@@ -215,7 +215,7 @@ def show_task(record: TaskRecord) -> None:
     )
 
 
-def _approval(approval: dict[str, str]) -> str:
+def _approval(approval: Approval) -> str:
     return f"step {approval['step']}, by {approval['by']} at {local_time(approval['at'])}"
 
 

@@ -118,7 +118,7 @@ class Inbox:
         except Refused as error:
             ending = Status.ERROR, f"Refused: the node '{posted.node}' cannot run it: {error}"
         procedure = catalog.find(posted.name).procedure if catalog.has(posted.name) else None
-        sender = None if procedure or not (posted.run_on_node or posted.run_on_vip) else posting.sender
+        sender = None if procedure or not posted.is_placed else posting.sender
         if sender and sender != self._runner.database.node and await self._queue.is_being_read(sender):
             # Only a node with the file knows whom to tell.
             posted.posting = QueueEntry(sender, ending=ending)

@@ -77,7 +77,7 @@ class ClusterOperations(TaskOperations):
         await self._database.transact((new_term, [found.seq]), (end, [found.seq, msgspec.json.encode(ended)]))
         if (found := await self.find(found.uuid)).error != error:
             raise Refused(f"the node '{where.node}' has just come back; see 'checker task show {found.uuid}'")
-        if (procedure := self._procedure(found.name)) and (found.run_on_node or found.run_on_vip):
+        if (procedure := self._procedure(found.name)) and found.is_placed:
             self._resources.events.task_ended.publish(found, procedure.config, {})  # its own node may never get to
             await self._resources.store.commit(patient=False)
         return await self._record(found)

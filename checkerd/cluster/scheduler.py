@@ -157,13 +157,13 @@ class ClusterScheduler(Scheduler):
         before = rows[0][0] if rows else b""
         if before and not schedule.calendar:
             return True
-        schedule.take_in(msgspec.json.decode(before or b"[]", type=list[tuple[float, float]]))
+        schedule.spend_stretches(msgspec.json.decode(before or b"[]", type=list[tuple[float, float]]))
         trial = msgspec.structs.replace(schedule)
         if due := trial.take_due(self.clock.now(), catchup=procedure.config.catchup, grace=self._grace()):
             spend = _SPEND, [schedule_id, msgspec.json.encode(trial.spent), before]
             if not await self._runner.queue.post(await self._tasks_for(due, schedule, procedure), spend):
                 return False
-        schedule.take_in(trial.spent)
+        schedule.spend_stretches(trial.spent)
         return True
 
     async def _tasks_for(self, due: Due, schedule: Schedule, procedure: Procedure) -> list[Task]:

@@ -39,9 +39,10 @@ class ConfigDocument(Document):
             source = self.keywords(node, None)
             if "from-env" in source:
                 name = super().text(source["from-env"])
-                if name not in os.environ:
+                try:
+                    return os.fsencode(os.environ[name]).decode(errors="replace")
+                except KeyError:
                     self.reject(node, f"the environment variable {name} is not set; set it, or write the value here")
-                return os.fsencode(os.environ[name]).decode(errors="replace")
             if "from-file" in source:
                 path = self.resolve_path(node, super().text(source["from-file"]))
                 try:

@@ -7,7 +7,7 @@ from checkerd.log import log
 from checkerd.runner.event_topics import Topic
 
 
-class Faults:
+class ActiveFaults:
     """Holds one fault for each part. It is logged when it appears and when it clears, not each time it is met."""
 
     def __init__(self) -> None:

@@ -39,5 +39,5 @@ class ClusterLastRuns:
     def _receive(self, key: str, content: bytes) -> None:
         name, _, instance = key.partition("/")
         last_run = msgspec.json.decode(content, type=_LastRun)
-        if self._totals.take_in(name, instance, last_run.series) and last_run.notifications:
+        if self._totals.adopt(name, instance, last_run.series) and last_run.notifications:
             self._notifications.set_state(last_run.job, last_run.notifications)

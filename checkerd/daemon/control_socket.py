@@ -1,7 +1,7 @@
 """Serves the control socket.
 
 A request is a line `{"op": …, "args": {…}}`. Its answer is a line with `result`, or with `error` and `exit_status`.
-If something does not exist, `missing` has the start of the error, without its advice.
+If something does not exist, `missing` has the problem and the fix apart.
 """
 
 import asyncio
@@ -107,7 +107,7 @@ class ControlConnection(asyncio.Protocol):
         except Refused as error:
             answer = {"error": str(error), "exit_status": error.exit_status}
             if isinstance(error, NotFound):
-                answer["missing"] = error.problem
+                answer["missing"] = error.problem, error.fix
         except Exception as error:
             log.error("a request failed", problem=traceback.format_exc())
             answer = {"error": f"the daemon failed: {error!r}; its log has more", "exit_status": 1}

@@ -18,13 +18,13 @@ from checkerd.base.errors import Refused
 from checkerd.base.status import Status
 from checkerd.base.times import iso_time
 from checkerd.config.settings import Settings
-from checkerd.daemon.active_faults import Faults
+from checkerd.daemon.active_faults import ActiveFaults
 from checkerd.daemon.control_socket import ControlConnection
 from checkerd.daemon.history_pruner import HistoryPruner
 from checkerd.daemon.notifications import Notifications
-from checkerd.daemon.report_socket import Reports
-from checkerd.daemon.sd_notify import ServiceNotifier
-from checkerd.daemon.socket_listener import Listener
+from checkerd.daemon.report_socket import ReportSocket
+from checkerd.daemon.sd_notify import SdNotifier
+from checkerd.daemon.socket_listener import SocketListener
 from checkerd.daemon.task_observer import TaskObserver
 from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.folder.trusted_files import load_trusted_settings
@@ -33,7 +33,7 @@ from checkerd.log import log
 from checkerd.metrics.health import Health
 from checkerd.metrics.textfiles import Textfiles
 from checkerd.metrics.totals import Totals
-from checkerd.runner.event_topics import Events
+from checkerd.runner.event_topics import EventTopics
 from checkerd.runner.node_placement import Node
 from checkerd.runner.resume_after_restart import resume_runs
 from checkerd.runner.run_driver import drive_with
@@ -43,7 +43,7 @@ from checkerd.runner.task_runtime import TaskRuntime
 from checkerd.schedule.internal import InternalScheduler
 from checkerd.schedule.registry import ScheduleRegistry
 from checkerd.schedule.scheduler import Scheduler
-from checkerd.schedule.systemd import Manager
+from checkerd.schedule.systemd import Systemd
 from checkerd.schedule.timers import Timers
 from checkerd.service.jobs.operations import JobOperations
 from checkerd.service.jobs.own_statuses import OwnStatuses
@@ -70,7 +70,7 @@ class Daemon:
         self, settings: Settings, config_option: str | None, group: TaskGroup, entrance: "Entrance | None"
     ) -> None:
         """Makes each part from parts made before it. News that goes the other way goes through `events`."""
-        places, events, faults, manager = settings.places, Events(), Faults(), Manager.find()
+        places, events, faults, manager = settings.places, EventTopics(), ActiveFaults(), Systemd.find()
         handlers = Handlers()
         database = entrance.database if entrance else SqliteDatabase(places.state_dir)
         store = Store(database, Vault(places.state_dir, settings.cluster.key), faults.reporter("database"))
@@ -111,7 +111,7 @@ class Daemon:
         handlers.add(ScheduleOperations(scheduler, folder, procedures, store))
         handlers.add(JobOperations(runner, folder, procedures, statuses, peers))
         reports, control = (
-            Reports(runner, notifications, wrapped).protocol,
+            ReportSocket(runner, notifications, wrapped).protocol,
             partial(ControlConnection, lambda: handlers),
         )
 
@@ -119,12 +119,12 @@ class Daemon:
         self._resources, self._faults, self._folder, self._notifications = resources, faults, folder, notifications
         self._runner, self._scheduler, self._timers, self._textfiles = runner, scheduler, timers, textfiles
         self._member, self._status_publisher = member, publisher
-        self._notifier, self._reload_lock, self._watcher = ServiceNotifier(), anyio.Lock(), Watcher(folder)
+        self._notifier, self._reload_lock, self._watcher = SdNotifier(), anyio.Lock(), Watcher(folder)
         self._internal_scheduler = InternalScheduler(scheduler, timers.stopped_among if timers else None)
         self._pruner = HistoryPruner(runner, folder, totals, faults.reporter("pruning"))
         self._listeners = (
-            Listener(f"{places.runtime_dir}/report.sock", 0o666, None, reports, faults.reporter("report.sock")),
-            Listener(places.control_socket, 0o660, resources.operators, control, faults.reporter("control.sock")),
+            SocketListener(f"{places.runtime_dir}/report.sock", 0o666, None, reports, faults.reporter("report.sock")),
+            SocketListener(places.control_socket, 0o660, resources.operators, control, faults.reporter("control.sock")),
         )
 
     async def run(self) -> NoReturn:
@@ -157,6 +157,7 @@ class Daemon:
             "commands": self._resources.processes.pool.running,
             "notifications_pending": self._notifications.outbox.pending,
             "faults": list(self._faults.current.values()),
+            "fault_parts": [part.split()[0] for part in self._faults.current],
         }
 
     async def reload(self, operation: Reload) -> DaemonStatus:
@@ -301,7 +302,7 @@ class Daemon:
             log.info("procedure loaded", procedure=name)
 
 
-def _make_fork_server(config_option: str | None, manager: Manager, receipts: str) -> ForkServerClient:
+def _make_fork_server(config_option: str | None, manager: Systemd, receipts: str) -> ForkServerClient:
     problem = "systemd-run failed, so commands stay in the service and get no SIGTERM at shutdown"
     return ForkServerClient(
         receipts,

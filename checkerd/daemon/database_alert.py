@@ -9,11 +9,11 @@ from pathlib import Path
 from checkerd.base.status import Status, Trigger
 from checkerd.config.settings import Settings
 from checkerd.language.notifiers import Notifier
-from checkerd.notify.events import stand_in_task
 from checkerd.notify.notice import Notice
 from checkerd.notify.outbox import SWITCHES
 from checkerd.notify.sender import Sender
 from checkerd.runner.node_placement import Node
+from checkerd.store.task import Task
 
 # So that a restart of PostgreSQL wakes nobody. It doubles while a database keeps coming and going.
 FIRST_WAIT = 5.0
@@ -76,7 +76,7 @@ def tell_of_failed_start(settings: Settings, fault: str) -> None:
 
 
 def _notice(node: str, fault: str | None) -> Notice:
-    task = stand_in_task("checkerd", Status.ERROR if fault else Status.SUCCESS, Trigger.DATABASE, node)
+    task = Task.stand_in("checkerd", Status.ERROR if fault else Status.SUCCESS, Trigger.DATABASE, node)
     if fault:
         subject = f"checkerd cannot write its database on {node}"
         effect = "Until this is mended no command starts, and the outcomes of running ones wait, with their alerts."

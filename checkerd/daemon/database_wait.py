@@ -15,13 +15,13 @@ import anyio
 from checkerd.base.users import operators_group
 from checkerd.cluster.entrance import Entrance, enter, refuse_unjoined
 from checkerd.config.settings import Settings
-from checkerd.daemon.active_faults import Faults
+from checkerd.daemon.active_faults import ActiveFaults
 from checkerd.daemon.control_socket import ControlConnection
 from checkerd.daemon.database_alert import FIRST_WAIT, tell_of_failed_start
-from checkerd.daemon.sd_notify import ServiceNotifier
-from checkerd.daemon.socket_listener import Listener
+from checkerd.daemon.sd_notify import SdNotifier
+from checkerd.daemon.socket_listener import SocketListener
 from checkerd.metrics.files import replace_files
-from checkerd.metrics.health import ClusterHealth, DaemonMetrics, Health
+from checkerd.metrics.health import ClusterHealth, Health, health_text
 from checkerd.store.database import Outage
 from checkerd.store.postgres.database import PostgresDatabase
 
@@ -33,7 +33,7 @@ _WAITING = "checkerd waits for it, and starts nothing"
 async def wait_for_cluster(settings: Settings) -> Entrance:
     refuse_unjoined(settings)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    faults, tell_at = Faults(), time.monotonic() + FIRST_WAIT
+    faults, tell_at = ActiveFaults(), time.monotonic() + FIRST_WAIT
     with _reporting(settings, lambda: faults.current.get("database")):
         while True:
             try:
@@ -52,7 +52,7 @@ async def wait_for_cluster(settings: Settings) -> Entrance:
 @contextmanager
 def _until_resumed(settings: Settings, database: PostgresDatabase) -> Iterator[None]:
     """Reports an outage and obeys signals while runs are resumed, when the daemon does neither yet."""
-    faults = Faults()
+    faults = ActiveFaults()
 
     def fault() -> str | None:
         if outage := database.near.last_outage or database.outage:
@@ -81,7 +81,7 @@ def _reporting(settings: Settings, fault: Callable[[], str | None]) -> Iterator[
         raise Outage(fault() or "checkerd is starting; try again")
 
     path = settings.places.control_socket
-    listener = Listener(path, 0o660, operators_group(), lambda: ControlConnection(refuse), lambda _: None)
+    listener = SocketListener(path, 0o660, operators_group(), lambda: ControlConnection(refuse), lambda _: None)
     reporter = asyncio.create_task(_report(settings, listener, fault))
     try:
         yield
@@ -90,10 +90,10 @@ def _reporting(settings: Settings, fault: Callable[[], str | None]) -> Iterator[
         listener.close()
 
 
-async def _report(settings: Settings, listener: Listener, fault: Callable[[], str | None]) -> NoReturn:
+async def _report(settings: Settings, listener: SocketListener, fault: Callable[[], str | None]) -> NoReturn:
     while not fault():
         await anyio.sleep(_INTERVAL / 10)
-    places, notifier, metrics = settings.places, ServiceNotifier(), DaemonMetrics()
+    places, notifier = settings.places, SdNotifier()
     await listener.open()
     notifier.ready()  # or systemd would give up on it, and hold up the boot meanwhile
     while True:
@@ -101,5 +101,5 @@ async def _report(settings: Settings, listener: Listener, fault: Callable[[], st
         notifier.status(fault() or "")
         with suppress(OSError):
             os.makedirs(places.textfile_dir, 0o755, exist_ok=True)
-            replace_files(places.textfile_dir, {"checkerd.prom": metrics.text(Health(1, 0, ClusterHealth()))})
+            replace_files(places.textfile_dir, {"checkerd.prom": health_text(Health(1, 0, ClusterHealth()))})
         await anyio.sleep(_INTERVAL)

@@ -8,15 +8,15 @@ from hashlib import blake2b
 import msgspec
 from anyio.abc import TaskGroup
 
-from checkerd.daemon.active_faults import Faults
+from checkerd.daemon.active_faults import ActiveFaults
 from checkerd.daemon.database_alert import DatabaseAlert, known_notifiers, wants
 from checkerd.language.notifiers import Notifier
 from checkerd.log import log
-from checkerd.notify.backlog import Notification
+from checkerd.notify.delivery_queue import Notification
 from checkerd.notify.events import AlertState, TaskEvent, notices_for
 from checkerd.notify.notice import Notice
 from checkerd.notify.outbox import Outbox
-from checkerd.notify.sender import Result
+from checkerd.notify.sender import TryResult
 from checkerd.notify.wrapped import could_vouch_for_another
 from checkerd.runner.shared_resources import Resources
 from checkerd.store.task import Task
@@ -25,7 +25,7 @@ _LOSS_SHOWN_FOR = 86400.0
 
 
 class Notifications:
-    def __init__(self, resources: Resources, group: TaskGroup, faults: Faults) -> None:
+    def __init__(self, resources: Resources, group: TaskGroup, faults: ActiveFaults) -> None:
         self._store = store = resources.store
         self._resources = resources
         self._faults = faults
@@ -94,7 +94,7 @@ class Notifications:
         found = self._resources.settings.notifiers.get(notifier)
         return found.destination if found else None
 
-    def note_try(self, notification: Notification, result: Result) -> None:
+    def note_try(self, notification: Notification, result: TryResult) -> None:
         name, subject = notification.notifier, notification.notice.subject
         self._faults.report(f"notifier {name}", result.problem and f"cannot notify '{name}': {result.problem}")
         if result.left_out_because and not result.problem:

@@ -34,7 +34,7 @@ _JOBS_PER_USER = 1000
 _LONGEST_TEXT = 4096
 
 
-class Reports:
+class ReportSocket:
     def __init__(self, runner: Runner, notifications: Notifications, wrapped: WrappedJobs) -> None:
         self._runner = runner
         self._resources = runner.resources

@@ -8,7 +8,7 @@ import sdnotify
 _LONGEST_STATUS = 4000  # systemd ignores a message of over 4,096 bytes
 
 
-class ServiceNotifier:
+class SdNotifier:
     def __init__(self) -> None:
         self._notifier = sdnotify.SystemdNotifier()
         if self._notifier.socket:

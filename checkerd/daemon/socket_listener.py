@@ -19,7 +19,7 @@ _ACCEPTS_IN_A_ROW = 100
 
 
 @dataclass(eq=False)
-class Listener:
+class SocketListener:
     """Gives the socket its mode and group only under root. Another user's is private: strangers may share the group."""
 
     _path: str

@@ -11,7 +11,7 @@ from checkerd.language.config import Config
 from checkerd.language.values import Json
 from checkerd.log import log
 from checkerd.metrics.totals import Totals
-from checkerd.notify.events import TaskEvent, stand_in_task
+from checkerd.notify.events import TaskEvent
 from checkerd.notify.notice import Figures
 from checkerd.runner.shared_resources import Resources
 from checkerd.schedule.scheduler import Scheduler
@@ -42,7 +42,7 @@ class TaskObserver:
             return
         next_runs = self._next_runs_to_push(name, procedure.config)
         for instance in self._totals.series_of(name):
-            task = stand_in_task(name, Status.SKIPPED, Trigger.SCHEDULE, self._resources.node.name, instance)
+            task = Task.stand_in(name, Status.SKIPPED, Trigger.SCHEDULE, self._resources.node.name, instance=instance)
             state = self._notifications.state_of(job_of(task))
             if (state and state.next_run) != next_runs.get(instance):
                 self._notifications.tell(self._task_event(task, procedure.config), procedure.config.notify)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import anyio
 
 from checkerd.commands.kind import Call, Delay, Immediate
-from checkerd.engine.messages import Messages
+from checkerd.engine.messages import LogMessages
 from checkerd.engine.plan import Plan
 from checkerd.engine.results import listed
 from checkerd.engine.runtime import Runtime
@@ -54,7 +54,7 @@ class CallRunner:
 
     _plan: Plan
     _attempts: Attempts
-    _messages: Messages
+    _messages: LogMessages
     _state: RunState
     _runtime: Runtime
     _is_question: bool  # and so a failure that may mean "no" is taken for that

@@ -6,9 +6,17 @@ from itertools import islice
 
 from checkerd.engine.calls import CallRunner, pause_after, secret_parse_error
 from checkerd.engine.children import ChildWaiter
-from checkerd.engine.messages import Messages
+from checkerd.engine.messages import LogMessages
 from checkerd.engine.plan import plan_command
-from checkerd.engine.results import Result, apply_changes, check_unpackings, false_values, listed, misses, parse_changes
+from checkerd.engine.results import (
+    CommandResult,
+    apply_changes,
+    check_unpackings,
+    false_values,
+    listed,
+    misses,
+    parse_changes,
+)
 from checkerd.engine.runtime import Runtime, T
 from checkerd.engine.state import ChildCalls, Position, RunState
 from checkerd.language.expressions.scope import Scope
@@ -219,7 +227,7 @@ class Engine:
         *,
         is_question: bool = False,
         prints_secret: bool = False,
-    ) -> Result:
+    ) -> CommandResult:
         state, scope, plan = self._state, self._scope, None
         parsed = [entry.var for entry in parse]
         for entry in parse:
@@ -229,16 +237,16 @@ class Engine:
             options = {"needs_result": needs_result, "prints_secret": prints_secret}
             plan = await self._compute(partial(plan_command, command, config, scope, secrets=state.secrets, **options))
         # A result with a secret in it is not logged before `parse` has picked that out.
-        messages = Messages(command.log, plan, parsed + ["@result"] * prints_secret, scope, self._log)
+        messages = LogMessages(command.log, plan, parsed + ["@result"] * prints_secret, scope, self._log)
         if not state.position.command_begun:
             messages.before()
             state.position.command_begun = True
-        result = Result(None)
+        result = CommandResult(None)
         if plan:
             calls = CallRunner(plan, attempts, messages, state, self._runtime, is_question)
             names_every_miss = is_question and state.position.stage == "assert" and len(plan.calls) > 1
             outputs = await calls.make(command.parallel, command.keep_going or names_every_miss)
-            result = Result.of(plan, outputs, scope.variables["@result"])
+            result = CommandResult.of(plan, outputs, scope.variables["@result"])
             if needs_result:
                 await self._store_result(result, parse)
             if "@deps" in parsed and state.position.stage == "action":
@@ -249,7 +257,7 @@ class Engine:
         messages.after()
         return result
 
-    async def _store_result(self, result: Result, parse: tuple[Parse, ...]) -> None:
+    async def _store_result(self, result: CommandResult, parse: tuple[Parse, ...]) -> None:
         """Sets `@result` and applies `parse`. If one entry fails none takes effect, but `@result` is still set."""
         declared, scope = self._procedure.variables, self._scope.having({"@result": result.value})
         try:
@@ -285,7 +293,7 @@ class Engine:
             [(handler.error_type_default, name) for name, handler in self._procedure.handlers.items()],
         )
         at.handler = next(_matching_handlers(levels, failure), "_terminate")
-        self._state.set_finished_calls_aside()
+        self._state.record_finished_calls()
         at.stage, at.error = "handler", str(failure)
         name = self._procedure.step_names[at.step]
         self._state.end_command()

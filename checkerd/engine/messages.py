@@ -10,7 +10,7 @@ from checkerd.language.model import Log
 from checkerd.language.values import Json
 
 
-class Messages:
+class LogMessages:
     """Writes an unpacked message of an unpacked command around each call, and any other around them all."""
 
     __slots__ = ("_after_each", "_before_each", "_log", "_scope", "_write")

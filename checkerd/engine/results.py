@@ -23,14 +23,14 @@ _ARRAY = Variable(type=ValueType("array"))
 _MOST_LISTED = 100
 
 
-class Result(msgspec.Struct):
+class CommandResult(msgspec.Struct):
     value: Json
     of_each_call: list[Json] = []
     marked: Json = None  # the value with a PlainOutput for each text that a command printed, if it has any
     is_constant: bool = False
 
     @classmethod
-    def of(cls, plan: Plan, outputs: list[Json], previous: Json) -> "Result":
+    def of(cls, plan: Plan, outputs: list[Json], previous: Json) -> "CommandResult":
         """Returns the result of the plan's calls. A constant that equals the `previous` result passes its text on."""
         is_constant = plan.kind.is_constant
         marked = [
@@ -64,7 +64,7 @@ def listed(problems: list[str]) -> str:
     return "; ".join(problems[:_MOST_LISTED]) + (f"; and {left_out} more" if left_out > 0 else "")
 
 
-def misses(expectations: Iterable[Expect], result: Result, scope: Scope) -> Iterator[str]:
+def misses(expectations: Iterable[Expect], result: CommandResult, scope: Scope) -> Iterator[str]:
     """Yields each comparison that does not hold, with the value seen and the value wanted."""
     for expect in expectations:
         for each in scope.unpack(expect.unpackings):
@@ -76,7 +76,7 @@ def misses(expectations: Iterable[Expect], result: Result, scope: Scope) -> Iter
                 yield f"{expect.message.text(each)} ({miss})" if expect.message else miss
 
 
-def false_values(condition: Condition, result: Result) -> Iterator[str]:
+def false_values(condition: Condition, result: CommandResult) -> Iterator[str]:
     """Yields a miss for each value of a `const` that is false as in JMESPath, or is text that reads as false."""
     # `const: []` makes no calls, and is as empty as a variable that holds [].
     for value in result.of_each_call if condition.entries.items else [result.value]:
@@ -85,7 +85,7 @@ def false_values(condition: Condition, result: Result) -> Iterator[str]:
 
 
 def parse_changes(
-    entries: Iterable[Parse], result: Result, scope: Scope, declared: Mapping[str, Variable]
+    entries: Iterable[Parse], result: CommandResult, scope: Scope, declared: Mapping[str, Variable]
 ) -> list[Change]:
     """Returns the changes that the entries make to variables. Each entry sees the ones before it."""
     changes: list[Change] = []

@@ -7,7 +7,7 @@ import msgspec
 
 from checkerd.commands.kind import Call
 from checkerd.language.values import Json
-from checkerd.metrics.series import Gauge
+from checkerd.metrics.series import StoredGauge
 from checkerd.store.task import Task
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ class Runtime(Protocol):
     async def stop_commands(self, *, force: bool) -> None:
         """Ends the commands and children that the engine was cancelled away from."""
 
-    def export(self, gauge: Gauge) -> None: ...
+    def export(self, gauge: StoredGauge) -> None: ...
 
     def trouble(self, problem: str) -> None: ...
 

@@ -18,7 +18,7 @@ from checkerd.engine.secrets import NO_SECRETS, Secrets
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import ControlFlow
 from checkerd.language.values import Json, shorten, to_json
-from checkerd.metrics.series import Gauge
+from checkerd.metrics.series import StoredGauge
 
 MAX_MESSAGE_TEXT = 1 << 20
 MAX_GAUGES = 10_000
@@ -116,7 +116,7 @@ class RunState:
     variables: dict[str, Json]
     secrets: Secrets = NO_SECRETS
     verdict: Verdict | None = None
-    gauges: dict[str, Gauge] = field(default_factory=dict)
+    gauges: dict[str, StoredGauge] = field(default_factory=dict)
     position: Position = field(default_factory=Position)
     calls: dict[int, CallState] = field(default_factory=dict)
     # The results, by key, of the calls that succeeded before this step's action failed. A retry starts with them.
@@ -162,7 +162,7 @@ class RunState:
         self.calls = {}
         self.position.command_begun, self.position.failed_call = False, None
 
-    def set_finished_calls_aside(self) -> None:
+    def record_finished_calls(self) -> None:
         if self.position.stage == "action":
             self.keep_finished_calls(
                 {call.key: [call.result] * call.has_result for call in self.calls.values() if call.done}
@@ -200,7 +200,7 @@ class RunState:
             self._remove("finished")
 
     def begin_finally(self, status: Status, error: str | None, first_step: int) -> None:
-        self.set_finished_calls_aside()
+        self.record_finished_calls()
         self.end_command()
         self.forget_read_failures()
         verdict = Verdict(status, error, self.position, self.finished_calls, self.variables["@deps"])
@@ -240,12 +240,12 @@ class RunState:
         for gauge in earlier.gauges.values():
             self.set_gauge(gauge)
 
-    def set_gauge(self, given: Mapping[str, Json]) -> Gauge:
+    def set_gauge(self, given: Mapping[str, Json]) -> StoredGauge:
         """Keeps the gauge with its secrets masked, and returns it so. Raises a Failure past MAX_GAUGES."""
         name, labels = given["name"], {label: self.secrets.mask(value) for label, value in given["labels"].items()}
         key = to_json((name, labels))
         help = self.secrets.mask_value(given["help"])
-        gauge = Gauge(name=name, value=given["value"], labels=labels, help=help, key=key)
+        gauge = StoredGauge(name=name, value=given["value"], labels=labels, help=help, key=key)
         if key not in self.gauges and len(self.gauges) >= MAX_GAUGES:
             raise Failure(ErrorType.COMMAND, f"a run may set {MAX_GAUGES} gauges; use fewer labels")
         self.gauges[key] = self._changed[f"gauge/{key}/0"] = gauge

@@ -19,7 +19,7 @@ from checkerd.language.loader import SUFFIXES, Defaults, load_procedure, load_ve
 from checkerd.language.model import Procedure
 from checkerd.language.yaml_file.document import LoadError
 from checkerd.log import log
-from checkerd.runner.event_topics import Events
+from checkerd.runner.event_topics import EventTopics
 from checkerd.runner.procedure_catalog import CatalogEntry
 from checkerd.store.database import StoreError
 from checkerd.store.store import Store
@@ -29,7 +29,7 @@ _ABSENT = (errno.ENOENT, errno.ELOOP, errno.ENOTDIR, errno.ENAMETOOLONG)
 
 class ProcedureFolder:
     def __init__(
-        self, path: str, defaults: Defaults, store: Store, events: Events, on_fault: Callable[[str | None], None]
+        self, path: str, defaults: Defaults, store: Store, events: EventTopics, on_fault: Callable[[str | None], None]
     ) -> None:
         self.path = path
         self.entries: dict[str, CatalogEntry] = {}
@@ -54,8 +54,8 @@ class ProcedureFolder:
             self.note_files(name + suffix for suffix in SUFFIXES)
             self.refresh(name)
         if name not in self.entries:
-            advice = suggestion(name, self.entries) or f"; it is not in {self.path}"
-            raise NotFound(f"unknown procedure '{name}'", advice)
+            fix = suggestion(name, self.entries).removeprefix("; ") or f"it is not in {self.path}"
+            raise NotFound(f"unknown procedure '{name}'", fix)
         return self.entries[name]
 
     def has(self, name: str) -> bool:

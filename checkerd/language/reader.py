@@ -6,13 +6,13 @@ from typing import TypeVar
 
 from yaml import Node
 
-from checkerd.base.errors import suggestion
+from checkerd.base.errors import nearest
 from checkerd.language.expressions.expression import Expression
 from checkerd.language.expressions.scanner import AS_TEXT_ADVICE, scan_filter, scan_text
 from checkerd.language.expressions.template import CheckedTemplate, DataTemplate, Template
 from checkerd.language.script import Script
 from checkerd.language.values import ANY, ValueType
-from checkerd.language.words import Words
+from checkerd.language.words import CommandLine
 from checkerd.language.yaml_file.document import Document, names_a_source
 from checkerd.language.yaml_file.forms import DATA, TEXT, Form, Text, takes
 from checkerd.language.yaml_file.shapes import Shape, map_of, parsed
@@ -53,9 +53,9 @@ class Reader(Document):
                 self.note(node, self.undeclared(name, f" or, {AS_TEXT_ADVICE}"), near=expression.source)
 
     def undeclared(self, name: str, alternative: str = "") -> str:
-        hint = suggestion(name, self.variables)
-        advice = hint if hint.endswith("?") else f"; declare it under 'vars'{alternative}"
-        return f"undeclared variable '{name}'{advice}"
+        close = nearest(name, list(self.variables))
+        fix = f"did you mean '{close}'?" if close else f"declare it under 'vars'{alternative}"
+        return f"undeclared variable '{name}'; {fix}"
 
 
 @takes(TEXT)
@@ -98,8 +98,8 @@ def _string(reader: Reader, node: Node) -> str | Template:
 
 
 @takes(TEXT)
-def words(reader: Reader, node: Node) -> Words:
-    compiled = reader.compile(node, Words)
+def words(reader: Reader, node: Node) -> CommandLine:
+    compiled = reader.compile(node, CommandLine)
     reader.check_names(node, compiled.expressions)
     return compiled
 

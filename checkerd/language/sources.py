@@ -31,6 +31,7 @@ def starting_values(
 
 def read_value(name: str, variable: Variable) -> Json:
     """Returns the value from the variable's source, or its default if the source is absent. Raises Refused."""
+    fix = ""
     try:
         if variable.from_file:
             return variable.convert(read_value_file(variable.from_file), name)
@@ -38,12 +39,12 @@ def read_value(name: str, variable: Variable) -> Json:
     except (KeyError, FileNotFoundError):
         if variable.default is not UNSET:
             return variable.default
-        problem = "it does not exist; create it" if variable.from_file else "it is not set; set it for checkerd"
-        problem += ", or give the variable a default"
+        problem = "it does not exist" if variable.from_file else "it is not set"
+        fix = f"{'create it' if variable.from_file else 'set it for checkerd'}, or give the variable a default"
     except OSError as error:
         problem = str(error.strerror)
     except UnicodeDecodeError:
         problem = "it is not UTF-8 text"
     except ValueError as error:
         problem = str(error)
-    raise Refused(f"cannot read variable '{name}' from {variable.from_file or f'${variable.from_env}'}: {problem}")
+    raise Refused(f"cannot read variable '{name}' from {variable.from_file or f'${variable.from_env}'}: {problem}", fix)

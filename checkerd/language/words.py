@@ -19,7 +19,7 @@ _SHELL_OPERATOR = re.compile(r"(?:\|\|?|&&?|;)\Z|[2&]?>")
 _PLAIN_WORD = re.compile(r"[\w@%+=:,./-]+")
 
 
-class Words:
+class CommandLine:
     """Holds a command line as words. Raises ValueError if it cannot be split."""
 
     __slots__ = ("expressions", "words")

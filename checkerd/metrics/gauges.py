@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from checkerd.language.gauge import owner_of
 from checkerd.metrics.exposition import ProcedureFigures, label_text
-from checkerd.metrics.series import Gauge
+from checkerd.metrics.series import StoredGauge
 
-LabelledGauge = tuple[dict[str, str], Gauge]  # with its job's labels
+LabelledGauge = tuple[dict[str, str], StoredGauge]  # with its job's labels
 _HELP_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n"})
 
 

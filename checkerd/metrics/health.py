@@ -22,14 +22,13 @@ class Health(NamedTuple):
     cluster: ClusterHealth | None = None
 
 
-class DaemonMetrics:
-    def text(self, health: Health) -> bytes:
-        registry = CollectorRegistry()
-        build = Gauge("checkerd_build_info", "The version of checkerd.", ["version"], registry=registry)
-        build.labels(__version__).set(1)
-        for name, meaning, value in _gauges(health):
-            Gauge(f"checkerd_{name}", meaning, registry=registry).set(value)
-        return generate_latest(registry)
+def health_text(health: Health) -> bytes:
+    registry = CollectorRegistry()
+    build = Gauge("checkerd_build_info", "The version of checkerd.", ["version"], registry=registry)
+    build.labels(__version__).set(1)
+    for name, meaning, value in _gauges(health):
+        Gauge(f"checkerd_{name}", meaning, registry=registry).set(value)
+    return generate_latest(registry)
 
 
 def _gauges(health: Health) -> Iterator[tuple[str, str, float]]:

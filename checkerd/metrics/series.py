@@ -17,7 +17,7 @@ class LastRun(TypedDict):
     max_rss_bytes: int
 
 
-class Gauge(TypedDict):
+class StoredGauge(TypedDict):
     name: str
     labels: dict[str, str]
     value: float
@@ -33,7 +33,7 @@ class Series(TypedDict, total=False):
     consecutive_failures: int
     schedule_fails: bool
     longest: tuple[float, float]  # of the recent successes: how long it took, and when it ended
-    gauges: dict[str, Gauge]
+    gauges: dict[str, StoredGauge]
     exported_by: str  # the other node of a cluster that has the last run in its metrics
 
 

@@ -12,7 +12,7 @@ import anyio
 from checkerd.metrics.exposition import ProcedureFigures, procedures_text
 from checkerd.metrics.files import replace_files
 from checkerd.metrics.gauges import LabelledGauge, gauges_of, gauges_text
-from checkerd.metrics.health import DaemonMetrics, Health
+from checkerd.metrics.health import Health, health_text
 
 _PAGE_SIZE = 200
 _PAGE_NAME = re.compile(r"checkerd-procedures-[0-9]+\.prom")
@@ -35,7 +35,6 @@ class Textfiles:
         self._figures = figures
         self._health = health
         self._on_fault = on_fault
-        self._daemon = DaemonMetrics()
         self._pages: list[dict[str, None]] = []
         self._page_of: dict[str, int] = {}
         self._stale: set[int] = set()
@@ -81,7 +80,7 @@ class Textfiles:
         )
         stale, self._stale = range(len(self._pages)) if rewrites_all else sorted(self._stale), set()
         self._pages_written = len(self._pages)
-        files = {"checkerd.prom": self._daemon.text(self._health())}
+        files = {"checkerd.prom": health_text(self._health())}
         for page in stale:
             files[f"checkerd-procedures-{page + 1}.prom"] = self._render(page)
             await anyio.lowlevel.checkpoint()

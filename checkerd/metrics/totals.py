@@ -5,7 +5,7 @@ from collections.abc import Callable
 import msgspec
 
 from checkerd.base.status import FAILED, Status
-from checkerd.metrics.series import Gauge, LastRun, Series, count, note_run
+from checkerd.metrics.series import LastRun, Series, StoredGauge, count, note_run
 from checkerd.store.store import Store
 from checkerd.store.task import Task
 
@@ -34,7 +34,7 @@ class Totals:
         self._running.setdefault(task.name, {})[task.uuid] = task
         self._on_change(task.name)
 
-    def set_gauge(self, task: Task, gauge: Gauge) -> None:
+    def set_gauge(self, task: Task, gauge: StoredGauge) -> None:
         gauges = self._series_for(task).setdefault("gauges", {})
         if not task.is_off_schedule:
             gauges[gauge["key"]] = gauge
@@ -49,7 +49,7 @@ class Totals:
             del self._running[task.name]
         self._on_change(task.name)
 
-    def task_ended(self, task: Task, gauges: dict[str, Gauge]) -> None:
+    def task_ended(self, task: Task, gauges: dict[str, StoredGauge]) -> None:
         self.task_left(task)
         series = self._series_for(task)
         if task.status == Status.SUCCESS and not task.is_off_schedule and "gauges" in series:
@@ -65,7 +65,7 @@ class Totals:
                 series["schedule_fails"] = task.status in FAILED and not task.is_off_schedule
         self._changed(task.name, task.instance)
 
-    def take_in(self, name: str, instance: str, series: Series) -> bool:
+    def adopt(self, name: str, instance: str, series: Series) -> bool:
         """Adopts another node's series if its last run is the later, and returns whether it did. Totals stay ours."""
         own = self._series.setdefault(name, {}).get(instance, Series())
         if "last_run" in own and own["last_run"]["finished"] >= series["last_run"]["finished"]:

@@ -8,8 +8,7 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-from checkerd.base.ids import new_task_id
-from checkerd.base.status import FAILED, Status, Trigger
+from checkerd.base.status import FAILED, Status
 from checkerd.base.syscalls import boot_id
 from checkerd.language.expressions.scope import Scope
 from checkerd.language.expressions.template import Template
@@ -69,23 +68,6 @@ class AlertState(msgspec.Struct, omit_defaults=True):
         if not self.clock or self.clock[0] != boot or 1 < abs(offset - self.clock[1]) < _LARGEST_STEP:
             self.clock = boot, offset
         return time.monotonic() + self.clock[1]
-
-
-def stand_in_task(name: str, status: Status, trigger: Trigger, node: str, instance: str = "") -> Task:
-    """Returns a task for a notice that is about no run."""
-    now = time.time()
-    return Task(
-        seq=0,
-        uuid=new_task_id(),
-        name=name,
-        instance=instance,
-        status=status,
-        trigger=trigger,
-        node=node,
-        steps_total=0,
-        created=now,
-        updated=now,
-    )
 
 
 def notices_for(task_event: TaskEvent, notifiers: Mapping[str, Notifier], state: AlertState) -> dict[str, Notice]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from checkerd.notify.notice import DeliveryError
-from checkerd.process.http_client import Request, WebError, answer_to
+from checkerd.process.http_client import HttpRequest, WebError, answer_to
 
 _SILENCE_LIMIT = 30.0
 _MOST_READ, _MOST_QUOTED = 4096, 200
@@ -16,7 +16,7 @@ def post(url: str, body: bytes, headers: Mapping[str, str]) -> bytes:
     host, said = urlsplit(url).hostname, b""
     try:
         # An error in the body is ignored: the status tells whether it was taken, and then it must not be sent again.
-        with answer_to(Request("POST", url, headers, body), _SILENCE_LIMIT) as answer, suppress(WebError):
+        with answer_to(HttpRequest("POST", url, headers, body), _SILENCE_LIMIT) as answer, suppress(WebError):
             for piece in answer.body():
                 if len(said := said + piece) >= _MOST_READ:
                     break

@@ -9,9 +9,9 @@ import anyio
 import msgspec
 from anyio.abc import TaskGroup
 
-from checkerd.notify.backlog import Delivery, DeliveryQueue, Notification
+from checkerd.notify.delivery_queue import Delivery, DeliveryQueue, Notification
 from checkerd.notify.notice import Notice
-from checkerd.notify.sender import Result, Sender
+from checkerd.notify.sender import Sender, TryResult
 from checkerd.notify.throttle import Throttle
 from checkerd.store.database import StoreError
 from checkerd.store.store import Store
@@ -37,7 +37,7 @@ class OutboxOwner(Protocol):
     def destination_of(self, notifier: str) -> Mapping[str, object] | None:
         """Returns where a named notifier delivers now."""
 
-    def note_try(self, notification: Notification, result: Result) -> None: ...
+    def note_try(self, notification: Notification, result: TryResult) -> None: ...
 
     def note_drop(self, notification: Notification, why: str, *, is_loss: bool) -> None:
         """Hears of a notification that is given up. It is no loss if nobody should get it any more."""
@@ -53,7 +53,7 @@ class Outbox:
         self._queues: dict[tuple[str, ...], DeliveryQueue] = {}
         self._sender = Sender()
         self._throttle = Throttle()
-        self._tries: set[asyncio.Future[Result]] = set()
+        self._tries: set[asyncio.Future[TryResult]] = set()
         self._is_closed = False
         self._last_number = 0
         self.pending = 0
@@ -141,14 +141,14 @@ class Outbox:
             queue.being_sent = None
         return self._take_result(queue, delivery, result)
 
-    async def _send(self, destination: Mapping[str, object], notice: Notice) -> Result:
+    async def _send(self, destination: Mapping[str, object], notice: Notice) -> TryResult:
         if self._is_closed:
             await anyio.sleep_forever()
         self._tries.add(result := asyncio.wrap_future(self._sender.send(destination, notice)))
         result.add_done_callback(self._tries.discard)
         return await result
 
-    def _take_result(self, queue: DeliveryQueue, delivery: Delivery, result: Result) -> bool:
+    def _take_result(self, queue: DeliveryQueue, delivery: Delivery, result: TryResult) -> bool:
         notice = delivery.notification.notice
         self._owner.note_try(delivery.notification, result)
         if not result.problem:

@@ -22,7 +22,7 @@ _IDLE_LIMIT = 2.0
 _SILENCE_LIMIT = DELIVERY_LIMIT + 10
 
 
-class Result(msgspec.Struct, omit_defaults=True):
+class TryResult(msgspec.Struct, omit_defaults=True):
     """Says how one try ended."""
 
     problem: str | None = None
@@ -39,9 +39,9 @@ class Sender:
     def __init__(self) -> None:
         self._process: _Process | None = None
 
-    def send(self, destination: Mapping[str, object], notice: Notice) -> Future[Result]:
+    def send(self, destination: Mapping[str, object], notice: Notice) -> Future[TryResult]:
         """Returns at once. The future always gets a result."""
-        result: Future[Result] = Future()
+        result: Future[TryResult] = Future()
         result.set_running_or_notify_cancel()
         if not (self._process and self._process.submit(destination, notice, result)):
             self._process = _Process()
@@ -62,12 +62,12 @@ class _Process:
     def __init__(self) -> None:
         self.has_ended = threading.Event()
         self._requests: SimpleQueue[bytes | None] = SimpleQueue()
-        self._results: dict[int, Future[Result]] = {}
+        self._results: dict[int, Future[TryResult]] = {}
         self._numbers = itertools.count()
         self._lock = threading.RLock()
         self._is_open = True
 
-    def submit(self, destination: Mapping[str, object], notice: Notice, result: Future[Result]) -> bool:
+    def submit(self, destination: Mapping[str, object], notice: Notice, result: Future[TryResult]) -> bool:
         """Queues a try, unless the process is closed, and returns whether it did."""
         with self._lock:
             if self._is_open:
@@ -126,7 +126,7 @@ class _Process:
         while answers.poll(_SILENCE_LIMIT * 1000) and (data := os.read(pipe, 65536)):
             *lines, unfinished = (unfinished + data).split(b"\n")
             for line in lines:
-                number, result = msgspec.json.decode(line, type=tuple[int, Result])
+                number, result = msgspec.json.decode(line, type=tuple[int, TryResult])
                 if result.is_still_trying:
                     self.close()
                 self._results.pop(number).set_result(result)
@@ -134,6 +134,6 @@ class _Process:
     def _end(self, problem: str) -> None:
         self.close()
         for result in self._results.values():
-            result.set_result(Result(problem))
+            result.set_result(TryResult(problem))
         self._results.clear()
         self.has_ended.set()

@@ -21,7 +21,7 @@ import msgspec
 
 from checkerd.notify.limit import DELIVERY_LIMIT, NO_ANSWER, deadline, time_left
 from checkerd.notify.notice import DeliveryError, Notice
-from checkerd.notify.sender import Result
+from checkerd.notify.sender import TryResult
 from checkerd.process.printable_output import output_tails
 
 _MODULES = {"url": "chat"}
@@ -50,7 +50,7 @@ class _Try:
         try:
             threading.Thread(target=self._run, daemon=True).start()
         except RuntimeError as error:
-            self._answer(Result(str(error)))
+            self._answer(TryResult(str(error)))
         else:
             self._is_prepared.wait(_PREPARATION_WAIT)  # so that few hold a run's whole output at once
 
@@ -58,7 +58,7 @@ class _Try:
         if not self._is_answered.wait(self._deadline - time.monotonic()):
             self._cut_connections()
         if not self._is_answered.wait(self._deadline + _GRACE - time.monotonic()):
-            self._answer(Result(NO_ANSWER, is_still_trying=True))
+            self._answer(TryResult(NO_ANSWER, is_still_trying=True))
 
     def _cut_connections(self) -> None:
         """Ends them whichever library made them, since a server that answers slowly never times out."""
@@ -71,7 +71,7 @@ class _Try:
     def _run(self) -> None:
         deadline.set(self._deadline)
         _connections.set(self._connections)
-        result = Result()
+        result = TryResult()
         try:
             deliver = self._prepare()
             try:
@@ -101,7 +101,7 @@ class _Try:
         finally:
             self._is_prepared.set()
 
-    def _answer(self, result: Result) -> None:
+    def _answer(self, result: TryResult) -> None:
         result.reached = self._notice.reached
         result.problem = result.problem and result.problem.encode(errors="replace").decode()
         with _answering:

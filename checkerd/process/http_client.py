@@ -20,14 +20,14 @@ class WebError(Exception):
     """Says why there is no whole answer, without the request's credentials."""
 
 
-class Request(NamedTuple):
+class HttpRequest(NamedTuple):
     method: str
     url: str  # a user and password in it become basic authentication
     headers: Mapping[str, str]
     body: bytes | None
 
 
-class Answer:
+class HttpResponse:
     def __init__(self, response: httpcore.Response, method: str) -> None:
         self._response = response
         self._has_body = method != "HEAD" and response.status not in (204, 304)
@@ -47,7 +47,7 @@ class Answer:
 
 
 @contextmanager
-def answer_to(request: Request, silence_limit: float | None = None) -> Iterator[Answer]:
+def answer_to(request: HttpRequest, silence_limit: float | None = None) -> Iterator[HttpResponse]:
     """Yields the final answer once its headers have come, and follows no redirect. Raises WebError."""
     with _as_web_error():
         address = Address.of(request.url)
@@ -72,10 +72,10 @@ def answer_to(request: Request, silence_limit: float | None = None) -> Iterator[
         )
         response = pool.handle_request(sent)
     with pool:
-        yield Answer(response, request.method)
+        yield HttpResponse(response, request.method)
 
 
-def _headers(request: Request, address: Address) -> dict[str, tuple[bytes, bytes]]:
+def _headers(request: HttpRequest, address: Address) -> dict[str, tuple[bytes, bytes]]:
     """Returns each header's name and value, by its name in lower case."""
     usual = {"Host": address.authority} | _USUAL_HEADERS
     if address.login:

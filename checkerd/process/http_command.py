@@ -9,7 +9,7 @@ from urllib.parse import urljoin, urlsplit
 
 from checkerd.base.syscalls import close_from
 from checkerd.process.http_address import Address
-from checkerd.process.http_client import Answer, Request, WebError, answer_to
+from checkerd.process.http_client import HttpRequest, HttpResponse, WebError, answer_to
 from checkerd.process.protocol import SILENCE_LIMIT, CommandSpec, is_wanted
 from checkerd.process.secret_masking import Masker
 from checkerd.process.tls import AUTHORITY_VARIABLES, shared_context
@@ -59,7 +59,7 @@ def _print_answer(spec: CommandSpec) -> None:
     """Prints the body. Raises WebError unless the answer is whole and has a wanted status."""
     wanted = spec["request"]
     body = None if wanted["body"] is None else os.fsencode(wanted["body"])
-    request = Request(wanted["method"], wanted["url"], wanted["headers"], body)
+    request = HttpRequest(wanted["method"], wanted["url"], wanted["headers"], body)
     for _ in range(_MOST_REDIRECTS + 1):
         with answer_to(request, spec["timeout"] or SILENCE_LIMIT) as answer:
             if is_wanted(answer.status, wanted["statuses"]):
@@ -79,13 +79,13 @@ def _print_answer(spec: CommandSpec) -> None:
     raise WebError(f"more than {_MOST_REDIRECTS} redirects, the last to {location}")
 
 
-def _print_body(answer: Answer) -> None:
+def _print_body(answer: HttpResponse) -> None:
     for data in answer.body():
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
 
 
-def _redirected(request: Request, status: int, location: str, secrets: Masker) -> Request:
+def _redirected(request: HttpRequest, status: int, location: str, secrets: Masker) -> HttpRequest:
     """Returns the next request. Raises ValueError, with the reason, if there must be none."""
     method, url, headers, body = request
     url = urljoin(url, location)
@@ -105,4 +105,4 @@ def _redirected(request: Request, status: int, location: str, secrets: Masker) -
         }
     elif not new.login:
         url = urlsplit(url)._replace(netloc=urlsplit(request.url).netloc).geturl()  # with its login
-    return Request(method, url, headers, body)
+    return HttpRequest(method, url, headers, body)

@@ -125,7 +125,7 @@ class LocalExecution:
         if secrets := spec.get("secrets"):
             from checkerd.process.secret_masking import Masker
 
-            masking = Masker(secrets).rewriter()
+            masking = Masker(secrets).stream_masker()
         return OutputPipe(self._loop, log, self._framing(), masking)
 
     def _framing(self) -> StreamReplacer | None:

@@ -51,7 +51,7 @@ class Masker:
     def mask(self, text: str) -> str:
         if not self.may_be_in(data := _encoded(text)):
             return text
-        return self.rewriter().feed(data, is_last=True).decode(errors="surrogatepass")
+        return self.stream_masker().feed(data, is_last=True).decode(errors="surrogatepass")
 
     def found_in(self, text: str) -> list[str]:
         texts = [view.data for view in views_of(_encoded(text))]
@@ -61,7 +61,7 @@ class Masker:
             if any(anchor in data and _any_of(secret).search(data) for data in texts)
         ]
 
-    def rewriter(self) -> StreamReplacer:
+    def stream_masker(self) -> StreamReplacer:
         return _StreamMasker(self)
 
     def may_be_in(self, data: bytes) -> bool:

@@ -24,7 +24,7 @@ class Topic(Generic[*Arguments]):
             subscriber(*arguments)
 
 
-class Events:
+class EventTopics:
     """Holds every topic. It is made first, and a part subscribes in its constructor."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import anyio
 
 from checkerd.base.stop import Stop, StopReason
-from checkerd.base.task_record import TaskRecord
+from checkerd.base.task_record import Approval, TaskRecord
 from checkerd.base.times import iso_time
 from checkerd.engine.lifecycle import Lifecycle
 from checkerd.engine.state import RunState
@@ -17,7 +17,7 @@ from checkerd.language.model import Procedure
 from checkerd.language.values import ENCODING_ERRORS, Json, shorten, to_json
 from checkerd.runner.checkpoint_writer import CheckpointWriter
 from checkerd.runner.shared_resources import Resources
-from checkerd.store.task import Approval, Task
+from checkerd.store.task import Task
 
 _LARGEST_SHOWN_VALUE = 64 << 10
 

@@ -131,6 +131,6 @@ def _carry_step_over(earlier: RunState, state: RunState, *, is_forced: bool) -> 
         state.position.has_acted = was.has_acted
     # When it was the output that was no good, naming the step is the way to get new output.
     elif not was.has_acted and not (is_forced and was.error_type == ErrorType.PARSE):
-        earlier.set_finished_calls_aside()
+        earlier.record_finished_calls()
         state.keep_finished_calls(earlier.finished_calls)
         state.position.failed_tickets = was.failed_tickets

@@ -188,15 +188,5 @@ class Runner:
 
 
 def _unknown_task(task_id: str) -> Task:
-    return Task(
-        seq=0,
-        uuid=task_id,
-        name="",
-        status=Status.ERROR,
-        trigger=Trigger.UNKNOWN,
-        node="",
-        steps_total=0,
-        created=0,
-        updated=0,
-        error="Unknown: there is no such task",
-    )
+    error = "Unknown: there is no such task"
+    return Task.stand_in("", Status.ERROR, Trigger.UNKNOWN, "", uuid=task_id, created=0, updated=0, error=error)

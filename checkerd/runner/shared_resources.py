@@ -6,7 +6,7 @@ from functools import partial
 from checkerd.base.confirmed_clock import ConfirmedClock
 from checkerd.base.users import operators_group
 from checkerd.config.settings import Settings
-from checkerd.runner.event_topics import Events
+from checkerd.runner.event_topics import EventTopics
 from checkerd.runner.lock_queues import LockQueues
 from checkerd.runner.node_placement import Node
 from checkerd.runner.procedure_catalog import ProcedureCatalog
@@ -29,7 +29,7 @@ class Resources:
         state_dir: str,
         store: Store,
         catalog: ProcedureCatalog,
-        events: Events,
+        events: EventTopics,
         make_fork_server: Callable[[str], ForkServerClient],
         incarnation: str | None = None,
     ) -> None:

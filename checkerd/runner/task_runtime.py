@@ -18,7 +18,7 @@ from checkerd.commands.outcome import failure_of
 from checkerd.commands.output import read_output
 from checkerd.commands.spec import describe_call, with_raw_bytes
 from checkerd.engine.runtime import T, Ticket
-from checkerd.language.expressions.cpu_limit import OF_THE_EVENT_LOOP, Spent
+from checkerd.language.expressions.cpu_limit import EVENT_LOOP_LIMIT, CpuTimeUp
 from checkerd.language.raw_bytes import from_surrogates
 from checkerd.language.values import Json, to_json
 from checkerd.process.inherited_secrets import SECRETS_VARIABLE
@@ -73,7 +73,7 @@ class TaskRuntime:
         return await self._execute(argv, call, ticket, resumed)
 
     async def compute(self, work: Callable[[], T]) -> T:
-        if not isinstance(result := OF_THE_EVENT_LOOP.spend(_LONGEST_COMPUTATION, work), Spent):
+        if not isinstance(result := EVENT_LOOP_LIMIT.spend(_LONGEST_COMPUTATION, work), CpuTimeUp):
             return result
         del result  # its traceback holds what was computed so far
         with self._run.checkpoints.frozen():  # a large result is about to be dropped; its receipt has it meanwhile

@@ -50,7 +50,7 @@ class Schedule(msgspec.Struct, kw_only=True, omit_defaults=True):
         """Spends the ticks up to now without running them."""
         self._spend(now, now)
 
-    def take_in(self, spent: list[tuple[float, float]]) -> None:
+    def spend_stretches(self, spent: list[tuple[float, float]]) -> None:
         """Spends the stretches that another node has spent."""
         for stretch in spent:
             self._spend(*stretch)

@@ -8,7 +8,7 @@ from pathlib import Path
 import anyio
 
 from checkerd.schedule import units
-from checkerd.schedule.systemd import Manager, SystemctlError
+from checkerd.schedule.systemd import SystemctlError, Systemd
 
 # Long enough for a reload of thousands of units, and well within the time that a tick may be late.
 _WAIT_LIMIT = 10.0
@@ -21,7 +21,7 @@ class StoppedTimers:
     Files in the runtime folder carry what was started over to the next daemon, until a reboot.
     """
 
-    def __init__(self, manager: Manager, runtime_dir: str, on_fault: Callable[[str | None], None]) -> None:
+    def __init__(self, manager: Systemd, runtime_dir: str, on_fault: Callable[[str | None], None]) -> None:
         self._manager = manager
         self._on_fault = on_fault
         self._stopped_file = Path(runtime_dir, "stopped-timers")

@@ -21,12 +21,12 @@ class SystemctlError(Exception):
     pass
 
 
-class Manager(NamedTuple):
+class Systemd(NamedTuple):
     is_user: bool
     service: str | None  # the daemon's own unit, if systemd started it
 
     @classmethod
-    def find(cls) -> "Manager":
+    def find(cls) -> "Systemd":
         service = None
         with suppress(OSError), open(f"/proc/{os.getppid()}/comm") as parent, open("/proc/self/cgroup") as cgroup:
             # Every process below a service inherits the variable, so the parent has to be systemd too.

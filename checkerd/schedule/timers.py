@@ -14,7 +14,7 @@ from checkerd.schedule import units
 from checkerd.schedule.schedule import GRACE
 from checkerd.schedule.scheduler import Scheduler
 from checkerd.schedule.stopped_timers import StoppedTimers
-from checkerd.schedule.systemd import Manager, SystemctlError
+from checkerd.schedule.systemd import SystemctlError, Systemd
 from checkerd.schedule.timer_lines import lines_for_calendar, lines_for_moment
 
 _RETRY_DELAY = 5.0
@@ -25,7 +25,7 @@ _OnFault = Callable[[str | None], None]
 
 class Timers:
     def __init__(
-        self, scheduler: Scheduler, manager: Manager, places: Places, reporter: Callable[[str], _OnFault]
+        self, scheduler: Scheduler, manager: Systemd, places: Places, reporter: Callable[[str], _OnFault]
     ) -> None:
         self._scheduler = scheduler
         self._manager = manager

@@ -119,7 +119,7 @@ class TaskOperations:
             raise Refused(f"'{reference}' starts several task ids; give more of it: {ids}")
         if not matches:
             problem = f"no task has the id '{reference}', and no procedure of that name has run"
-            raise NotFound(problem, "; see 'checker task list'")
+            raise NotFound(problem, "see 'checker task list'")
         return run.task if (run := self._runner.live.get(matches[0].uuid)) else matches[0]
 
     async def _latest_of(self, name: str) -> Task | None:
@@ -190,6 +190,6 @@ class TaskOperations:
             await self._resources.store.commit(patient=bool(origin.parent))
         except StoreError as error:
             for run in runs:
-                run.cancel(cancelled(f"it could not be stored: {error}"))
+                run.cancel(cancelled(f"it could not be stored: {error}"), force=True)  # a retry may begin in `finally`
             raise StoreError(f"nothing was started: {error}") from None
         return Started(task_uuid=task.uuid, warning=warning) if warning else Started(task_uuid=task.uuid)

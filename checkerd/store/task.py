@@ -1,11 +1,13 @@
 """Defines a task, which is the stored record of one run."""
 
-from typing import TypedDict
+import time
+from typing import Any
 
 import msgspec
 
+from checkerd.base.ids import new_task_id
 from checkerd.base.status import Status, Trigger
-from checkerd.base.task_record import TaskRecord
+from checkerd.base.task_record import Approval, TaskRecord
 from checkerd.base.times import iso_time
 from checkerd.language.values import Json, shorten, to_text
 
@@ -34,12 +36,6 @@ class QueueEntry(msgspec.Struct, omit_defaults=True):
     starts_at: float | None = None  # in place of the start delay
     ending: tuple[Status, str] | None = None  # the status and error of a task that is only to be recorded
     sender: str | None = None
-
-
-class Approval(TypedDict):
-    step: str | None
-    by: str
-    at: str | None
 
 
 class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -85,6 +81,13 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     steady_queued: float | None = msgspec.field(default=None, name="queued_at")
     steady_started: float | None = msgspec.field(default=None, name="began_at")
     duration: float | None = None
+
+    @classmethod
+    def stand_in(cls, name: str, status: Status, trigger: Trigger, node: str, **fields: Any) -> "Task":
+        """Returns a task that no runner made: it is new unless `fields` say otherwise, and has no place in history."""
+        now = time.time()
+        fields = {"seq": 0, "uuid": new_task_id(), "steps_total": 0, "created": now, "updated": now, **fields}
+        return cls(name=name, status=status, trigger=trigger, node=node, **fields)
 
     @property
     def history_name(self) -> str:

@@ -8,12 +8,14 @@ import tempfile
 import urllib.request
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from checkerd.base.errors import Refused
 from checkerd.config.settings import load_settings
 from checkerd.tools.doctor import procedure_files
+from checkerd.tools.doctor.config import check_config
 from tests.cluster.conftest import make_cluster  # noqa: F401
 from tests.harness import FOLDERS, until
 from tests.postgres import PostgresServer
@@ -83,7 +85,7 @@ def test_with_no_daemon_it_finds_each_fault_and_touches_nothing(site, web):
         "procedures": ["broken.yaml:1:"],
         "notifiers": ["'chat': Apprise", "no-agent.conf: No such file", "'sentry': the DSN"],
         "alerts": ["would reach nobody", "[untold]"],
-        "variables": ["no-key: it does not exist; create it", "default [sourced]", "'port' is of type number"],
+        "variables": ["no-key: it does not exist [sourced] create it", "'port' is of type number"],
         "programs": [
             "no-such-check",
             "plugin 'cluster': 'no-such-cli'",
@@ -134,6 +136,22 @@ def test_a_file_that_is_closed_to_us_is_told_from_one_that_is_broken(site, monke
         site.write(name, "")
     files = procedure_files.load_folder(load_settings(str(site.root / "checkerd.yaml")))
     assert {name: file.is_closed for name, file in files.items()} == {"closed": True, "broken": False}
+
+
+def test_a_config_whose_sources_are_closed_to_us_is_told_from_one_that_is_broken(site, monkeypatch):
+    def read(path):
+        raise PermissionError(13, "Keine Berechtigung")
+
+    monkeypatch.setattr("checkerd.config.document.read_value_file", read)
+    site.configure(
+        "node: {name: {from-file: name}, uuid: {from-env: NOT_SET}}\nPermission denied environment variable: 1"
+    )
+    with pytest.raises(Refused) as raised:
+        load_settings(path := str(site.root / "checkerd.yaml"))
+    host = SimpleNamespace(config=path, config_error=raised.value, environment=None)
+    for is_testable, levels in ((False, ["unchecked", "unchecked", "fault"]), (True, ["fault", "unchecked", "fault"])):
+        host.account = SimpleNamespace(is_testable=is_testable)
+        assert [finding.level for finding in check_config(host)][:3] == levels
 
 
 def test_it_sees_with_the_daemons_eyes_and_outlasts_a_broken_config_and_a_hang(site):

@@ -21,7 +21,7 @@ from checkerd.notify.http import post
 from checkerd.notify.notice import DeliveryError
 from checkerd.process.http_address import Address, proxy_for
 from checkerd.process.http_body import decoded
-from checkerd.process.http_client import Request, WebError, answer_to
+from checkerd.process.http_client import HttpRequest, WebError, answer_to
 from tests.peers import WebServer
 
 
@@ -83,7 +83,7 @@ def answer(body, *headers, status=200):
 
 
 def fetch(url, method="GET"):
-    with answer_to(Request(method, url, {}, None), 30) as got:
+    with answer_to(HttpRequest(method, url, {}, None), 30) as got:
         return b"".join(got.body())
 
 

@@ -20,7 +20,7 @@ UNSEEN = [
 
 
 def streamed(secret, data, size):
-    rewriter = Masker([secret]).rewriter()
+    rewriter = Masker([secret]).stream_masker()
     pieces = [rewriter.feed(data[start : start + size]) for start in range(0, len(data), size)]
     return b"".join(pieces) + rewriter.feed(b"", is_last=True)
 

@@ -11,7 +11,7 @@ from checkerd.language.expressions.scope import Scope
 from checkerd.language.expressions.template import Template
 from checkerd.language.loader import Defaults, load_procedure
 from checkerd.language.values import ValueType, equal, kind_of, to_text
-from checkerd.language.words import Words, join_words
+from checkerd.language.words import CommandLine, join_words
 from checkerd.language.yaml_file.document import LoadError
 from tests.harness import REPOSITORY
 
@@ -39,7 +39,7 @@ def test_a_template_keeps_the_text_around_it_and_alone_keeps_the_type(before, va
 @given(st.lists(plain_texts, min_size=1, max_size=4), values.filter(lambda value: value is not None))
 def test_quoted_words_come_back_and_a_value_stays_one_word(words, value):
     for line in (shlex.join(words), join_words(words)):
-        assert Words(line + " {{ v }}", ["v"]).render(Scope({"v": value}, dict)) == [*words, to_text(value)]
+        assert CommandLine(line + " {{ v }}", ["v"]).render(Scope({"v": value}, dict)) == [*words, to_text(value)]
 
 
 @seeded

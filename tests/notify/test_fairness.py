@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from checkerd.notify.backlog import Delivery, DeliveryQueue, Notification
+from checkerd.notify.delivery_queue import Delivery, DeliveryQueue, Notification
 from checkerd.notify.notice import Notice
 from checkerd.notify.throttle import _FOR_A_NOTIFIER, Throttle, _Limit
 from tests.harness import is_alive, until

@@ -12,9 +12,10 @@ import pytest
 from checkerd.base.status import Status, Trigger
 from checkerd.language.notifiers import Notifier
 from checkerd.notify import healthchecks, pushgateway
-from checkerd.notify.events import TaskEvent, stand_in_task, write_notice
+from checkerd.notify.events import TaskEvent, write_notice
 from checkerd.notify.notice import DeliveryError
 from checkerd.notify.zabbix import deliver as deliver_to_zabbix
+from checkerd.store.task import Task
 from tests.harness import until
 from tests.peers import WebServer, free_port
 
@@ -32,7 +33,7 @@ def run_with(site, notifier, script, name="job"):
 
 
 def sample_notice():
-    task = stand_in_task("job", Status.SUCCESS, Trigger.NOTIFY_TEST, "node")
+    task = Task.stand_in("job", Status.SUCCESS, Trigger.NOTIFY_TEST, "node")
     return write_notice("success", TaskEvent(task=task), Notifier())
 
 

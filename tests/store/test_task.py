@@ -8,7 +8,19 @@ ROW = '{"seq":1,"uuid":"u","name":"job","status":"ERROR","node":"n","steps_total
 
 
 @pytest.mark.parametrize(
-    "trigger", ["manual", "run", "schedule", "catchup", "systemd", "procedure", "reschedule", "retry", "wrap"]
+    "trigger",
+    [
+        "manual",
+        "run",
+        "schedule",
+        "catchup",
+        "systemd",
+        "procedure",
+        "reschedule",
+        "retry",
+        "wrap",
+        "given on the socket",
+    ],
 )
 def test_every_trigger_that_a_release_has_stored_is_read(trigger):
     (task,) = tasks_in([(ROW % f'"trigger":"{trigger}"',)])

@@ -7,7 +7,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-class Spent(BaseException):
+class CpuTimeUp(BaseException):
     """Breaks off the work. It is no Exception, so that nothing on the way takes it for an error of its own."""
 
 
@@ -19,7 +19,7 @@ class CpuLimit:
         self._alarm = alarm
         self._is_installed = self._is_running = False
 
-    def spend(self, seconds: float, work: Callable[[], T]) -> T | Spent:
+    def spend(self, seconds: float, work: Callable[[], T]) -> T | CpuTimeUp:
         """Returns the work's result, or Spent if it took too long. It may stop anywhere, so it must change nothing."""
         if not self._is_installed:
             signal.signal(self._alarm, self._break_off)
@@ -33,7 +33,7 @@ class CpuLimit:
             finally:
                 self._is_running = False
                 signal.setitimer(self._timer, 0)
-        except Spent as spent:
+        except CpuTimeUp as spent:
             if spent.args[0] is not self:
                 raise
             return spent
@@ -41,8 +41,8 @@ class CpuLimit:
     def _break_off(self, number: int, frame: object) -> None:
         if self._is_running:
             self._is_running = False
-            raise Spent(self)
+            raise CpuTimeUp(self)
 
 
-OF_THE_EVENT_LOOP = CpuLimit(signal.ITIMER_PROF, signal.SIGPROF)
+EVENT_LOOP_LIMIT = CpuLimit(signal.ITIMER_PROF, signal.SIGPROF)
 PATTERN_LIMIT = CpuLimit(signal.ITIMER_VIRTUAL, signal.SIGVTALRM)

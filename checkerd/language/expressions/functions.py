@@ -12,7 +12,7 @@ from typing import Any, cast
 from jmespath import functions
 
 from checkerd.base.errors import suggestion
-from checkerd.language.expressions.cpu_limit import PATTERN_LIMIT, Spent
+from checkerd.language.expressions.cpu_limit import PATTERN_LIMIT, CpuTimeUp
 from checkerd.language.scalars import read_number
 from checkerd.language.values import Json, brief, equal, from_json, identity, kind_of, to_text
 
@@ -92,7 +92,7 @@ class Functions(functions.Functions):
             found = PATTERN_LIMIT.spend(_PATTERN_SECONDS, partial(re.search, pattern, text))
         except re.error as error:
             raise ValueError(f"{brief(pattern)} is not a regular expression: {error}") from None
-        if isinstance(found, Spent):
+        if isinstance(found, CpuTimeUp):
             raise ValueError(f"{brief(pattern)} took over {_PATTERN_SECONDS}s; take out any repeat inside a repeat")
         return found is not None
 

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, NoReturn
@@ -34,6 +35,8 @@ _QUOTABLE = re.compile(r"[\s-]*(?:op|filter|log|message|approve): ")
 class LoadError(Refused):
     """Reports everything wrong with a file, one `file:line:column: message` a line."""
 
+    causes: Mapping[str, BaseException | None] = {}  # by line: the error that was being handled when it was noted
+
 
 class Rejected(Exception):
     """Abandons a part of the file whose problem has been noted."""
@@ -44,7 +47,7 @@ class Document:
 
     def __init__(self, path: str, source: bytes) -> None:
         self.path = path
-        self._problems: set[tuple[int, int, str]] = set()
+        self._problems: dict[tuple[int, int, str], BaseException | None] = {}
         if len(source) > MAX_FILE_BYTES:
             raise LoadError(f"{path}:1:1: it is over the limit of {MAX_FILE_BYTES >> 20} MiB; make it smaller")
         try:
@@ -68,9 +71,9 @@ class Document:
         if node and near and node.end_mark.line > line:
             lines = enumerate(self._lines[line : node.end_mark.line + 1], line)
             line, column = next(((number, text.index(near)) for number, text in lines if near in text), (line, column))
-        self._problems.add((line + 1, column + 1, message.replace("\n", " ")))
+        self._problems[line + 1, column + 1, message.replace("\n", " ")] = sys.exception()
         if len(self._problems) >= _MAX_PROBLEMS:
-            raise LoadError(f"{self._report()}\n{self.path}: stopped at {_MAX_PROBLEMS} problems; mend these first")
+            raise self._error(f"{self.path}: stopped at {_MAX_PROBLEMS} problems; mend these first")
 
     def reject(self, node: Node | None, message: str) -> NoReturn:
         self.note(node, message)
@@ -81,7 +84,7 @@ class Document:
 
     def finish(self) -> None:
         if self._problems:
-            raise LoadError(self._report())
+            raise self._error()
 
     @contextmanager
     def raising_problems(self) -> Iterator[None]:
@@ -169,8 +172,11 @@ class Document:
                 return number
         return string(self, node) if string else text
 
-    def _report(self) -> str:
-        return "\n".join(f"{self.path}:{line}:{column}: {message}" for line, column, message in sorted(self._problems))
+    def _error(self, *last_lines: str) -> LoadError:
+        causes = {"{}:{}:{}: {}".format(self.path, *each): self._problems[each] for each in sorted(self._problems)}
+        error = LoadError("\n".join([*causes, *last_lines]))
+        error.causes = causes
+        return error
 
     @cached_property
     def _private(self) -> set[Node]:

@@ -6,7 +6,7 @@ from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.metrics.exposition import ProcedureFigures
 from checkerd.runner.event_topics import Topic
 from checkerd.runner.runner import Runner
-from checkerd.service.jobs.status import JOBS_IN_A_ROW, Approval, JobStatus
+from checkerd.service.jobs.status import JOBS_IN_A_ROW, JobStatus, PendingApproval
 from checkerd.service.procedures import ProcedureOperations
 from checkerd.service.wrapped_jobs import WrappedJobs
 
@@ -21,7 +21,7 @@ class OwnStatuses:
         self._folder = folder
         self._procedures = procedures
         self._wrapped = wrapped
-        self._approvals: dict[str, Approval] = {}
+        self._approvals: dict[str, PendingApproval] = {}
         self._stale: set[str] | None = None  # nothing is kept until somebody looks
         self._turn = anyio.Lock()
         self.by_key: dict[str, JobStatus] = {}
@@ -63,7 +63,7 @@ class OwnStatuses:
 
     def _note_approvals(self) -> None:
         approvals = {
-            run.task.name: Approval(run.task.uuid, run.question, run.task.instance)
+            run.task.name: PendingApproval(run.task.uuid, run.question, run.task.instance)
             for run in reversed(self._runner.live.values())
             if run.approval and run.question is not None
         }

@@ -17,7 +17,7 @@ JOBS_IN_A_ROW = 200  # before the event loop gets a turn
 _OVERDUE_AFTER = 300
 
 
-class Approval(msgspec.Struct, frozen=True):
+class PendingApproval(msgspec.Struct, frozen=True):
     task: str
     question: str
     instance: str
@@ -37,13 +37,13 @@ class JobStatus(msgspec.Struct, omit_defaults=True):
     last_run: LastRun | None
     failures: list[LastRun]  # the last run of each instance that is failing
     error: str | None = None
-    approval: Approval | None = None
+    approval: PendingApproval | None = None
     is_placed: bool = False
     is_away: bool = False  # its node is silent or stopped
 
     @classmethod
     def of(
-        cls, figures: ProcedureFigures, config: Config | None, error: str | None, approval: Approval | None
+        cls, figures: ProcedureFigures, config: Config | None, error: str | None, approval: PendingApproval | None
     ) -> "JobStatus":
         description, tags = (config.description, config.tags) if config else (None, ())
         name, user = figures.labels["procedure"], figures.labels.get("user")

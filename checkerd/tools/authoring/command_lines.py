@@ -8,7 +8,7 @@ from checkerd.language.expressions import marks
 from checkerd.language.expressions.template import Template
 from checkerd.language.model import Command, Procedure
 from checkerd.language.script import Script
-from checkerd.language.words import Words
+from checkerd.language.words import CommandLine
 from checkerd.tools.authoring.lint_reader import KeyPath, LintWarning
 from checkerd.tools.authoring.shell_text import code_in, remote_code_in, variables_in_arguments
 from checkerd.tools.authoring.traversal import commands_of, names_read_in
@@ -17,7 +17,7 @@ from checkerd.tools.authoring.traversal import commands_of, names_read_in
 def exposed_secrets(procedure: Procedure, settings: Settings) -> Iterator[LintWarning]:
     secrets = {name for name, variable in procedure.variables.items() if variable.is_secret}
     for key_path, command, entry in _programs(procedure, settings) if secrets else ():
-        if isinstance(entry, Words):
+        if isinstance(entry, CommandLine):
             for name in secrets & names_read_in(entry):
                 yield _exposed(key_path, f"the secret '{name}'", "pass it through 'env' or 'stdin'")
         env = procedure.config.env | command.env
@@ -32,7 +32,7 @@ def _exposed(key_path: KeyPath, what: str, fix: str) -> LintWarning:
     return LintWarning(key_path, f"{what} is on a command line, where any user can see it with ps; {fix}")
 
 
-def _scripts(entry: Words | Script, settings: Settings) -> list[str]:
+def _scripts(entry: CommandLine | Script, settings: Settings) -> list[str]:
     if isinstance(entry, Script):
         return [entry.text]
     return [code for _, code in code_in(program_words(_marked(entry), settings))]
@@ -40,7 +40,7 @@ def _scripts(entry: Words | Script, settings: Settings) -> list[str]:
 
 def templates_in_code(procedure: Procedure, settings: Settings) -> Iterator[LintWarning]:
     for key_path, _, entry in _programs(procedure, settings):
-        if isinstance(entry, Words) and entry.expressions:
+        if isinstance(entry, CommandLine) and entry.expressions:
             words = program_words(_marked(entry), settings)
             if marks.has_marks(remote_code_in(words)):
                 yield LintWarning(
@@ -58,19 +58,19 @@ def templates_in_code(procedure: Procedure, settings: Settings) -> Iterator[Lint
                     )
 
 
-def _programs(procedure: Procedure, settings: Settings) -> Iterator[tuple[KeyPath, Command, Words | Script]]:
+def _programs(procedure: Procedure, settings: Settings) -> Iterator[tuple[KeyPath, Command, CommandLine | Script]]:
     """Yields each command line and script, except calls to the built-in `checker`, which start no process."""
     for key_path, command in commands_of(procedure):
         if not command.kind:
             continue
         for number, entry in enumerate(command.entries.items):
-            if isinstance(entry, Words) and built_in_words(_marked(entry), settings) is not None:
+            if isinstance(entry, CommandLine) and built_in_words(_marked(entry), settings) is not None:
                 continue
-            if isinstance(entry, Words | Script):
+            if isinstance(entry, CommandLine | Script):
                 yield (*key_path, command.kind, number), command, entry
 
 
-def _marked(line: Words) -> list[str]:
+def _marked(line: CommandLine) -> list[str]:
     return [word if isinstance(word, str) else _with_marks(word) for word in line.words]
 
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from checkerd.language.loader import Defaults, load_procedure, procedure_name
 from checkerd.language.yaml_file.document import LoadError, read_source
-from checkerd.tools.crontab.findings import Findings
 from checkerd.tools.crontab.jobs import CronJob
 from checkerd.tools.crontab.names import name_for
 from checkerd.tools.crontab.procedure import FINGERPRINT_KEY, procedure_text
+from checkerd.tools.crontab.report import ImportReport
 
 _FINGERPRINT = re.compile(rf"""^{FINGERPRINT_KEY}: *["']?([0-9a-f]+)""".encode(), re.MULTILINE)
 
@@ -25,7 +25,7 @@ class Import(NamedTuple):
     content: bytes | None  # None if an earlier import wrote it
 
 
-def plan_imports(jobs: Sequence[CronJob], folder: Path, defaults: Defaults, findings: Findings) -> list[Import]:
+def plan_imports(jobs: Sequence[CronJob], folder: Path, defaults: Defaults, report: ImportReport) -> list[Import]:
     files = sorted(folder.iterdir()) if folder.exists() else []
     present = {name: file for file in files if (name := procedure_name(file.name))}
     by_fingerprint = _imported_earlier(present.values())
@@ -44,13 +44,13 @@ def plan_imports(jobs: Sequence[CronJob], folder: Path, defaults: Defaults, find
         if name in present:
             # Under a free name, a job that was edited in the crontab would run in both versions.
             advice = "remove that file if it is a version of this job, and otherwise rename it"
-            findings.problems.append(f"{job.place}: {present[name]} exists and was not made from this line; {advice}")
+            report.problems.append(f"{job.place}: {present[name]} exists and was not made from this line; {advice}")
         else:
             path, content = folder / f"{name}.yaml", procedure_text(job).encode()
             try:
                 load_procedure(path.name, content, defaults)
             except LoadError as error:
-                findings.problems.append(f"{job.place}: its procedure would not load: {error}")
+                report.problems.append(f"{job.place}: its procedure would not load: {error}")
             imports.append(Import(job, path, content))
     return imports
 

@@ -9,9 +9,9 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from checkerd.language.calendar import REBOOT, read_calendar_text
-from checkerd.tools.crontab.findings import Findings
 from checkerd.tools.crontab.lines import JobLine, read_entries
 from checkerd.tools.crontab.owner import USER_AND_COMMAND, account_of, owner_of
+from checkerd.tools.crontab.report import ImportReport
 from checkerd.tools.crontab.sources import Crontab
 
 _COMMAND_AND_INPUT = re.compile(r"((?:[^\\%]|\\.?)*)%?(.*)")
@@ -40,13 +40,13 @@ class CronJob(NamedTuple):
         return blake2b(json.dumps(facts).encode(), digest_size=8).hexdigest()
 
 
-def read_jobs(source: Crontab, is_system: bool, owner: str | None, findings: Findings) -> list[CronJob]:
-    entries = list(read_entries(source, findings))
+def read_jobs(source: Crontab, is_system: bool, owner: str | None, report: ImportReport) -> list[CronJob]:
+    entries = list(read_entries(source, report))
     if entries and not is_system and not owner:
         try:
             owner = owner_of(source, entries)
         except ValueError as error:
-            findings.problems.append(f"{source.shown}: {error}")
+            report.problems.append(f"{source.shown}: {error}")
             return []
     crontab_name = owner or (source.path.name if source.path else "crontab")
     jobs = []
@@ -57,15 +57,15 @@ def read_jobs(source: Crontab, is_system: bool, owner: str | None, findings: Fin
                 CronJob(source, entry, crontab_name, _schedule(entry.schedule), user, *_command_and_input(text))
             )
         except ValueError as error:
-            findings.problems.append(f"{source.at(entry.line)}: {error}")
+            report.problems.append(f"{source.at(entry.line)}: {error}")
     if not owner and (stranger := next((job for job in jobs if not account_of(job.user)), None)):
         # Its other jobs are dormant, and must not come to life.
-        findings.warnings.append(
+        report.warnings.append(
             f"{source.shown} is left out: there is no user '{stranger.user}' here, so cron runs none of its jobs; "
             f"add the user, or remove line {stranger.entry.line}"
         )
         return []
-    findings.warnings += [warning for job in jobs for warning in _warnings(job)]
+    report.warnings += [warning for job in jobs for warning in _warnings(job)]
     return jobs
 
 

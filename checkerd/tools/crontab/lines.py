@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from checkerd.language.notifiers import read_addresses
 from checkerd.language.zones import read_timezone
-from checkerd.tools.crontab.findings import Findings
+from checkerd.tools.crontab.report import ImportReport
 from checkerd.tools.crontab.sources import Crontab
 
 _VARIABLE = re.compile(r"""("[^"=]+"|'[^'=]+'|[^ \t="']+)[ \t]*=[ \t]*(.*)""")
@@ -24,17 +24,17 @@ class JobLine(NamedTuple):
     comment: str
 
 
-def read_entries(source: Crontab, findings: Findings) -> Iterator[JobLine]:
+def read_entries(source: Crontab, report: ImportReport) -> Iterator[JobLine]:
     variables: dict[str, str] = {}
     comments: list[str] = []
     lines = source.text.split("\n")
     if len(lines) == 1 and "\r" in source.text.strip():
-        findings.problems.append(f"{source.at(1)}: its lines end in CR alone, which cron does not read; end them in LF")
+        report.problems.append(f"{source.at(1)}: its lines end in CR alone, which cron does not read; end them in LF")
         return
     if "\r\n" in source.text:
-        findings.warnings.append(f"{source.shown} has CRLF line ends; cron kept each CR, and the import drops them")
+        report.warnings.append(f"{source.shown} has CRLF line ends; cron kept each CR, and the import drops them")
     if lines[-1].strip()[:1] not in ("", "#"):
-        findings.warnings.append(f"{source.shown} has no final newline, so cron may never have run its jobs")
+        report.warnings.append(f"{source.shown} has no final newline, so cron may never have run its jobs")
     for number, whole in enumerate(lines, 1):
         line = whole.removesuffix("\r").lstrip(" \t")
         if line.startswith("#"):
@@ -52,7 +52,7 @@ def read_entries(source: Crontab, findings: Findings) -> Iterator[JobLine]:
             elif line:
                 raise ValueError("this is not a job or a variable; write five time fields and a command, or NAME=value")
         except ValueError as error:
-            findings.problems.append(f"{source.at(number)}: {error}")
+            report.problems.append(f"{source.at(number)}: {error}")
         comments = []
 
 

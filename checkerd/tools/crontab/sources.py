@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from checkerd.language.files import MAX_FILE_BYTES, read_file
-from checkerd.tools.crontab.findings import Findings
+from checkerd.tools.crontab.report import ImportReport
 
 _NAME_IN_CRON_D = re.compile(r"[A-Za-z0-9_-]+")
 _LEFTOVER = re.compile(r"[.#].*|tmp\..*|.*(~|\.(dpkg-\w+|ucf-\w+|rpm\w+|bak|old|orig|swp|disabled))")
@@ -24,12 +24,12 @@ class Crontab(NamedTuple):
         return f"{self.shown}:{line}:1"
 
 
-def read_sources(arguments: Iterable[str], findings: Findings) -> Iterator[Crontab]:
+def read_sources(arguments: Iterable[str], report: ImportReport) -> Iterator[Crontab]:
     seen: set[str] = set()
     for argument in arguments:
         if argument == "-":
             if len(content := sys.stdin.buffer.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
-                findings.problems.append(f"stdin is over the limit of {MAX_FILE_BYTES >> 20} MiB; make it smaller")
+                report.problems.append(f"stdin is over the limit of {MAX_FILE_BYTES >> 20} MiB; make it smaller")
             else:
                 yield Crontab("stdin", None, _text(content))
             continue
@@ -38,14 +38,14 @@ def read_sources(arguments: Iterable[str], findings: Findings) -> Iterator[Cront
             for file in sorted(filter(Path.is_file, given.iterdir())) if is_folder else [given]:
                 path = Path(abspath(file))
                 if path.parent.name in _SCRIPT_FOLDERS:
-                    findings.problems.append(f"{file.parent} holds scripts; import /etc/crontab, which runs them")
+                    report.problems.append(f"{file.parent} holds scripts; import /etc/crontab, which runs them")
                 elif reason := _why_ignored(path, is_folder):
-                    findings.warnings.append(f"{file} is left out: {reason}")
+                    report.warnings.append(f"{file} is left out: {reason}")
                 elif (real := realpath(path)) not in seen:
                     seen.add(real)
                     yield Crontab(str(file), path, _text(read_file(str(path))))
         except OSError as error:
-            findings.problems.append(f"{error.filename}: cannot read it: {error.strerror}")
+            report.problems.append(f"{error.filename}: cannot read it: {error.strerror}")
 
 
 def _text(content: bytes) -> str:

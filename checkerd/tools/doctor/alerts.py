@@ -5,21 +5,21 @@ from collections.abc import Iterator
 from checkerd.language.notifiers import Notifier
 from checkerd.notify.outbox import SWITCHES
 from checkerd.tools.doctor.findings import Finding
+from checkerd.tools.doctor.host import Host
 from checkerd.tools.doctor.metrics import check_exporters
 from checkerd.tools.doctor.procedures import unread_procedures
-from checkerd.tools.doctor.subject import Subject
 
 _FIX = "list a notifier that takes 'failure' in their 'notify', or in 'defaults.notify' of checkerd.yaml"
 
 
-def check_alerts(subject: Subject) -> Iterator[Finding]:
-    yield from unread_procedures(subject)
-    if not (settings := subject.settings):
+def check_alerts(host: Host) -> Iterator[Finding]:
+    yield from unread_procedures(host)
+    if not (settings := host.settings):
         return
-    scheduled = {row["name"] for row in subject.rows or () if row["schedule"]}
+    scheduled = {row["name"] for row in host.rows or () if row["schedule"]}
     untold = tuple(
         procedure.name
-        for procedure in subject.procedures_for_this_node
+        for procedure in host.procedures_for_this_node
         if (procedure.config.schedule or procedure.name in scheduled)
         and not any(
             _shows_failure(settings.notifiers[each] if isinstance(each, str) else each)

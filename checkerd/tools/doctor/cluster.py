@@ -9,23 +9,23 @@ from shlex import quote
 from checkerd.api.nodes import ListNodes, NodeRecord
 from checkerd.store.sqlite import database_path
 from checkerd.tools.doctor.findings import Finding
-from checkerd.tools.doctor.subject import Subject
+from checkerd.tools.doctor.host import Host
 
 
-def check_cluster(subject: Subject) -> Iterator[Finding]:
-    cluster, settings = subject.status and subject.status.get("cluster"), subject.settings
+def check_cluster(host: Host) -> Iterator[Finding]:
+    cluster, settings = host.status and host.status.get("cluster"), host.settings
     if cluster and cluster["database_up"]:
-        nodes = subject.ask(ListNodes())
+        nodes = host.ask(ListNodes())
         yield from _check_nodes(nodes)
-        yield from _check_placement(subject, nodes)
+        yield from _check_placement(host, nodes)
         yield Finding("ok", f"{len(nodes)} up, on {cluster['database']}")
-    elif cluster or subject.is_waiting_for_database:
+    elif cluster or host.is_waiting_for_database:
         yield Finding("unchecked", "the other nodes are known only through the database, which is away")
     elif not (settings and settings.cluster.database):
         return
     elif os.path.exists(path := database_path(settings.places.state_dir)):
         problem = f"cluster.database is set, and checkerd will not start while it has a history of its own in {path}"
-        yield Finding("fault", problem, f"{'stop checkerd, then ' * bool(subject.status)}run 'checker cluster join'")
+        yield Finding("fault", problem, f"{'stop checkerd, then ' * bool(host.status)}run 'checker cluster join'")
     else:
         yield Finding("unchecked", "the database and the other nodes are known only to a daemon that answers")
 
@@ -50,12 +50,12 @@ def _check_nodes(nodes: list[NodeRecord]) -> Iterator[Finding]:
             yield Finding("warning", problem, "install one version on all nodes")
 
 
-def _check_placement(subject: Subject, nodes: list[NodeRecord]) -> Iterator[Finding]:
+def _check_placement(host: Host, nodes: list[NodeRecord]) -> Iterator[Finding]:
     known = {node["uuid"] for node in nodes} | {node["name"].lower() for node in nodes}
     is_vip_held = any(node["holds_vip"] and node["state"] == "up" for node in nodes)
     # A lease that nobody holds is taken within seconds.
-    vip = subject.settings and subject.settings.cluster.vip
-    for name, entry in (subject.entries or {}).items():
+    vip = host.settings and host.settings.cluster.vip
+    for name, entry in (host.entries or {}).items():
         if not entry.procedure:
             continue
         if (wanted := entry.procedure.config.run_on_node) and known.isdisjoint(_spellings(wanted)):

@@ -5,16 +5,18 @@ from collections.abc import Iterator
 
 from checkerd.base.errors import Refused
 from checkerd.folder.trusted_files import refuse_if_replaceable
+from checkerd.language.yaml_file.document import LoadError
 from checkerd.tools.doctor.findings import AS_ROOT, Finding
 from checkerd.tools.doctor.folders import check_not_world_writable
-from checkerd.tools.doctor.subject import Subject
+from checkerd.tools.doctor.host import Host
 
 
-def check_config(subject: Subject) -> Iterator[Finding]:
-    path = subject.config
-    for line in (subject.config_error or "").splitlines():
-        is_closed = "Permission denied" in line and not subject.account.is_testable
-        if is_closed or ("environment variable" in line and subject.environment is None):
+def check_config(host: Host) -> Iterator[Finding]:
+    path, error = host.config, host.config_error
+    for line in str(error or "").splitlines():
+        cause = error.causes.get(line) if isinstance(error, LoadError) else error and error.__context__
+        is_closed = isinstance(cause, PermissionError) and not host.account.is_testable
+        if is_closed or (isinstance(cause, KeyError) and host.environment is None):
             yield Finding("unchecked", line, AS_ROOT)
         else:
             yield Finding("fault", line, "mend the file, then run 'checker reload' or start the daemon")

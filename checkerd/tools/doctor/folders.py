@@ -11,7 +11,7 @@ from checkerd.config.document import FOLDER_KEYS
 from checkerd.folder.trusted_files import refuse_if_world_writable
 from checkerd.tools.doctor.accounts import is_hidden
 from checkerd.tools.doctor.findings import AS_ROOT, Finding
-from checkerd.tools.doctor.subject import Subject
+from checkerd.tools.doctor.host import Host
 
 _LOW_SHARE = 0.05
 # On a large disk a small share is still plenty.
@@ -19,25 +19,25 @@ _PLENTY_OF_BYTES = 1 << 30
 _PLENTY_OF_INODES = 10_000
 
 
-def check_folders(subject: Subject) -> Iterator[Finding]:
-    if not subject.places:
+def check_folders(host: Host) -> Iterator[Finding]:
+    if not host.places:
         yield Finding("unchecked", "their place is unknown, since the config did not load")
         return
     written: dict[int, str] = {}
     for key in FOLDER_KEYS:
-        path = getattr(subject.places, key.replace("-", "_"))
-        if is_hidden(path) and not subject.account.is_testable:
+        path = getattr(host.places, key.replace("-", "_"))
+        if is_hidden(path) and not host.account.is_testable:
             yield Finding("unchecked", f"{key} {path} is closed to you", AS_ROOT)
         elif not os.path.isdir(path):
-            yield from _check_missing(subject, key, path)
+            yield from _check_missing(host, key, path)
         else:
-            yield from _check_permissions(subject, key, path)
+            yield from _check_permissions(host, key, path)
             if key != "procedures-dir":
                 written.setdefault(os.stat(path).st_dev, path)
     for path in written.values():
         yield from _check_room(path)
-    if not subject.account.is_testable:
-        yield Finding("unchecked", f"whether {subject.account.name} can write to them", AS_ROOT)
+    if not host.account.is_testable:
+        yield Finding("unchecked", f"whether {host.account.name} can write to them", AS_ROOT)
     yield Finding("ok", "all are usable, closed to strangers' writes, and have room")
 
 
@@ -49,29 +49,29 @@ def check_not_world_writable(path: str) -> Iterator[Finding]:
         yield Finding("fault", problem, f"chmod o-w {quote(path)}")
 
 
-def _check_missing(subject: Subject, key: str, path: str) -> Iterator[Finding]:
-    account = subject.account
+def _check_missing(host: Host, key: str, path: str) -> Iterator[Finding]:
+    account = host.account
     nearest = next(str(each) for each in (Path(path), *Path(path).parents) if os.path.lexists(each))
     make = f"install -d -o {account.name} {quote(path)}"
     if not os.path.isdir(nearest):
-        yield Finding("fault", f"{key}: {nearest} is not a folder", f"move it away, or set '{key}' in {subject.config}")
+        yield Finding("fault", f"{key}: {nearest} is not a folder", f"move it away, or set '{key}' in {host.config}")
     elif account.is_testable and not account.may(os.W_OK | os.X_OK, nearest):
         yield Finding("fault", f"{key} {path} is missing, and {account.name} cannot write to {nearest}", make)
-    elif subject.pid is not None:
+    elif host.pid is not None:
         yield Finding("fault", f"{key} {path} is missing", f"put it back, or run '{make}'; then restart the daemon")
     elif key != "runtime-dir":
         yield Finding("warning", f"{key} {path} is missing", "start the daemon, which makes it")
 
 
-def _check_permissions(subject: Subject, key: str, path: str) -> Iterator[Finding]:
-    account = subject.account
+def _check_permissions(host: Host, key: str, path: str) -> Iterator[Finding]:
+    account = host.account
     if key != "textfile-dir":
         yield from check_not_world_writable(path)
     elif os.stat(path).st_mode & (stat.S_IWOTH | stat.S_ISVTX) == stat.S_IWOTH:
         yield Finding("fault", f"anyone can replace the metrics in {path}", f"chmod +t {quote(path)}")
     verb, mode = ("read", os.R_OK) if key == "procedures-dir" else ("write to", os.R_OK | os.W_OK)
     if verb != "read" and os.statvfs(path).f_flag & os.ST_RDONLY:
-        fix = f"mount it read-write, or set '{key}' in {subject.config}"
+        fix = f"mount it read-write, or set '{key}' in {host.config}"
         yield Finding("fault", f"{key} {path} is on a read-only file system", fix)
     elif account.is_testable and not account.may(mode | os.X_OK, path):
         fix = f"chown {account.name} {quote(path)} && chmod u+rwx {quote(path)}"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from checkerd.tools.doctor.accounts import Account
 from checkerd.tools.doctor.findings import AS_ROOT, Finding, some_of
-from checkerd.tools.doctor.subject import Subject
+from checkerd.tools.doctor.host import Host
 
 _STALE_AFTER = 60
 _FOLDER_FLAG = "--collector.textfile.directory"
@@ -66,12 +66,12 @@ def _running_exporters() -> Iterator[Exporter]:
                 yield Exporter(pid, Account.of_process(pid), list(filter(None, given or default)), not is_off)
 
 
-def check_metrics(subject: Subject) -> Iterator[Finding]:
-    if not subject.places:
+def check_metrics(host: Host) -> Iterator[Finding]:
+    if not host.places:
         yield Finding("unchecked", "their place is unknown, since the config did not load")
         return
-    yield from _check_heartbeat(subject, f"{subject.places.textfile_dir}/checkerd.prom")
-    yield from check_exporters(subject.places.textfile_dir)
+    yield from _check_heartbeat(host, f"{host.places.textfile_dir}/checkerd.prom")
+    yield from check_exporters(host.places.textfile_dir)
 
 
 def check_exporters(folder: str) -> Iterator[Finding]:
@@ -98,13 +98,13 @@ def _shares_our_files(exporter: Exporter) -> bool:
     return Path(f"/proc/{exporter.pid}/mountinfo").read_bytes() == Path("/proc/self/mountinfo").read_bytes()
 
 
-def _check_heartbeat(subject: Subject, path: str) -> Iterator[Finding]:
+def _check_heartbeat(host: Host, path: str) -> Iterator[Finding]:
     try:
         age = time.time() - os.stat(path).st_mtime
     except PermissionError:
         yield Finding("unchecked", f"the heartbeat in {path} is closed to you", AS_ROOT)
     except OSError:
-        if subject.status:
+        if host.status:
             fix = "mend what the daemon reports; restart it if 'textfile-dir' has changed"
             yield Finding("fault", f"the daemon has not written {path}", fix)
     else:

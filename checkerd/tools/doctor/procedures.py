@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from checkerd.tools.doctor.findings import AS_ROOT, Finding
-from checkerd.tools.doctor.subject import Subject
+from checkerd.tools.doctor.host import Host
 
 _MEND = "mend the file; 'checker lint' checks it again"
 
 
-def check_procedures(subject: Subject) -> Iterator[Finding]:
-    entries, rows = subject.entries, {row["name"]: row for row in subject.rows or ()}
+def check_procedures(host: Host) -> Iterator[Finding]:
+    entries, rows = host.entries, {row["name"]: row for row in host.rows or ()}
     for name, row in rows.items():
         if row["error"]:
             is_mended = entries and name in entries and entries[name].procedure
@@ -21,19 +21,19 @@ def check_procedures(subject: Subject) -> Iterator[Finding]:
             continue
         if not entry.error:
             yield Finding("unchecked", "the file is being written", "try again when it is saved", (name,))
-        elif entry.is_closed and not subject.account.is_testable:
+        elif entry.is_closed and not host.account.is_testable:
             yield Finding("unchecked", "the file is closed to you", AS_ROOT, (name,))
         else:
             yield Finding("fault", entry.error, _MEND, (name,))
-    if entries is None and subject.rows is None:
-        yield from unread_procedures(subject)
+    if entries is None and host.rows is None:
+        yield from unread_procedures(host)
     yield Finding("ok", f"{len(entries or rows)} loaded")
 
 
-def unread_procedures(subject: Subject) -> Iterator[Finding]:
+def unread_procedures(host: Host) -> Iterator[Finding]:
     """Says which procedures were not read, for each check that looks inside them."""
-    if subject.entries is None:
-        reason = "their folder is closed to you" if subject.settings else "the config did not load"
+    if host.entries is None:
+        reason = "their folder is closed to you" if host.settings else "the config did not load"
         yield Finding("unchecked", f"the procedures were not read, since {reason}")
-    elif names := tuple(name for name, entry in subject.entries.items() if not entry.procedure):
+    elif names := tuple(name for name, entry in host.entries.items() if not entry.procedure):
         yield Finding("unchecked", "what is in files that did not load", None, names)

@@ -14,31 +14,31 @@ from checkerd.language.expressions.scope import Scope
 from checkerd.language.expressions.template import Renderable
 from checkerd.language.model import Command, Procedure
 from checkerd.language.values import to_text
-from checkerd.language.words import Words
+from checkerd.language.words import CommandLine
 from checkerd.tools.doctor.accounts import Account, is_hidden
 from checkerd.tools.doctor.findings import AS_ROOT, Finding
+from checkerd.tools.doctor.host import Host
 from checkerd.tools.doctor.procedures import unread_procedures
-from checkerd.tools.doctor.subject import Subject
 
 # Stands for text with a template in it. No real name holds a NUL.
 _TEMPLATED = "\0"
 
 
-def check_programs(subject: Subject) -> Iterator[Finding]:
-    yield from unread_procedures(subject)
-    if not (settings := subject.settings):
+def check_programs(host: Host) -> Iterator[Finding]:
+    yield from unread_procedures(host)
+    if not (settings := host.settings):
         return
     plugins = {f"plugin '{name}'": words for name, words in settings.plugins.items()}
     for name, words in (plugins | {"default-plugin": settings.default_plugin}).items():
-        for finding in _check(subject, _Invocation(words[0])) if words else ():
+        for finding in _check(host, _Invocation(words[0])) if words else ():
             yield finding._replace(message=f"{name}: {finding.message}")
     invoked_by: dict[_Invocation, list[str]] = {}
-    for procedure in subject.procedures_for_this_node:
+    for procedure in host.procedures_for_this_node:
         for call in _invocations(procedure, settings):
             invoked_by.setdefault(call, []).append(procedure.name)
     for call, names in invoked_by.items():
-        yield from (finding._replace(procedures=tuple(names)) for finding in _check(subject, call))
-    if invoked_by and not subject.account.is_testable:
+        yield from (finding._replace(procedures=tuple(names)) for finding in _check(host, call))
+    if invoked_by and not host.account.is_testable:
         yield Finding("unchecked", "whether their users may run them", AS_ROOT)
     yield Finding("ok", "the programs, users and workdirs that are named exist")
 
@@ -68,7 +68,7 @@ def _programs(command: Command, settings: Settings) -> Iterator[str]:
     if command.shell:
         yield SHELL
     for words in command.apicall.items if command.apicall else ():
-        assert isinstance(words, Words)
+        assert isinstance(words, CommandLine)
         if (first := words.program) is None:
             yield _TEMPLATED
         elif built_in_words([first], settings) is None:
@@ -81,10 +81,10 @@ def _plain(template: Renderable | None) -> str | None:
     return _TEMPLATED if template.expressions else to_text(template.render(Scope({}, dict)))
 
 
-def _check(subject: Subject, call: _Invocation) -> Iterator[Finding]:
+def _check(host: Host, call: _Invocation) -> Iterator[Finding]:
     if _TEMPLATED in call:
         yield Finding("unchecked", "a program, user, workdir or PATH that comes from a template")
-    account = subject.account
+    account = host.account
     if call.user and call.user != _TEMPLATED:
         if not (named := Account.named(call.user)):
             yield Finding("fault", f"there is no user '{call.user}'", f"useradd --system {quote(call.user)}")
@@ -94,17 +94,17 @@ def _check(subject: Subject, call: _Invocation) -> Iterator[Finding]:
         else:
             account = named
     # A relative path starts from the daemon's own folder, which under systemd is the root.
-    start = f"/proc/{subject.pid}/cwd" if subject.pid else "/" if subject.unit else "."
+    start = f"/proc/{host.pid}/cwd" if host.pid else "/" if host.unit else "."
     with suppress(OSError):
         start = os.readlink(start)
     if call.workdir and call.workdir != _TEMPLATED:
         start = os.path.join(start, call.workdir)
         yield from _check_workdir(start, account)
-    elif account.uid != subject.account.uid:
+    elif account.uid != host.account.uid:
         start = os.path.expanduser(f"~{account.name}")
     is_in_unknown_folder = call.workdir == _TEMPLATED and "/" in call.program[1:] and not os.path.isabs(call.program)
     if call.program != _TEMPLATED and not is_in_unknown_folder:
-        yield from _check_program(subject, call, start, account)
+        yield from _check_program(host, call, start, account)
 
 
 def _check_workdir(path: str, account: Account) -> Iterator[Finding]:
@@ -117,15 +117,15 @@ def _check_workdir(path: str, account: Account) -> Iterator[Finding]:
         yield Finding("fault", f"{account.name} cannot enter the workdir {path}", fix)
 
 
-def _check_program(subject: Subject, call: _Invocation, start: str, account: Account) -> Iterator[Finding]:
+def _check_program(host: Host, call: _Invocation, start: str, account: Account) -> Iterator[Finding]:
     program, folders, where = call.program, [""], "does not exist"
     if "/" not in program:
         if call.search_path == _TEMPLATED:
             return
-        if call.search_path is None and subject.environment is None:
+        if call.search_path is None and host.environment is None:
             yield Finding("unchecked", "programs on the daemon's PATH, which is closed to you", AS_ROOT)
             return
-        search_path = call.search_path or (subject.environment or {}).get("PATH", os.defpath)
+        search_path = call.search_path or (host.environment or {}).get("PATH", os.defpath)
         folders = search_path.split(":")
         where = "is not on the PATH in its 'env'" if call.search_path else f"is not on the daemon's PATH, {search_path}"
     paths = [os.path.join(start, folder, program) for folder in folders]

@@ -8,41 +8,41 @@ import anyio
 
 from checkerd.api.procedures import ShowProcedure
 from checkerd.tools.doctor.findings import Finding
-from checkerd.tools.doctor.subject import Subject
+from checkerd.tools.doctor.host import Host
 from checkerd.tools.doctor.unit import SERVICE
 
 _IF_MEANT = "; if that is meant, use 'checker procedure pause'"
 
 
-def check_timers(subject: Subject) -> Iterator[Finding]:
-    if not subject.status or subject.rows is None:
+def check_timers(host: Host) -> Iterator[Finding]:
+    if not host.status or host.rows is None:
         yield Finding("unchecked", "timers and pauses are known only to a daemon that answers")
         return
-    for row in subject.rows:
+    for row in host.rows:
         if row["paused"]:
             until = f"until {row['paused_until']}" if row["paused_until"] else "with no end"
             problem = f"paused {until}" + (f": {row['pause_reason']}" if row["pause_reason"] else "")
             yield Finding("warning", problem, f"checker procedure resume {quote(row['name'])}", (row["name"],))
-    scheduled = [row["name"] for row in subject.rows if row["schedule"] and not row["paused"]]
-    if subject.status["scheduler"] == "systemd" and scheduled:
-        yield from _check_units(subject, scheduled)
-    yield Finding("ok", f"{len(scheduled)} scheduled, by the {subject.status['scheduler']} scheduler")
+    scheduled = [row["name"] for row in host.rows if row["schedule"] and not row["paused"]]
+    if host.status["scheduler"] == "systemd" and scheduled:
+        yield from _check_units(host, scheduled)
+    yield Finding("ok", f"{len(scheduled)} scheduled, by the {host.status['scheduler']} scheduler")
 
 
-def _check_units(subject: Subject, scheduled: list[str]) -> Iterator[Finding]:
-    manager, systemctl = subject.manager, subject.systemctl
-    if manager.is_user and subject.account.uid != os.geteuid():
-        yield Finding("unchecked", "the timers are another user's", f"run 'checker doctor' as {subject.account.name}")
+def _check_units(host: Host, scheduled: list[str]) -> Iterator[Finding]:
+    manager, systemctl = host.manager, host.systemctl
+    if manager.is_user and host.account.uid != os.geteuid():
+        yield Finding("unchecked", "the timers are another user's", f"run 'checker doctor' as {host.account.name}")
         return
     states, masked = anyio.run(manager.timer_states), anyio.run(manager.masked_timers)
     for name in scheduled:
-        schedules = subject.ask(ShowProcedure(name=name))["schedules"]
+        schedules = host.ask(ShowProcedure(name=name))["schedules"]
         for timer in filter(None, (each["timer"] for each in schedules)):
             start = f"{systemctl} start {quote(timer)}"
             if timer in masked:
                 scope = "--runtime " * os.path.islink(f"{manager.unit_folder}/{timer}")
                 # A mask in /run has taken the place of the unit's file, which only a start of the daemon writes again.
-                rewrite = f"{systemctl} restart {subject.unit.name if subject.unit else SERVICE} && checker reload && "
+                rewrite = f"{systemctl} restart {host.unit.name if host.unit else SERVICE} && checker reload && "
                 fix = f"{systemctl} unmask {scope}{quote(timer)} && {rewrite * bool(scope)}{start}"
                 yield Finding("fault", f"{timer} is masked, so its schedule does not fire", fix + _IF_MEANT, (name,))
             elif states.get(timer) == "failed":

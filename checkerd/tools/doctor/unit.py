@@ -9,19 +9,19 @@ from typing import NamedTuple
 
 import anyio
 
-from checkerd.schedule.systemd import Manager, SystemctlError
+from checkerd.schedule.systemd import SystemctlError, Systemd
 
 SERVICE = "checkerd.service"
 _PROPERTIES = "--property=LoadState,UnitFileState,MainPID,Environment,EnvironmentFiles"
 
 
 class Unit(NamedTuple):
-    manager: Manager
+    manager: Systemd
     name: str
     description: str
 
     @classmethod
-    def find(cls, manager: Manager, name: str) -> "Unit | None":
+    def find(cls, manager: Systemd, name: str) -> "Unit | None":
         """Returns the unit, or None if there is none or no manager runs. Raises SystemctlError."""
         if not os.path.isdir("/run/systemd/system"):
             return None

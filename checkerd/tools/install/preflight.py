@@ -15,7 +15,7 @@ from shlex import quote
 from checkerd.base.errors import Refused
 from checkerd.base.users import user_name
 from checkerd.tools.doctor.accounts import Account
-from checkerd.tools.install.host import run_tool
+from checkerd.tools.install.host_tools import run_tool
 from checkerd.tools.install.layout import PROGRAMS, SCRIPTS, SHIPPED, UNITS, WEB_USER
 
 _ELSEWHERE = "install checkerd as root in a folder such as /opt/checkerd, with the system's Python"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from checkerd.config.places import SYSTEM_PLACES
 from checkerd.tools.install import layout
-from checkerd.tools.install.host import has_systemd, require_root, run_tool
+from checkerd.tools.install.host_tools import has_systemd, require_root, run_tool
 from checkerd.tools.install.layout import Prefix
 
 COMMAND_SCOPES = "checkerd-commands-*"

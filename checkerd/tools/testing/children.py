@@ -9,18 +9,18 @@ from checkerd.base.errors import suggestion
 from checkerd.base.status import Status, Trigger
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json, to_json
-from checkerd.notify.events import stand_in_task
 from checkerd.process.secret_masking import MASK
 from checkerd.store.task import Task
 from checkerd.tools.testing.cases import Child
 
 OWN_ID = "00000000-0000-4000-8000-000000000000"
-LOOKS = (ShowTask, WaitForTasks)  # what needs no answer when it is about a simulated child
+TASK_QUERIES = (ShowTask, WaitForTasks)  # what needs no answer when it is about a simulated child
 
 
 def running_task(name: str, task_id: str = OWN_ID, now: float = 0) -> Task:
-    task = stand_in_task(name, Status.RUNNING, Trigger.TEST, "test")
-    return msgspec.structs.replace(task, uuid=task_id, created=now, started=now, updated=now)
+    return Task.stand_in(
+        name, Status.RUNNING, Trigger.TEST, "test", uuid=task_id, created=now, started=now, updated=now
+    )
 
 
 def final_values(child: Procedure, given: Mapping[str, Json]) -> dict[str, Json]:

@@ -6,9 +6,9 @@ from typing import Literal, TypedDict, cast
 
 from checkerd.commands.kind import Call
 from checkerd.config.settings import Settings
-from checkerd.engine.messages import Messages
+from checkerd.engine.messages import LogMessages
 from checkerd.engine.plan import Plan, plan_command
-from checkerd.engine.results import Result, false_values, listed, misses
+from checkerd.engine.results import CommandResult, false_values, listed, misses
 from checkerd.engine.start import Start
 from checkerd.language.expressions.scope import Scope
 from checkerd.language.expressions.template import Template, unpackings_of, variables_read
@@ -155,7 +155,7 @@ class DryRun:
             plan = plans.get(to_show)
             if plan and log.after and any(each.reads & _targets(command) for each in plan.unpackings):
                 plan = None  # `parse` has replaced the array that its calls came from
-            messages = Messages(log, plan, _targets(command), scope, written.append)
+            messages = LogMessages(log, plan, _targets(command), scope, written.append)
             messages.before()
             for index in range(len(plan.calls) if plan else 0):
                 messages.before_call(index)
@@ -199,9 +199,9 @@ def _shown_call(call: Call, settings: Settings) -> dict[str, Json]:
     return {"command": call.kind.shown(call, settings)} | {key: value for key, value in details.items() if value}
 
 
-def _result(plan: Plan) -> Result:
+def _result(plan: Plan) -> CommandResult:
     outputs = [call.arguments for call in plan.calls]
-    return Result(plan.shape(outputs), outputs)
+    return CommandResult(plan.shape(outputs), outputs)
 
 
 def _targets(command: Command) -> set[str]:

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from checkerd.tools.testing.session import Result
+from checkerd.tools.testing.session import CaseResult
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def junit_xml(results: Sequence[Result], load_errors: Mapping[str, str]) -> bytes:
+def junit_xml(results: Sequence[CaseResult], load_errors: Mapping[str, str]) -> bytes:
     root = Element("testsuites", _counts(results, len(load_errors)))
     for path, group in groupby(results, key=lambda result: result.path):
         cases = list(group)
@@ -26,7 +26,7 @@ def junit_xml(results: Sequence[Result], load_errors: Mapping[str, str]) -> byte
     return _NOT_IN_XML.sub("\ufffd", f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n').encode()
 
 
-def _counts(results: Sequence[Result], errors: int) -> dict[str, str]:
+def _counts(results: Sequence[CaseResult], errors: int) -> dict[str, str]:
     return {
         "tests": str(len(results) + errors),
         "failures": str(sum(bool(result.failures) for result in results)),

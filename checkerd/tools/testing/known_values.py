@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Set
 
-from checkerd.engine.results import Result, apply_changes, parse_changes
+from checkerd.engine.results import CommandResult, apply_changes, parse_changes
 from checkerd.engine.state import RunState
 from checkerd.language.expressions.expression import EVERY_VARIABLE
 from checkerd.language.expressions.scope import Scope
@@ -31,7 +31,7 @@ class KnownValues:
     def forget(self, entries: Iterable[Parse]) -> None:
         self._unknown |= {entry.var for entry in entries}
 
-    def store(self, entries: tuple[Parse, ...], result: Result, *, is_secret: bool) -> None:
+    def store(self, entries: tuple[Parse, ...], result: CommandResult, *, is_secret: bool) -> None:
         """Stores what `parse` takes from a known result. Raises Failure."""
         changes = parse_changes(entries, result, self.scope(to_show=False), self._declared)
         apply_changes(changes, self._declared, self._state)

@@ -16,7 +16,7 @@ from checkerd.runner.runner import Runner
 from checkerd.runner.task_runtime import TaskRuntime
 from checkerd.store.task import Task
 from checkerd.tools.testing.cases import Answer, Child
-from checkerd.tools.testing.children import LOOKS
+from checkerd.tools.testing.children import TASK_QUERIES
 from checkerd.tools.testing.patterns import line_of
 from checkerd.tools.testing.placeholders import Placeholders
 from checkerd.tools.testing.refusals import BuiltInCalls
@@ -87,7 +87,9 @@ class Recorder(TaskRuntime):
             request = built_ins.checked_request(call, self._run.record)
         except Failure:
             return False
-        return not (request and isinstance(request.action, LOOKS) and children.issuperset(request.action.tasks_named()))
+        return not (
+            request and isinstance(request.action, TASK_QUERIES) and children.issuperset(request.action.tasks_named())
+        )
 
     def result_of(self, call: Call, ticket: Ticket, outcome: Outcome, program: str) -> Json:
         self._outcomes[ticket.id] = outcome

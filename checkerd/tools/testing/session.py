@@ -14,7 +14,7 @@ from checkerd.tools.testing.patterns import matches, one_line
 from checkerd.tools.testing.simulated_runtime import SimulatedRuntime
 
 
-class Result(msgspec.Struct):
+class CaseResult(msgspec.Struct):
     path: str
     name: str
     failures: list[str]
@@ -63,9 +63,9 @@ class Session:
         self._settings = settings
         self._reached: dict[str, tuple[Procedure, set[int], set[str]]] = {}
         self._uses: dict[tuple[str, str, bytes], UnusedAnswers] = {}
-        self.results: list[Result] = []
+        self.results: list[CaseResult] = []
 
-    def run(self, suite: Suite, match: str) -> Iterator[Result]:
+    def run(self, suite: Suite, match: str) -> Iterator[CaseResult]:
         procedure = suite.procedure
         for name, case in suite.cases.items():
             if match.casefold() not in f"{procedure.name} {name}".casefold():
@@ -82,7 +82,7 @@ class Session:
             steps.update(simulation.trace.step_numbers)
             handlers |= simulation.trace.handlers
             failures = differences(case.expect, simulation)
-            self.results.append(Result(suite.path, name, failures, time.perf_counter() - began, simulation.seconds))
+            self.results.append(CaseResult(suite.path, name, failures, time.perf_counter() - began, simulation.seconds))
             yield self.results[-1]
 
     def has_tested(self, path: str) -> bool:

@@ -30,7 +30,14 @@ from checkerd.language.variables import public_values
 from checkerd.process.protocol import SILENCE_LIMIT, Outcome
 from checkerd.store.task import Task
 from checkerd.tools.testing.cases import Answer, Case, Child
-from checkerd.tools.testing.children import LOOKS, OWN_ID, SimulatedChild, SimulatedChildren, final_values, running_task
+from checkerd.tools.testing.children import (
+    OWN_ID,
+    TASK_QUERIES,
+    SimulatedChild,
+    SimulatedChildren,
+    final_values,
+    running_task,
+)
 from checkerd.tools.testing.outcomes import misfits, outcome_of
 from checkerd.tools.testing.patterns import line_of, one_line
 from checkerd.tools.testing.refusals import BuiltInCalls, check_lock_and_instance, program_of
@@ -105,7 +112,7 @@ class SimulatedRuntime:
         action = request and request.action
         named = self._children.named_by(action.tasks_named()) if isinstance(action, Operation) else []
         children = list(filter(None, named))
-        if children and isinstance(action, LOOKS):
+        if children and isinstance(action, TASK_QUERIES):
             if isinstance(action, ShowTask):
                 return children[0].record(self.now())
             records = await self._wait_for(children, call)

@@ -11,7 +11,7 @@ from checkerd.api.completion_scripts import SHELLS
 from checkerd.base.errors import Refused
 from checkerd.base.users import OPERATORS_GROUP
 from checkerd.tools.install import layout
-from checkerd.tools.install.host import has_systemd, require_root, run_tool
+from checkerd.tools.install.host_tools import has_systemd, require_root, run_tool
 from checkerd.tools.install.layout import SCRIPTS, SHIPPED, WEB_USER, Prefix
 from checkerd.tools.install.preflight import require_usable_package
 

@@ -27,7 +27,8 @@ from checkerd.config.places import (
 from checkerd.config.settings import Settings, load_settings
 from checkerd.language.model import Procedure
 from checkerd.runner.node_placement import Node
-from checkerd.schedule.systemd import Manager, SystemctlError, service_in
+from checkerd.schedule.systemd import SystemctlError, Systemd, service_in
+from checkerd.store.database import Outage
 from checkerd.tools.doctor.accounts import Account
 from checkerd.tools.doctor.procedure_files import LoadedFile, load_folder
 from checkerd.tools.doctor.unit import SERVICE, Unit
@@ -35,7 +36,7 @@ from checkerd.tools.doctor.unit import SERVICE, Unit
 PATIENCE = 5.0
 
 
-class Subject:
+class Host:
     """Holds what is known of the set-up. What could not be found out is None, and its check says why."""
 
     def __init__(self, option: str | None) -> None:
@@ -45,7 +46,7 @@ class Subject:
         self.silence: Exception | None = None  # why there is no status
         self.account = Account.with_uid(os.geteuid())
         self._ask_daemon(option)
-        self.manager = Manager(self.account.uid != 0, None)
+        self.manager = Systemd(self.account.uid != 0, None)
         self.systemctl = "systemctl --user" if self.manager.is_user else "systemctl"  # as advice spells it
         self.unit: Unit | None = None
         self.unit_error: str | None = None
@@ -56,7 +57,7 @@ class Subject:
         self.environment = self._find_environment()
         self.places: Places | None = None
         self.settings: Settings | None = None
-        self.config_error: str | None = None
+        self.config_error: Refused | None = None
         with self.in_its_environment():
             self._read_config()
 
@@ -80,7 +81,7 @@ class Subject:
     @property
     def is_waiting_for_database(self) -> bool:
         """Returns whether the daemon has yet to reach its cluster, and so refuses every request with that reason."""
-        return self.pid is not None and "checkerd waits for it" in str(self.silence)
+        return isinstance(self.silence, Refused) and self.silence.exit_status == Outage.exit_status
 
     @cached_property
     def rows(self) -> list[ProcedureRecord] | None:
@@ -148,6 +149,6 @@ class Subject:
         try:
             settings = load_settings(self.config if required else os.devnull)
         except Refused as error:
-            self.config_error = str(error)
+            self.config_error = error
         else:
             self.settings = msgspec.structs.replace(settings, path=self.config, places=self.places or settings.places)

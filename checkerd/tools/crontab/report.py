@@ -3,7 +3,7 @@
 from checkerd.base.errors import Refused
 
 
-class Findings:
+class ImportReport:
     """Collects problems and warnings, so that one try shows them all. Any problem stops the whole import."""
 
     def __init__(self) -> None:
