@@ -67,15 +67,12 @@ class ShellCompletion(ShellComplete):
         super().__init__(checker, {}, "checker", "")
         self._line = line
 
-    def get_completion_args(self) -> tuple[list[str], str]:
+    def complete(self) -> str:
         *words, typed = _words_of(self._line)
         # A bare --json takes no value, so what follows it is the next argument.
         if words[-1:] == ["--json"]:
             words.pop()
-        return [os.path.expanduser(word) for word in words[1:]], typed
-
-    def complete(self) -> str:
-        words, typed = self.get_completion_args()
+        words = [os.path.expanduser(word) for word in words[1:]]
         items = [item for item in self.get_completions(words, typed) if item.value.isprintable()]
         if items and items[0].type != "plain":
             return items[0].type

@@ -19,6 +19,7 @@ from checkerd.api.options import (
     name_argument,
     now_option,
     offer,
+    procedure_option,
     variable_options,
 )
 from checkerd.base.errors import Refused
@@ -33,6 +34,7 @@ _task_id = click.argument("task", metavar="ID", shell_complete=offer("task"))
 
 @click.group(
     cls=Group,
+    commands=LOCAL_COMMANDS,
     params=[config_option()],
     example="checker run backup.yaml --var database=shop\nchecker task list --status error",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
@@ -43,10 +45,6 @@ def checker(config: str | None) -> None:
 
     Exit status: 0 success, 1 error or cancelled, 2 refused, 124 timeout, 75 skipped, 69 no daemon.
     """
-
-
-for local_command in LOCAL_COMMANDS:
-    checker.add_command(local_command)
 
 
 @checker.command(example="checker status --json")
@@ -152,9 +150,7 @@ def task() -> None:
 
 
 @task.command("list", example="checker task list --procedure backup --status error --since 2d")
-@click.option(
-    "--procedure", "--name", "name", metavar="NAME", help="Only this procedure's.", shell_complete=offer("procedure")
-)
+@procedure_option("--name", "name", help="Only this procedure's.")
 @click.option(
     "--status",
     "statuses",

@@ -1,5 +1,6 @@
 """Defines the commands of `checker` that need no daemon."""
 
+from functools import partial
 from typing import Any
 
 import click
@@ -11,19 +12,20 @@ from checkerd.api.options import (
     LocalCall,
     Request,
     config_option,
+    given_config,
     now_option,
     offer,
+    procedure_option,
     variable_options,
 )
 
 _paths = click.argument("paths", nargs=-1, required=True, metavar="PATH...", shell_complete=offer("file"))
-_prefix = click.option(
+_folder_option = partial(click.option, metavar="DIR", shell_complete=offer("dir"))
+_prefix = _folder_option(
     "--prefix",
     default="/usr/local",
     show_default=True,
-    metavar="DIR",
     help="Holds the links to the programs, the examples and the completions.",
-    shell_complete=offer("dir"),
 )
 
 
@@ -103,13 +105,7 @@ def import_jobs() -> None:
 
 @import_jobs.command(example="crontab -l | checker import crontab - --out procedures")
 @click.argument("files", nargs=-1, required=True, metavar="FILE...", shell_complete=offer("file"))
-@click.option(
-    "--out",
-    default=".",
-    metavar="DIR",
-    help="Where to write the procedures [default: here].",
-    shell_complete=offer("dir"),
-)
+@_folder_option("--out", default=".", help="Where to write the procedures [default: here].")
 @click.option("--system", is_flag=True, help="The files have a user column, as /etc/crontab does.")
 @click.option("--user", metavar="NAME", help="The files are this user's own crontab, with no user column.")
 def crontab(files: tuple[str, ...], out: str, system: bool, user: str | None) -> Request:
@@ -126,14 +122,7 @@ def notify() -> None:
 
 @notify.command("test", example="checker notify test ops")
 @click.argument("notifier", shell_complete=offer("notifier"))
-@click.option(
-    "--procedure",
-    default="test",
-    show_default=True,
-    metavar="NAME",
-    help="The name to report under.",
-    shell_complete=offer("procedure"),
-)
+@procedure_option(default="test", show_default=True, help="The name to report under.")
 def test_notifier(notifier: str, procedure: str) -> Request:
     """Send a notifier the success of a run that never was, and say whether it arrived."""
     return Request(LocalCall("notify.send_test", {"name": notifier, "procedure": procedure}))
@@ -145,8 +134,7 @@ def test_notifier(notifier: str, procedure: str) -> Request:
 @click.pass_context
 def web(ctx: click.Context, config: str | None, listen: str | None, no_link: bool) -> Request:
     """Serve the dashboard and its API, and print a login link."""
-    config = config or ctx.find_root().params.get("config")
-    return Request(LocalCall("web.serve", {"address": listen, "with_link": not no_link}), config=config)
+    return Request(LocalCall("web.serve", {"address": listen, "with_link": not no_link}), config=given_config(ctx))
 
 
 @web.command(example="checker web login")
@@ -169,14 +157,7 @@ def token() -> None:
 
 @token.command("create", example="checker web token create deploy --procedure release")
 @click.argument("name")
-@click.option(
-    "--procedure",
-    "procedures",
-    multiple=True,
-    metavar="NAME",
-    help="Only for this one.",
-    shell_complete=offer("procedure"),
-)
+@procedure_option("procedures", multiple=True, help="Only for this one.")
 @click.option("--read-only", is_flag=True, help="No actions, even where web.actions allows them.")
 @click.option("--expires", type=DURATION, help="After this long [default: never].")
 def create_token(name: str, procedures: tuple[str, ...], read_only: bool, expires: float | None) -> Request:

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any, NamedTuple
 
 import click
@@ -61,11 +62,12 @@ class CliCommand(click.Command):
         if "each" in ctx.params:
             ctx.params["values"] = (ctx.params.pop("many") or {}) | dict(ctx.params.pop("each"))
         request: Request = super().invoke(ctx)
-        return request._replace(as_json=bool(as_json), config=config or _inherited_config(ctx))
+        return request._replace(as_json=bool(as_json), config=config or given_config(ctx))
 
 
-def _inherited_config(ctx: click.Context) -> str | None:
-    return ctx.parent.params.get("config") or _inherited_config(ctx.parent) if ctx.parent else None
+def given_config(ctx: click.Context | None) -> str | None:
+    """Returns the `--config` of this command, or else that of the nearest group around it."""
+    return ctx.params.get("config") or given_config(ctx.parent) if ctx else None
 
 
 class Group(click.Group):
@@ -171,6 +173,7 @@ DURATION = Parsed("duration", read_duration)
 PAST_TIME = Parsed("time", lambda text: read_moment(text, -1))
 TIMEZONE = Parsed("timezone", _timezone)
 now_option = click.option("--now", is_flag=True, help="Skip the start delay.")
+procedure_option = partial(click.option, "--procedure", metavar="NAME", shell_complete=offer("procedure"))
 
 
 def future_time(zone: str | None) -> Parsed:
