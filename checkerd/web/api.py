@@ -1,7 +1,8 @@
 """Answers all that one user or token can ask. The pages and the JSON routes both go through it."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import lru_cache
 from typing import Annotated, Any, BinaryIO, Literal
 
 from msgspec import Meta
@@ -12,13 +13,13 @@ from checkerd.api.operation import Answer, Caller, Operation
 from checkerd.api.options import read_moment
 from checkerd.base.errors import NotFound, Refused
 from checkerd.base.ids import new_task_id
-from checkerd.base.task_record import StatusName, TaskRecord, local_log_folder
+from checkerd.base.status import UNFINISHED
+from checkerd.base.task_record import StatusName, TaskRecord
 from checkerd.config.web import WebSettings
 from checkerd.web.access import Denied
 from checkerd.web.keys import Key
 from checkerd.web.logs import LARGEST_PIECE, PIECE, LogPiece, open_output, read_piece
-from checkerd.web.remote_outlines import remote_outline
-from checkerd.web.timeline import StepRun, Timeline, read_timeline
+from checkerd.web.timeline import StepRun, Timeline, read_timeline, timeline_of
 
 _PATIENCE = 10.0
 Stream = Literal["stdout", "stderr"]
@@ -129,7 +130,7 @@ class Api:
 
     def show_timeline(self, id: str) -> Timeline:
         """Show a run's steps, their attempts, and the ids of its sub-procedures."""
-        return self.timeline_of(self.show_task(id))
+        return timeline_of(self.show_task(id))
 
     def read_log(
         self,
@@ -139,9 +140,7 @@ class Api:
         limit: Annotated[int, Meta(ge=4, le=LARGEST_PIECE)] = PIECE,
     ) -> LogPiece:
         """Read a piece of a run's output."""
-        task = self.show_task(id)
-        with open_output(task, stream) as file:
-            return read_piece(file, offset, limit, is_over=task["finished_at"] is not None)
+        return read_piece(self.show_task(id), stream, offset, limit)
 
     def download_log(self, id: str, stream: Stream) -> BinaryIO:
         """Download all of a run's output, byte for byte. Another node's run has only its last 64 KiB here."""
@@ -179,13 +178,14 @@ class Api:
         """Let a task go on past its approval."""
         return self._change(tasks.ApproveTask(task=id, step=step))
 
-    def timeline_of(self, task: TaskRecord) -> Timeline:
-        return read_timeline(local_log_folder(task), task["user"], task["task_status"], task["step"])
-
     def outline_of(self, run: jobs.RunSummary, user: str | None) -> list[StepRun]:
-        if run.get("on_other_node"):
-            return remote_outline(run, self.show_task)
-        return read_timeline(run["log_dir"], user, run["task_status"], run["step"], is_outline=True)["steps"]
+        """Returns the steps of a run whose job was permitted. Another node's run has none until it has ended."""
+        if not run.get("on_other_node"):
+            return read_timeline(run["log_dir"], user, run["task_status"], run["step"], is_outline=True)["steps"]
+        if run["log_dir"] and run["task_status"] not in UNFINISHED:
+            with suppress(Refused):  # it has just been pruned, or the database has gone away
+                return _remote_outline(self._settings.places.control_socket, run["task_uuid"])
+        return []
 
     def tasks_among(self, ids: list[str]) -> list[TaskRecord]:
         found = self._ask(tasks.ShowSeveralTasks(tasks=ids)) if ids else []
@@ -233,6 +233,12 @@ class Api:
                     raise
                 # The daemon's advice names procedures that are beyond this token.
                 raise NotFound(error.problem) from None
+
+
+@lru_cache(maxsize=1000)  # since each takes a copy out of the database
+def _remote_outline(control_socket: str, task_id: str) -> list[StepRun]:
+    with closing(Client([control_socket], patience=_PATIENCE)) as client:
+        return timeline_of(client.ask(tasks.ShowTask(task=task_id)), is_outline=True)["steps"]
 
 
 def _procedure_of(task: TaskRecord) -> str | None:

@@ -14,13 +14,13 @@ from starlette.routing import Route
 
 from checkerd.base.errors import NotFound, Refused, Unreachable
 from checkerd.config.web import WebSettings
-from checkerd.web import forms, openapi, pages, sessions
+from checkerd.web import forms, openapi, pages, routes, sessions
 from checkerd.web.access import AccessMiddleware, AccessPolicy, Denied
 from checkerd.web.cluster_status import ClusterStatusCache
 from checkerd.web.keys import Keys
 from checkerd.web.listening import is_on_loopback
 from checkerd.web.rendering import ASSETS, render
-from checkerd.web.routes import PREFIX, api_routes, json_response
+from checkerd.web.routes import PREFIX, json_response
 
 _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
@@ -31,7 +31,7 @@ def make_server(settings: WebSettings, keys: Keys, listener: socket.socket) -> u
         routes=[
             Route("/static/{name}", _asset),
             Route(f"{PREFIX}/openapi.json", lambda _: json_response(openapi.description())),
-            *api_routes(),
+            *routes.ROUTES,
             *sessions.ROUTES,
             *pages.ROUTES,
             *forms.ROUTES,

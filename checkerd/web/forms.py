@@ -15,7 +15,7 @@ from checkerd.base.errors import Refused
 from checkerd.web.access import Denied
 from checkerd.web.api import Api
 from checkerd.web.rendering import job_link, render
-from checkerd.web.routes import api_for, arguments_for, cluster_for, read_body
+from checkerd.web.routes import ENDPOINTS, api_for, arguments_for, cluster_for, read_body
 from checkerd.web.wording import as_text
 
 _FIELD = "var."
@@ -83,14 +83,8 @@ async def _read_form(request: Request) -> dict[str, str]:
     return {name: value.replace("\r\n", "\n") for name, value in pairs}
 
 
+_BUTTONS = (Api.pause, Api.resume, Api.cancel, Api.give_up, Api.retry, Api.approve)
 ROUTES = [
     Route("/procedures/{name}/run", run_form, methods=["GET", "POST"]),
-    *(
-        Route(f"/procedures/{{name}}/{each.__name__}", partial(_act, each), methods=["POST"])
-        for each in (Api.pause, Api.resume)
-    ),
-    *(
-        Route(f"/tasks/{{id}}/{each.__name__.replace('_', '-')}", partial(_act, each), methods=["POST"])
-        for each in (Api.cancel, Api.give_up, Api.retry, Api.approve)
-    ),
+    *(Route(path, partial(_act, action), methods=["POST"]) for _, path, action, _ in ENDPOINTS if action in _BUTTONS),
 ]

@@ -33,6 +33,9 @@ class Key(msgspec.Struct, frozen=True):
         """Returns who is asking, as a task records it."""
         return f"token '{self.name}' of {self.who}" if self.kind == "token" else f"{self.who} (dashboard)"
 
+    def has_expired(self, now: float) -> bool:
+        return self.expires is not None and self.expires < now
+
 
 class Keys:
     """Keeps keys in a folder that is open to just those who may use the control socket: its writers can log in."""
@@ -54,7 +57,7 @@ class Keys:
 
     def issue(self, key: Key, lifetime: float | None) -> str:
         now = confirmed_time_in(self._folder)  # or a login during a brief jump of the clock would delete tokens
-        self.revoke(lambda key: key.expires is not None and key.expires < now)
+        self.revoke(lambda key: key.has_expired(now))
         secret = secrets.token_urlsafe(32)
         key = msgspec.structs.replace(key, expires=None if lifetime is None else time.time() + lifetime)
         with open(self._path(secret), "xb") as file:
@@ -66,7 +69,7 @@ class Keys:
 
     def find(self, secret: str, kind: str) -> Key | None:
         key = _read(self._path(secret))
-        return key if key and key.kind == kind and not _has_expired(key) else None
+        return key if key and key.kind == kind and not key.has_expired(time.time()) else None
 
     def use_once(self, secret: str, kind: str) -> Key | None:
         """Returns a key and revokes it. Of two who try at once, only one gets it."""
@@ -77,9 +80,8 @@ class Keys:
         return None
 
     def tokens(self) -> list[Key]:
-        return sorted(
-            (key for _, key in self._all() if key.kind == "token" and not _has_expired(key)), key=lambda key: key.name
-        )
+        tokens = (key for _, key in self._all() if key.kind == "token" and not key.has_expired(time.time()))
+        return sorted(tokens, key=lambda key: key.name)
 
     def revoke(self, is_meant: Callable[[Key], bool]) -> int:
         paths = [path for path, key in self._all() if is_meant(key)]
@@ -104,7 +106,3 @@ def _read(path: str) -> Key | None:
     ):
         return msgspec.json.decode(file.read(_LARGEST_KEY) or b"", type=Key)
     return None
-
-
-def _has_expired(key: Key) -> bool:
-    return key.expires is not None and key.expires < time.time()

@@ -44,11 +44,13 @@ def open_log(log_dir: str | None, user: str | None, name: str) -> BinaryIO:
         raise NotFound(f"the dashboard cannot read {log_dir}/{name}: {error.strerror}") from None
 
 
-def read_piece(file: BinaryIO, offset: int | None, limit: int, *, is_over: bool) -> LogPiece:
+def read_piece(task: TaskRecord, stream: str, offset: int | None = None, limit: int = PIECE) -> LogPiece:
     """Returns the piece at `offset`, or with no offset the end of the log, from the start of a line."""
-    size = os.fstat(file.fileno()).st_size
-    start = max(size - limit, 0) if offset is None else min(offset, size)
-    data = os.pread(file.fileno(), min(limit, size - start), start)
+    is_over = task["finished_at"] is not None
+    with open_output(task, stream) as file:
+        size = os.fstat(file.fileno()).st_size
+        start = max(size - limit, 0) if offset is None else min(offset, size)
+        data = os.pread(file.fileno(), min(limit, size - start), start)
     if offset is None and start:
         partial = data.find(b"\n", 0, limit // 2) + 1
         start, data = start + partial, data[partial:]

@@ -15,10 +15,10 @@ from checkerd.base.errors import NotFound
 from checkerd.base.status import Status
 from checkerd.web import charts, wording
 from checkerd.web.api import Api
-from checkerd.web.logs import PIECE, open_output, read_piece
+from checkerd.web.logs import PIECE, read_piece
 from checkerd.web.rendering import render
 from checkerd.web.routes import api_for, arguments_for, cluster_for, parameters_of
-from checkerd.web.timeline import StepRun
+from checkerd.web.timeline import StepRun, timeline_of
 
 _PAGE = 50
 _GRID_RUNS = 40
@@ -90,14 +90,13 @@ def task(request: Request) -> Response:
     record = api.show_task(request.path_params["id"])
     if record["task_uuid"] != request.path_params["id"]:
         return RedirectResponse(f"/tasks/{record['task_uuid']}", 302)
-    timeline = api.timeline_of(record)
+    timeline = timeline_of(record)
     start = wording.moment(record["started_at"] or record["created_at"])
     span = charts.Span(start, wording.moment(record["finished_at"]) if record["finished_at"] else time.time())
     logs: dict[str, Any] = {}
     for stream in ("stdout", "stderr") if record["log_dir"] else ():
         try:
-            with open_output(record, stream) as file:
-                logs[stream] = read_piece(file, None, PIECE, is_over=record["finished_at"] is not None)
+            logs[stream] = read_piece(record, stream)
         except NotFound as problem:
             logs[stream] = {"problem": str(problem)}
     return render(

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from inspect import signature
 from typing import Any, BinaryIO, NamedTuple
 
@@ -51,10 +51,6 @@ ENDPOINTS = (
 )
 
 
-def api_routes() -> list[Route]:
-    return [Route(PREFIX + each.path, _handler(each), methods=[each.method]) for each in ENDPOINTS]
-
-
 def api_for(request: Request) -> Api:
     return Api(request.app.state.settings, request.state.key)
 
@@ -97,20 +93,17 @@ async def read_body(request: Request) -> bytes:
     return bytes(body)
 
 
-def _handler(endpoint: Endpoint) -> Callable[[Request], Any]:
-    async def handle(request: Request) -> Response:
-        is_reading = endpoint.method == "GET"
-        given = dict(request.query_params) if is_reading else await _json_body(request)
-        arguments = arguments_for(endpoint.function, given | request.path_params, from_text=is_reading)
-        api = api_for(request)
-        answer = await anyio.to_thread.run_sync(lambda: endpoint.function(api, **arguments))
-        if endpoint.function is Api.show_task:
-            answer = await _once_ended(api, answer, arguments["wait"], request)
-        elif endpoint.function is Api.download_log:
-            return _download(answer, arguments["stream"])
-        return json_response(answer, endpoint.status)
-
-    return handle
+async def _handle(endpoint: Endpoint, request: Request) -> Response:
+    is_reading = endpoint.method == "GET"
+    given = dict(request.query_params) if is_reading else await _json_body(request)
+    arguments = arguments_for(endpoint.function, given | request.path_params, from_text=is_reading)
+    api = api_for(request)
+    answer = await anyio.to_thread.run_sync(lambda: endpoint.function(api, **arguments))
+    if endpoint.function is Api.show_task:
+        answer = await _once_ended(api, answer, arguments["wait"], request)
+    elif endpoint.function is Api.download_log:
+        return _download(answer, arguments["stream"])
+    return json_response(answer, endpoint.status)
 
 
 async def _json_body(request: Request) -> dict[str, Any]:
@@ -142,3 +135,6 @@ def _download(file: BinaryIO, name: str) -> Response:
     # Saying "identity" keeps a gigabyte away from the compressor.
     headers = {"Content-Disposition": f'attachment; filename="{name}.log"', "Content-Encoding": "identity"}
     return StreamingResponse(chunks(), media_type="application/octet-stream", headers=headers)
+
+
+ROUTES = [Route(PREFIX + each.path, partial(_handle, each), methods=[each.method]) for each in ENDPOINTS]

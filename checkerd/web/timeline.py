@@ -13,6 +13,7 @@ import msgspec
 from checkerd.base.errors import NotFound
 from checkerd.base.run_folder import EVENTS
 from checkerd.base.status import Status
+from checkerd.base.task_record import TaskRecord, local_log_folder
 from checkerd.web.logs import open_log
 
 _HEAD, _TAIL = 1 << 20, 3 << 20
@@ -52,6 +53,10 @@ class Timeline(TypedDict):
     steps: list[StepRun]
     children: list[str]
     is_partial: bool
+
+
+def timeline_of(task: TaskRecord, *, is_outline: bool = False) -> Timeline:
+    return read_timeline(local_log_folder(task), task["user"], task["task_status"], task["step"], is_outline=is_outline)
 
 
 def read_timeline(
