@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import NoReturn
 
@@ -21,29 +22,23 @@ _LONGEST_INTERVAL = 2.0
 _HEARTBEAT_INTERVAL = 1.4
 
 
+@dataclass(eq=False)
 class Textfiles:
-    """Rewrites the pages of the procedures that were touched. `figures` returns None for one that is gone."""
+    """Rewrites the pages of the procedures that were touched. `_figures` returns None for one that is gone."""
 
-    def __init__(
-        self,
-        folder: str,
-        figures: Callable[[str], ProcedureFigures | None],
-        health: Callable[[], Health],
-        on_fault: Callable[[str | None], None],
-    ) -> None:
-        self._folder = folder
-        self._figures = figures
-        self._health = health
-        self._on_fault = on_fault
-        self._pages: list[dict[str, None]] = []
-        self._page_of: dict[str, int] = {}
-        self._stale: set[int] = set()
-        self._gauges: dict[str, list[LabelledGauge]] = {}  # by procedure
-        self._are_gauges_stale = False
-        self._is_folder_current = False
-        self._pages_written = 0
-        self._written_at = 0.0
-        self._lock = anyio.Lock()
+    _folder: str
+    _figures: Callable[[str], ProcedureFigures | None]
+    _health: Callable[[], Health]
+    _on_fault: Callable[[str | None], None]
+    _pages: list[dict[str, None]] = field(default_factory=list)
+    _page_of: dict[str, int] = field(default_factory=dict)
+    _stale: set[int] = field(default_factory=set)
+    _gauges: dict[str, list[LabelledGauge]] = field(default_factory=dict)  # by procedure
+    _are_gauges_stale: bool = False
+    _is_folder_current: bool = False
+    _pages_written: int = 0
+    _written_at: float = 0.0
+    _lock: anyio.Lock = field(default_factory=anyio.Lock)
 
     def touch(self, name: str) -> None:
         if name not in self._page_of:

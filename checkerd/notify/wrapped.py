@@ -12,14 +12,13 @@ from checkerd.store.task import Task
 
 def task_event_of(report: Report, user: str, node: str) -> TaskEvent:
     has_run = report["status"] != Status.SKIPPED
-    task = Task(
-        seq=0,
+    task = Task.stand_in(
+        report["name"],
+        report["status"],
+        Trigger.WRAP,
+        node,
         uuid=report["task"],
-        name=report["name"],
         user=user,
-        status=report["status"],
-        trigger=Trigger.WRAP,
-        node=node,
         steps_total=1,
         created=report["started"],
         updated=report["finished"] or report["started"],

@@ -36,12 +36,8 @@ class ScheduleOperations:
     _store: Store
 
     async def schedule(self, operation: procedures.AddSchedule) -> ScheduleRecord:
-        name, values, schedule, registry = (
-            operation.name,
-            operation.values,
-            operation.schedule,
-            self._scheduler.registry,
-        )
+        name, values, schedule = operation.name, operation.values, operation.schedule
+        registry = self._scheduler.registry
         procedure = self._folder.find(name).runnable()
         refuse_secrets_in_schedule(procedure.variables, values)
         converted = public_values(procedure.variables, values)

@@ -20,7 +20,7 @@ from checkerd.runner.runner import Runner
 from checkerd.service.jobs.masked_source import shown_source
 from checkerd.service.jobs.merging import merged, nodes_by_state
 from checkerd.service.jobs.own_statuses import OwnStatuses
-from checkerd.service.jobs.status import JOBS_IN_A_ROW, NEEDS_ATTENTION, STATES, JobStatus
+from checkerd.service.jobs.status import NEEDS_ATTENTION, STATES, JobStatus, drain
 from checkerd.service.procedures import ProcedureOperations
 from checkerd.store.database import Outage
 from checkerd.store.task import TaskSummary
@@ -210,17 +210,13 @@ class JobOperations:
             await self._own.refresh()
             if self._peers:
                 await self._peers.refresh()
-            # One at a time, since the visitor may leave in the middle.
-            for number, key in enumerate(list(self._stale), start=1):
-                self._stale.discard(key)
+            async for key in drain(self._stale):
                 self._is_sorted &= key in self._job_statuses
                 by_node = self._by_node(key, own := self._own.by_key.get(key))
                 if job_status := merged(by_node) if by_node else own:
                     self._job_statuses[key] = job_status
                 else:
                     self._job_statuses.pop(key, None)
-                if number % JOBS_IN_A_ROW == 0:
-                    await anyio.lowlevel.checkpoint()
             if not self._is_sorted:
                 self._job_statuses = dict(sorted(self._job_statuses.items(), key=lambda pair: _in_order(pair[0])))
                 self._is_sorted = True

@@ -6,7 +6,7 @@ from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.metrics.exposition import ProcedureFigures
 from checkerd.runner.event_topics import Topic
 from checkerd.runner.runner import Runner
-from checkerd.service.jobs.status import JOBS_IN_A_ROW, JobStatus, PendingApproval
+from checkerd.service.jobs.status import JobStatus, PendingApproval, drain
 from checkerd.service.procedures import ProcedureOperations
 from checkerd.service.wrapped_jobs import WrappedJobs
 
@@ -42,16 +42,12 @@ class OwnStatuses:
             if self._stale is None:
                 self._stale = {*self._folder.entries, *self._wrapped.keys()}
             self._note_approvals()
-            # One at a time, since the visitor may leave in the middle.
-            for number, key in enumerate(list(self._stale), start=1):
-                self._stale.discard(key)
+            async for key in drain(self._stale):
                 if job_status := self._work_out(key):
                     self.by_key[key] = job_status
                 else:
                     self.by_key.pop(key, None)
                 self.changed.publish(key)
-                if number % JOBS_IN_A_ROW == 0:
-                    await anyio.lowlevel.checkpoint()
 
     def one(self, key: str) -> JobStatus | None:
         """Returns one job's status, without the cost of a first refresh."""

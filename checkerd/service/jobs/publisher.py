@@ -7,7 +7,7 @@ import anyio
 import msgspec
 
 from checkerd.service.jobs.own_statuses import OwnStatuses
-from checkerd.service.jobs.status import JOBS_IN_A_ROW
+from checkerd.service.jobs.status import drain
 from checkerd.store.database import StoreError
 from checkerd.store.postgres.database import THIS_NODE, PostgresDatabase, as_entries
 from checkerd.store.store import Store
@@ -45,12 +45,9 @@ class StatusPublisher:
                 return
             self._compared_in = connection
         await self._own.refresh()
-        for number, key in enumerate(list(self._changed), start=1):
-            self._changed.discard(key)
+        async for key in drain(self._changed):
             with suppress(UnicodeEncodeError):  # one odd file name must not keep the others back
                 self._put(key)
-            if number % JOBS_IN_A_ROW == 0:
-                await anyio.lowlevel.checkpoint()
 
     async def _compare(self) -> None:
         await self._store.commit(patient=False)

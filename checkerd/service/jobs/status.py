@@ -1,8 +1,10 @@
 """Says how a procedure or wrapped job stands, in a form that is quick to sort ten thousand of."""
 
 import math
+from collections.abc import AsyncIterator
 from typing import cast, get_args
 
+import anyio
 import msgspec
 
 from checkerd.api.jobs import JobState
@@ -13,7 +15,7 @@ from checkerd.metrics.series import LastRun, Series, stuck_after
 
 STATES: tuple[JobState, ...] = get_args(JobState)
 NEEDS_ATTENTION = frozenset(STATES[:-2])
-JOBS_IN_A_ROW = 200  # before the event loop gets a turn
+_JOBS_IN_A_ROW = 200  # before the event loop gets a turn
 _OVERDUE_AFTER = 300
 
 
@@ -92,3 +94,12 @@ class JobStatus(msgspec.Struct, omit_defaults=True):
             return cast("tuple[JobState, ...]", self.lasting_states)
         passing = {"stuck": is_stuck, "overdue": is_overdue}
         return tuple(state for state in STATES if passing.get(state) or state in self.lasting_states)
+
+
+async def drain(keys: set[str]) -> AsyncIterator[str]:
+    """Takes the keys out of the set one at a time, since the visitor may leave in the middle, and yields each."""
+    for number, key in enumerate(list(keys), start=1):
+        keys.discard(key)
+        yield key
+        if number % _JOBS_IN_A_ROW == 0:
+            await anyio.lowlevel.checkpoint()
