@@ -13,7 +13,7 @@ from checkerd.tools.crontab.report import ImportReport
 from checkerd.tools.crontab.sources import read_sources
 
 
-def import_crontabs(request: Request, files: tuple[str, ...], out: str, system: bool, user: str | None) -> int:
+def import_crontabs(request: Request, files: tuple[str, ...], out: str, system: bool, user: str | None) -> None:
     settings, report, folder = load_settings(request.config), ImportReport(), Path(out)
     jobs = [job for source in read_sources(files, report) for job in read_jobs(source, system, user, report)]
     complain("\n".join(dict.fromkeys(report.warnings)), label="warning")
@@ -33,7 +33,6 @@ def import_crontabs(request: Request, files: tuple[str, ...], out: str, system: 
         print_json(list(map(_record, imports)))
     else:
         print_table(("FILE", "RESULT", "SCHEDULE", "USER", "FROM"), map(_row, imports))
-    return 0
 
 
 def _record(each: Import) -> dict[str, object]:

@@ -30,7 +30,8 @@ def main() -> NoReturn:
             if not isinstance(call, LocalCall):
                 call = LocalCall("remote.ask_daemon", {"operation": call})
             module, function = call.function.split(".")
-            status = getattr(import_module(f"checkerd.cli.{module}"), function)(request, **call.arguments)
+            # A command that fails only by raising returns nothing.
+            status = getattr(import_module(f"checkerd.cli.{module}"), function)(request, **call.arguments) or 0
         sys.stdout.flush()
     except click.ClickException as error:
         error.show()

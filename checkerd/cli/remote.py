@@ -81,7 +81,7 @@ def _cancel_for_systemd(paths: Sequence[str], task_id: str) -> None:
         complain(str(error))
 
 
-def print_logs(request: Request, task: str, stream: str | None) -> int:
+def print_logs(request: Request, task: str, stream: str | None) -> None:
     from checkerd.cli.follower import Follower, follower_for
 
     client = Client(paths := control_sockets(request.config))
@@ -109,7 +109,6 @@ def print_logs(request: Request, task: str, stream: str | None) -> int:
         print_json(follower.new_events() if follower.is_attached else [])
     else:
         follower.catch_up(is_over=True)
-    return 0
 
 
 def _follow(task_id: str, follower: "Follower", client: Client, paths: Sequence[str]) -> TaskRecord:

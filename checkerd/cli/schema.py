@@ -8,7 +8,7 @@ from checkerd.tools.authoring.schema import file_schema
 from checkerd.tools.testing.cases import TestFile
 
 
-def print_schema(request: Request, kind: str) -> int:
+def print_schema(request: Request, kind: str) -> None:
     match kind:
         case "config":
             print_json(file_schema("The settings of checkerd.", SettingsFile, has_sources=True))
@@ -16,4 +16,3 @@ def print_schema(request: Request, kind: str) -> int:
             print_json(file_schema("The tests of a checkerd procedure.", TestFile))
         case _:
             print_json(file_schema("A checkerd procedure.", ProcedureFile, "steps"))
-    return 0

@@ -12,7 +12,7 @@ from checkerd.web.keys import LINK_LIFETIME, Key, Keys
 from checkerd.web.listening import ServerFile, base_url, become_service_user, listen
 
 
-def serve(request: Request, address: str | None, with_link: bool) -> int:
+def serve(request: Request, address: str | None, with_link: bool) -> None:
     settings, who = load_web_settings(request.config), person_asking()
     if address:
         try:
@@ -25,7 +25,7 @@ def serve(request: Request, address: str | None, with_link: bool) -> int:
         if address or not with_link:
             raise Refused(f"the dashboard is already running, at {running_at}; stop that one first")
         print(f"The dashboard is already running. {_invitation(running_at, keys, who)}")
-        return 0
+        return
     # All is loaded first, since the service's user may not be able to read where checkerd is installed.
     from checkerd.web.app import make_server
 
@@ -40,29 +40,26 @@ def serve(request: Request, address: str | None, with_link: bool) -> int:
     invitation = _invitation(url, keys, who) if with_link else "To log in, run 'checker web login'."
     print(f"Serving the dashboard on {listener.getsockname()[0]} port {port}, {mode}. {invitation}", flush=True)
     server.run([listener])
-    return 0
 
 
-def print_link(request: Request) -> int:
+def print_link(request: Request) -> None:
     settings = load_web_settings(request.config)
     keys = Keys(settings.keys_dir)
     if not (url := ServerFile(settings.keys_dir).other_server()):
         complain("the dashboard is not running; start it with 'systemctl start checkerd-web'", "warning")
     link = _link(url or base_url(settings.web, settings.web.listen[1]), keys, person_asking())
     print_json({"url": link}) if request.as_json else print(link)
-    return 0
 
 
-def log_out(request: Request, user: str | None) -> int:
+def log_out(request: Request, user: str | None) -> None:
     who = user or person_asking()
     count = _keys(request).revoke(lambda key: key.kind != "token" and key.who == who)
     print_json({"ended": count}) if request.as_json else print(f"sessions and links of {who} ended: {count}")
-    return 0
 
 
 def create_token(
     request: Request, name: str, procedures: tuple[str, ...], read_only: bool, lifetime: float | None
-) -> int:
+) -> None:
     keys = _keys(request)
     if not (name.isprintable() and 0 < len(name) <= 100):
         raise Refused("a token's name is one short line of text, such as 'deploy'")
@@ -71,10 +68,9 @@ def create_token(
     key = Key("token", person_asking(), name, procedures, read_only)
     secret = keys.issue(key, lifetime)
     print_json({"name": key.name, "token": secret}) if request.as_json else print(secret)
-    return 0
 
 
-def list_tokens(request: Request) -> int:
+def list_tokens(request: Request) -> None:
     tokens = _keys(request).tokens()
     rows = [
         {
@@ -90,7 +86,6 @@ def list_tokens(request: Request) -> int:
         print_json(rows)
     else:
         print_table(("NAME", "MADE BY", "MAY", "EXPIRES", "PROCEDURES"), map(_token_row, tokens))
-    return 0
 
 
 def _token_row(key: Key) -> tuple[str, ...]:
@@ -98,11 +93,10 @@ def _token_row(key: Key) -> tuple[str, ...]:
     return key.name, key.who, may, local_time(iso_time(key.expires)), ", ".join(key.procedures) or "all"
 
 
-def revoke_token(request: Request, name: str) -> int:
+def revoke_token(request: Request, name: str) -> None:
     if not _keys(request).revoke(lambda key: key.kind == "token" and key.name == name):
         raise Refused(f"there is no token '{name}'; see 'checker web token list'")
     print_json({"revoked": name}) if request.as_json else print(f"revoked '{name}'")
-    return 0
 
 
 def _keys(request: Request) -> Keys:
