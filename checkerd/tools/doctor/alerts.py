@@ -16,7 +16,7 @@ def check_alerts(host: Host) -> Iterator[Finding]:
     yield from unread_procedures(host)
     if not (settings := host.settings):
         return
-    scheduled = {row["name"] for row in host.rows or () if row["schedule"]}
+    scheduled = {row["name"] for row in host.rows if row["schedule"]}
     untold = tuple(
         procedure.name
         for procedure in host.procedures_for_this_node

@@ -84,8 +84,8 @@ class Host:
         return isinstance(self.silence, Refused) and self.silence.exit_status == Outage.exit_status
 
     @cached_property
-    def rows(self) -> list[ProcedureRecord] | None:
-        return self.ask(ListProcedures()) if self.status else None
+    def rows(self) -> list[ProcedureRecord]:
+        return self.ask(ListProcedures()) if self.status else []
 
     @cached_property
     def entries(self) -> dict[str, LoadedFile] | None:

@@ -9,7 +9,7 @@ _MEND = "mend the file; 'checker lint' checks it again"
 
 
 def check_procedures(host: Host) -> Iterator[Finding]:
-    entries, rows = host.entries, {row["name"]: row for row in host.rows or ()}
+    entries, rows = host.entries, {row["name"]: row for row in host.rows}
     for name, row in rows.items():
         if row["error"]:
             is_mended = entries and name in entries and entries[name].procedure
@@ -25,7 +25,7 @@ def check_procedures(host: Host) -> Iterator[Finding]:
             yield Finding("unchecked", "the file is closed to you", AS_ROOT, (name,))
         else:
             yield Finding("fault", entry.error, _MEND, (name,))
-    if entries is None and host.rows is None:
+    if entries is None and not host.status:
         yield from unread_procedures(host)
     yield Finding("ok", f"{len(entries or rows)} loaded")
 

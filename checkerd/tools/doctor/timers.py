@@ -15,7 +15,7 @@ _IF_MEANT = "; if that is meant, use 'checker procedure pause'"
 
 
 def check_timers(host: Host) -> Iterator[Finding]:
-    if not host.status or host.rows is None:
+    if not host.status:
         yield Finding("unchecked", "timers and pauses are known only to a daemon that answers")
         return
     for row in host.rows:

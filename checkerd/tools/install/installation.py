@@ -2,14 +2,14 @@
 
 import grp
 import os
-import pwd
 import re
 import shutil
 from pathlib import Path
 
 from checkerd.api.completion_scripts import SHELLS
 from checkerd.base.errors import Refused
-from checkerd.base.users import OPERATORS_GROUP
+from checkerd.base.users import OPERATORS_GROUP, operators_group
+from checkerd.tools.doctor.accounts import Account
 from checkerd.tools.install import layout
 from checkerd.tools.install.host_tools import has_systemd, require_root, run_tool
 from checkerd.tools.install.layout import SCRIPTS, SHIPPED, WEB_USER, Prefix
@@ -43,13 +43,9 @@ def install(prefix: Prefix) -> None:
 
 
 def _make_accounts() -> None:
-    try:
-        grp.getgrnam(OPERATORS_GROUP)
-    except KeyError:
+    if operators_group() is None:
         run_tool("groupadd", "--system", OPERATORS_GROUP)
-    try:
-        pwd.getpwnam(WEB_USER)
-    except KeyError:
+    if not Account.named(WEB_USER):
         no_login = ("--no-create-home", "--home-dir", "/nonexistent", "--shell", "/usr/sbin/nologin")
         run_tool("useradd", "--system", "--gid", OPERATORS_GROUP, *no_login, WEB_USER)
     layout.WEB_STATE.mkdir(parents=True, exist_ok=True)

@@ -19,7 +19,7 @@ from checkerd.language.variables import Variable, read_typed
 from checkerd.language.yaml_file import forms, shapes
 from checkerd.language.yaml_file.document import Document, Rejected, is_null, keyword, read_source
 from checkerd.language.yaml_file.forms import DATA, DURATION, TEXT, Choice, Either, ListOf, MapOf, Number
-from checkerd.language.yaml_file.shapes import Section, list_of, map_of
+from checkerd.language.yaml_file.shapes import Section, list_of, map_of, section_or_key
 
 _STATUSES = (Status.SUCCESS, Status.ERROR, Status.TIMEOUT, Status.CANCELLED)
 _status = shapes.one_of("status", _STATUSES)
@@ -144,11 +144,6 @@ class ExpectedCall(Section, frozen=True, kw_only=True):
     headers: Annotated[dict[str, str], map_of(shapes.text)] = {}
     """Headers that its request must have."""
 
-    @classmethod
-    @forms.takes(TEXT)
-    def read(cls, document: Document, node: Node) -> Self:
-        return super().read(document, node) if isinstance(node, MappingNode) else cls(command=document.text(node))
-
 
 class ExpectedGauge(Section, frozen=True, kw_only=True):
     name: Annotated[str, shapes.text]
@@ -168,7 +163,7 @@ class Expectation(Section, frozen=True, kw_only=True):
     """The step that the run ends at."""
     steps: Annotated[tuple[str, ...] | None, list_of(_step_name)] = None
     """All the steps that run, in order."""
-    calls: Annotated[tuple[ExpectedCall, ...] | None, list_of(ExpectedCall.read)] = None
+    calls: Annotated[tuple[ExpectedCall, ...] | None, list_of(section_or_key(ExpectedCall, "command"))] = None
     """All the calls that are made, in order."""
     vars: Annotated[dict[str, Json], _values] = {}
     """The final values of these variables."""
@@ -242,8 +237,8 @@ def test_path_of(procedure_path: str) -> str:
 
 def load_tests(path: str, source: bytes, defaults: Defaults) -> Suite:
     """Raises LoadError, also for the procedure under test."""
-    reader, cases = _TestReader(path, source), {}
-    with suppress(Rejected):
+    reader = _TestReader(path, source)
+    with reader.raising_problems():
         if reader.root is None:
             reader.reject(None, "the file is empty; a test file needs 'tests'")
         given = TestFile.nodes(reader, reader.root)
@@ -251,8 +246,7 @@ def load_tests(path: str, source: bytes, defaults: Defaults) -> Suite:
         reader.procedure = load_procedure(tested, read_source(tested), defaults)
         if not (cases := TestFile(**TestFile.read_nodes(reader, reader.root, given)).tests):
             reader.note(reader.root, "there are no tests; add one under 'tests'")
-    reader.finish()
-    return Suite(path, reader.procedure, cases)
+        return Suite(path, reader.procedure, cases)
 
 
 def _procedure_path(reader: Document, named: Node | None) -> str:

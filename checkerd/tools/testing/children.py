@@ -51,13 +51,3 @@ class SimulatedChild(msgspec.Struct):
     def cancel(self, now: float) -> None:
         if now < self.ends_at:
             self.ends_at, self.ending = now, Child(status=Status.CANCELLED, error="Cancelled: by request")
-
-
-class SimulatedChildren:
-    def __init__(self) -> None:
-        self.by_id: dict[str, SimulatedChild] = {}
-
-    def named_by(self, references: list[str]) -> list[SimulatedChild | None]:
-        """Returns each task that is named, by id or procedure, or None for one that the test did not start."""
-        latest = {child.task.name: child for child in self.by_id.values() if child.task.name}
-        return [self.by_id.get(each) or latest.get(each) for each in references]

@@ -134,7 +134,7 @@ class DryRun:
         plan = plans[to_show] = plan_command(command, self._procedure.config, scope, needs_result=False)
         described: ShownCommand = {"calls": []}
         for call in plan.calls:
-            if self._built_ins.words_of(call) is not None:
+            if call.kind.built_in_words(call, self._settings) is not None:
                 self._built_ins.checked_request(call, running_task("").record)
             elif call.kind.starts_program:
                 program_of(call, self._settings)

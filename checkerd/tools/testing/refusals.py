@@ -46,12 +46,9 @@ class BuiltInCalls:
         self._is_unfilled = is_unfilled
         self.catalog = DaemonlessCatalog(procedure, settings)
 
-    def words_of(self, call: Call) -> list[str] | None:
-        return call.kind.built_in_words(call, self._settings)
-
     def checked_request(self, call: Call, record: Callable[[], Json]) -> Request | None:
         """Returns the request, or None for any other call. `record` stands for a child's `@run`. Raises Failure."""
-        if (words := self.words_of(call)) is None:
+        if (words := call.kind.built_in_words(call, self._settings)) is None:
             return None
         try:
             request = self._parse(words)

@@ -30,14 +30,7 @@ from checkerd.language.variables import public_values
 from checkerd.process.protocol import SILENCE_LIMIT, Outcome
 from checkerd.store.task import Task
 from checkerd.tools.testing.cases import Answer, Case, Child
-from checkerd.tools.testing.children import (
-    OWN_ID,
-    TASK_QUERIES,
-    SimulatedChild,
-    SimulatedChildren,
-    final_values,
-    running_task,
-)
+from checkerd.tools.testing.children import OWN_ID, TASK_QUERIES, SimulatedChild, final_values, running_task
 from checkerd.tools.testing.outcomes import misfits, outcome_of
 from checkerd.tools.testing.patterns import line_of, one_line
 from checkerd.tools.testing.refusals import BuiltInCalls, check_lock_and_instance, program_of
@@ -57,7 +50,7 @@ class SimulatedRuntime:
         self._settings = settings
         self._answer_for = answer_for
         self._built_ins = BuiltInCalls(procedure, settings)
-        self._children = SimulatedChildren()
+        self._children: dict[str, SimulatedChild] = {}  # by id
         self._sleeps = 0
         self.state = Start(case.values_for(procedure.variables)).state(procedure)
         self.status = Status.RUNNING
@@ -110,7 +103,7 @@ class SimulatedRuntime:
         request = self._built_ins.checked_request(call, self._task("", ticket.id).record)
         program = "" if request else program_of(call, self._settings)
         action = request and request.action
-        named = self._children.named_by(action.tasks_named()) if isinstance(action, Operation) else []
+        named = self._children_named(action.tasks_named()) if isinstance(action, Operation) else []
         children = list(filter(None, named))
         if children and isinstance(action, TASK_QUERIES):
             if isinstance(action, ShowTask):
@@ -129,9 +122,9 @@ class SimulatedRuntime:
         return read_output(to_bytes(answer.stdout), call.output) if call.needs_result else None
 
     async def wait_for_tasks(self, task_ids: list[str]) -> list[Task]:
-        if unknown := set(task_ids) - self._children.by_id.keys():
+        if unknown := set(task_ids) - self._children.keys():
             await self._give_up(f"@deps holds {min(unknown)}, which no call of 'checker' has started")
-        children = [self._children.by_id[task_id] for task_id in task_ids]
+        children = [self._children[task_id] for task_id in task_ids]
         await asyncio.sleep(max((child.ends_at for child in children), default=0) - self.now())
         return [child.final_task() for child in children]
 
@@ -197,11 +190,16 @@ class SimulatedRuntime:
                 await self._give_up(f"the answer's 'task' does not fit this call: {error}\n{line_of(call)}")
             declared = procedure.variables
             task.values = self.state.secrets.mask_variables(declared, public_values(declared, given))
-        child = self._children.by_id[ticket.id] = SimulatedChild(task, ending, self.now() + answer.takes)
+        child = self._children[ticket.id] = SimulatedChild(task, ending, self.now() + answer.takes)
         if not request.wait:
             return {"task_uuid": ticket.id}
         await self._spend(call, answer.takes)
         return refuse_unless_successful([child.final_task()])[0]
+
+    def _children_named(self, references: list[str]) -> list[SimulatedChild | None]:
+        """Returns each task that is named, by id or procedure, or None for one that the test did not start."""
+        latest = {child.task.name: child for child in self._children.values() if child.task.name}
+        return [self._children.get(each) or latest.get(each) for each in references]
 
     async def _wait_for(self, children: list[SimulatedChild], call: Call) -> list[Json]:
         await self._spend(call, max(child.ends_at for child in children) - self.now())
