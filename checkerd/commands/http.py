@@ -5,11 +5,13 @@ from urllib.parse import unquote
 
 from checkerd.commands.kind import LONGEST_LABEL, Call, Supervised
 from checkerd.config.settings import Settings
-from checkerd.language.values import BEFORE_SHORTENING, Json, shorten
+from checkerd.language.values import BEFORE_SHORTENING, shorten
 from checkerd.process.protocol import CommandSpec
 
 
 class Http(Supervised):
+    makes_request = True
+
     def line(self, call: Call) -> str:
         return f"{call.arguments['method']} {call.arguments['url']}"
 
@@ -21,10 +23,6 @@ class Http(Supervised):
     def shown(self, call: Call, settings: Settings) -> str:
         # A template that is still unfilled has been escaped with the rest of the query.
         return re.sub("%7B%7B.*?%7D%7D", lambda template: unquote(template[0]), self.line(call))
-
-    def request(self, call: Call) -> dict[str, Json]:
-        request: dict[str, Json] = call.arguments
-        return request
 
     def fill_spec(self, spec: CommandSpec, call: Call, settings: Settings) -> None:
         spec["request"] = call.arguments

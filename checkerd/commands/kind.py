@@ -42,14 +42,15 @@ class Call(msgspec.Struct, frozen=True):
 
     @property
     def request(self) -> dict[str, Json]:
-        return self.kind.request(self)
+        """Returns the web request that the call makes, which is empty if it makes none."""
+        return self.arguments if self.kind.makes_request else {}
 
 
 class CommandKind(ABC):
     """Describes the calls of one kind. A kind derives from the subclass that says how it is run."""
 
     is_constant = False  # its result is a value that the procedure wrote, which can answer a `when` by itself
-    takes_env = False
+    makes_request = False  # and its arguments are that web request
     starts_program = False  # and so takes `workdir` and `user`
 
     @abstractmethod
@@ -71,10 +72,6 @@ class CommandKind(ABC):
     def environment(self, call: Call) -> dict[str, str]:
         """Returns the variables to add to the command's environment."""
         return call.env
-
-    def request(self, call: Call) -> dict[str, Json]:
-        """Returns the web request that the call makes, which is empty if it makes none."""
-        return {}
 
     def built_in_words(self, call: Call, settings: Settings) -> list[str] | None:
         """Returns the arguments for the built-in `checker`, if the call is to that."""
@@ -100,9 +97,7 @@ class Delay(CommandKind):
 
 
 class Supervised(CommandKind):
-    """Runs under a supervisor, at most once for each ticket."""
-
-    takes_env = True
+    """Runs under a supervisor, at most once for each ticket, and takes `env`."""
 
     @abstractmethod
     def fill_spec(self, spec: CommandSpec, call: Call, settings: Settings) -> None:

@@ -4,7 +4,7 @@ from hashlib import blake2b
 
 import msgspec
 
-from checkerd.commands.kind import Call, CommandKind, Immediate
+from checkerd.commands.kind import Call, CommandKind, Immediate, Supervised
 from checkerd.commands.kinds import definition_of
 from checkerd.engine.secrets import NO_SECRETS, Secrets
 from checkerd.language.config import Config
@@ -58,7 +58,7 @@ def plan_command(
     assert command.kind
     kind = definition_of(command.kind)
     plan = Plan(kind, [], [], [], command.entries.is_list)
-    env = config.env | command.env if kind.takes_env else {}
+    env = config.env | command.env if isinstance(kind, Supervised) else {}
     workdir = command.workdir or config.workdir if kind.starts_program else None
     user = command.user or config.user if kind.starts_program else None
     settings = [*env.values(), workdir, user, command.ssh, command.stdin, command.marker]
