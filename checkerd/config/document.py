@@ -36,7 +36,7 @@ class ConfigDocument(Document):
 
     def _fetch(self, node: Node) -> str | None:
         if isinstance(node, MappingNode) and len(node.value) == 1:
-            source = self.keywords(node, None)
+            source = self.keywords(node)
             if "from-env" in source:
                 name = super().text(source["from-env"])
                 try:
@@ -54,7 +54,7 @@ class ConfigDocument(Document):
     def folders(self) -> dict[str, str]:
         """Returns the folders that the file sets, by their field in `Places`."""
         folders = {}
-        for key, node in self.keywords(self.root, None).items() if self.root else ():
+        for key, node in self.keywords(self.root).items():
             if key in FOLDER_KEYS and not is_null(node):
                 with suppress(Rejected):
                     folders[key.replace("-", "_")] = self.resolve_path(node, self.text(node))

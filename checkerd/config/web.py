@@ -64,6 +64,6 @@ def load_web_settings(option: str | None) -> WebSettings:
     document = ConfigDocument(path, config_source(path, required))
     with document.raising_problems():
         places = (SYSTEM_PLACES if path == SYSTEM_CONFIG else places)._replace(**document.folders())
-        section = document.root and document.keywords(document.root, None).get("web")
+        section = document.keywords(document.root).get("web")
         web = WebSection.read(document, section) if section else WebSection()
     return WebSettings(web, places, path == SYSTEM_CONFIG)

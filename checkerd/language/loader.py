@@ -131,5 +131,4 @@ def _check_schedules(reader: Reader, node: Node | None, config: Config, variable
             refuse_secrets_in_schedule(variables, entry.vars)
             public_values(variables, entry.vars, advice="give it a default, or write {cron: …, vars: {NAME: VALUE}}")
         except Refused as problem:
-            schedule = reader.keywords(node, None).get("schedule") if node else None
-            reader.note(schedule, f"this schedule cannot start a run: {problem}")
+            reader.note(reader.keywords(node).get("schedule"), f"this schedule cannot start a run: {problem}")

@@ -88,16 +88,14 @@ def declare_variables(reader: Reader, node: Node) -> dict[str, Variable]:
             continue
         # Known even if it is faulty, so that its uses are not reported as well.
         reader.variables[name] = ANY
-        try:
+        with suppress(Rejected):
             declared[name] = _read_variable(reader, name, declaration)
-        except Rejected:
-            continue
-        reader.variables[name] = declared[name].type
+            reader.variables[name] = declared[name].type
     return declared
 
 
 def _read_variable(reader: Reader, name: str, node: Node) -> Variable:
-    words = reader.keywords(node, None) if isinstance(node, MappingNode) else {}
+    words = reader.keywords(node) if isinstance(node, MappingNode) else {}
     if words and not any(get_close_matches(word, Variable.__struct_fields__) for word in words):
         reader.reject(node, f"a mapping declares the variable; for an object write {name}: {{default: {{…}}}}")
     keys: dict[str, Json] = Variable.read_keys(reader, node) if isinstance(node, MappingNode) else {"default": node}

@@ -134,10 +134,10 @@ class Document:
                 found[name] = key, value
         return found
 
-    def keywords(self, node: Node, known: Collection[str] | None) -> dict[str, Node]:
+    def keywords(self, node: Node | None, known: Collection[str] | None = None) -> dict[str, Node]:
         """Returns a mapping's values by keyword, without the empty ones. Notes any key that is not in `known`."""
         found: dict[str, Node] = {}
-        if is_null(node):
+        if node is None or is_null(node):
             return found
         if known and not isinstance(node, MappingNode):
             self.reject(node, f"a mapping is expected here; write 'key: value' with keys from: {', '.join(known)}")
@@ -159,8 +159,7 @@ class Document:
     def data(self, node: Node, string: Callable[[Any, Node], object] | None = None) -> Any:
         """Returns the JSON value by YAML 1.2's rules. Each string is made by `string`, if that is given."""
         if isinstance(node, SequenceNode):
-            self._check_tag(node)
-            return [self.data(item, string) for item in node.value]
+            return [self.data(item, string) for item in self.items(node)]
         if isinstance(node, MappingNode):
             pairs = self.pairs(node).items()
             return {string(self, key) if string else name: self.data(value, string) for name, (key, value) in pairs}
