@@ -13,7 +13,7 @@ from checkerd.language.expressions.template import Template
 
 # shlex forgets which words were quoted, and a quoted `|` or `;` is an ordinary argument.
 _PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|([^ \t\r\n'"\\]+)""", re.DOTALL)
-_GAP = re.compile(r"(?:[ \t\r\n]|\\\n)*")
+_GAP = re.compile(r"(?:[ \t\r\n]|\\\n)+")
 _ESCAPE_IN_QUOTES = re.compile(r'\\(?:\n|([$`"\\]))')
 _SHELL_OPERATOR = re.compile(r"(?:\|\|?|&&?|;)\Z|[2&]?>")
 _PLAIN_WORD = re.compile(r"[\w@%+=:,./-]+")
@@ -46,8 +46,11 @@ class CommandLine:
 
 
 def split_words(text: str) -> Iterator[str]:
-    position = _skip_gap(text, 0)
+    position = 0
     while position < len(text):
+        if gap := _GAP.match(text, position):
+            position = gap.end()
+            continue
         start, word = position, ""
         while piece := _PIECE.match(text, position):
             word += _unquote(piece)
@@ -59,17 +62,11 @@ def split_words(text: str) -> Iterator[str]:
                 f"'{operator[0]}' needs a shell, and apicall runs without one; use the key 'shell', or quote the word"
             )
         yield word
-        position = _skip_gap(text, position)
 
 
 def join_words(words: Iterable[str]) -> str:
     """Joins words as a person would type them. shlex alone quotes every word with a letter outside ASCII."""
     return " ".join([word if _PLAIN_WORD.fullmatch(word) else shlex.quote(word) for word in words])
-
-
-def _skip_gap(text: str, position: int) -> int:
-    gap = _GAP.match(text, position)
-    return gap.end() if gap else position
 
 
 def _unquote(piece: re.Match[str]) -> str:

@@ -20,7 +20,7 @@ class CpuLimit:
         self._is_installed = self._is_running = False
 
     def spend(self, seconds: float, work: Callable[[], T]) -> T | CpuTimeUp:
-        """Returns the work's result, or Spent if it took too long. It may stop anywhere, so it must change nothing."""
+        """Returns the work's result, or CpuTimeUp if it overran. It may stop anywhere, so it must change nothing."""
         if not self._is_installed:
             signal.signal(self._alarm, self._break_off)
             signal.siginterrupt(self._alarm, False)

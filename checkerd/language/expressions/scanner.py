@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection
 
+import msgspec
+
 from checkerd.language.expressions import marks
 from checkerd.language.expressions.expression import Expression
 from checkerd.language.values import shorten, to_json
@@ -65,19 +67,18 @@ def _template_at(text: str, start: int, variables: Collection[str], depth: int) 
         raise
 
 
-class _Scanner:
+class _Scanner(msgspec.Struct):
     """Copies JMESPath up to the end of a template (or, at depth 0, of the text), with marks for nested templates."""
 
-    def __init__(self, text: str, position: int, variables: Collection[str], depth: int) -> None:
-        self.text = text
-        self.position = position
-        self.variables = variables
-        self.depth = depth
-        self.nested: list[Expression] = []
-        self.copied: list[str] = []
-        self.quote = ""
-        self.in_json_string = False
-        self.braces = 0
+    text: str
+    position: int
+    variables: Collection[str]
+    depth: int
+    nested: list[Expression] = []
+    copied: list[str] = []
+    quote: str = ""
+    in_json_string: bool = False
+    braces: int = 0
 
     def scan(self) -> str:
         start = self.position
