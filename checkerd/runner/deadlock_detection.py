@@ -9,7 +9,7 @@ from checkerd.runner.live_run import Run, lineage
 def break_deadlocks(run: Run, live: Mapping[str, Run]) -> None:
     """Stops one member of each cycle of waits through this run, by choice one that is queued for a lock."""
     for cycle in _cycles(run, live):
-        if any(member.is_cancelled for member in cycle):
+        if any(member.lifecycle.is_cancelled for member in cycle):
             continue
         queued = [pair for pair in zip(cycle, [*cycle[1:], run], strict=True) if pair[0].is_queued]
         if not queued:

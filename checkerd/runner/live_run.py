@@ -50,10 +50,6 @@ class Run:
         return self.lock_turn is not None and not self.lock_turn.done()
 
     @property
-    def is_cancelled(self) -> bool:
-        return self.lifecycle.is_cancelled
-
-    @property
     def overlap(self) -> str:
         """Returns what to do if the lock is taken. A sub-procedure always queues, since its work is counted on."""
         return "queue" if self.task.parent else self.procedure.config.overlap
@@ -71,8 +67,7 @@ class Run:
     def record(self) -> TaskRecord:
         if self.task.finished is not None:
             return self.task.record()
-        self.current_task()
-        return self.task.record(self.waiting_for) | {"question": self.question}
+        return self.current_task().record() | {"waiting_for": self.waiting_for, "question": self.question}
 
     @property
     def waiting_for(self) -> str | None:
@@ -96,7 +91,7 @@ class Run:
             self.task.cancelled = stop.error
         self.task.is_forced |= force
         self.checkpoints.task_changed()
-        if self.admission and self.is_cancelled:  # a retry that begins in `finally` may have been spared
+        if self.admission and self.lifecycle.is_cancelled:  # a retry that begins in `finally` may have been spared
             self.admission.cancel()
 
     def approve(self, who: str) -> None:

@@ -93,10 +93,8 @@ class TaskRuntime:
             run.approval = None
 
     async def regain_lock(self) -> None:
-        if self._run.lock_turn and not self._run.lock_turn.done():
+        if self._run.lock_turn:
             await asyncio.shield(self._run.lock_turn)  # `finally` may have to wait for it again
-        elif self._run.lock_turn:
-            self._run.lock_turn.result()
 
     def export(self, gauge: Json) -> None:
         self._resources.events.gauge_set.publish(self._run.task, gauge)

@@ -116,7 +116,7 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
         own = {"procedure": self.name, "runner": "wrap" if self.user else "daemon"}
         return own | {name: value for name, value in extra.items() if value}
 
-    def record(self, waiting_for: str | None = None) -> TaskRecord:
+    def record(self) -> TaskRecord:
         """Returns what users see, as plain JSON: filters go by the exact type of a value."""
         return {
             "task_uuid": self.uuid,
@@ -143,7 +143,7 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
             "retry_of": self.retry_of,
             "instance": self.instance or None,
             "vars": self.variables or self.values,
-            "waiting_for": waiting_for,
+            "waiting_for": None,
             "question": None,
             "log_dir": self.log_dir,
         }
