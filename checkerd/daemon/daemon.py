@@ -110,10 +110,8 @@ class Daemon:
         handlers.add(self, procedures, member.operations if member else TaskOperations(runner))
         handlers.add(ScheduleOperations(scheduler, folder, procedures, store))
         handlers.add(JobOperations(runner, folder, procedures, statuses, peers))
-        reports, control = (
-            ReportSocket(runner, notifications, wrapped).protocol,
-            partial(ControlConnection, lambda: handlers),
-        )
+        reports = ReportSocket(runner, notifications, wrapped).protocol
+        control = partial(ControlConnection, lambda: handlers)
 
         self._config_option, self._group, self._started_at = config_option, group, time.time()
         self._resources, self._faults, self._folder, self._notifications = resources, faults, folder, notifications
@@ -207,7 +205,7 @@ class Daemon:
         with suppress(StoreError):  # it shows as a fault
             await self._resources.store.commit(patient=False)
         for listener in self._listeners:
-            await listener.open()
+            listener.open()
             self._group.start_soon(listener.keep_open)
         for subscriber in (self._log_file_change, self._pruner.consider):  # not for the files found at the start
             self._resources.events.file_changed.subscribe(subscriber)

@@ -23,10 +23,9 @@ _REPEAT_AFTER = 3600.0
 
 
 class DatabaseAlert:
-    """Calls `send` once for a fault that lasts, and once more when it has stayed away."""
+    """Calls `send` once with a fault that lasts, and once more, with None, when it has stayed away."""
 
-    def __init__(self, node_name: Callable[[], str], send: Callable[[Notice], None]) -> None:
-        self._node_name = node_name
+    def __init__(self, send: Callable[[str | None], None]) -> None:
         self._send = send
         self._fault: str | None = None
         self._is_told = False
@@ -48,7 +47,7 @@ class DatabaseAlert:
         self._timer, self._is_told, self._told_at = None, bool(self._fault), time.monotonic()
         if not self._fault:
             self._wait = min(2 * self._wait, _LONGEST_WAIT)
-        self._send(_notice(self._node_name(), self._fault))
+        self._send(self._fault)
 
 
 def known_notifiers(settings: Settings, wanted: Iterable[Notifier | str]) -> Iterator[Notifier]:
@@ -67,7 +66,7 @@ def tell_of_failed_start(settings: Settings, fault: str) -> None:
         if told.exists() and abs(time.time() - told.stat().st_mtime) < _REPEAT_AFTER:
             return
         told.touch(0o600)
-        notice, sender = _notice(Node(settings).name, fault), Sender()
+        notice, sender = database_notice(Node(settings).name, fault), Sender()
         notifiers = known_notifiers(settings, settings.defaults.config.notify)
         results = [sender.send(each.destination, notice) for each in notifiers if wants(each, notice)]
         sender.dismiss()
@@ -75,7 +74,7 @@ def tell_of_failed_start(settings: Settings, fault: str) -> None:
             told.unlink()
 
 
-def _notice(node: str, fault: str | None) -> Notice:
+def database_notice(node: str, fault: str | None) -> Notice:
     task = Task.stand_in("checkerd", Status.ERROR if fault else Status.SUCCESS, Trigger.DATABASE, node)
     if fault:
         subject = f"checkerd cannot write its database on {node}"

@@ -94,7 +94,7 @@ async def _report(settings: Settings, listener: SocketListener, fault: Callable[
     while not fault():
         await anyio.sleep(_INTERVAL / 10)
     places, notifier = settings.places, SdNotifier()
-    await listener.open()
+    listener.open()
     notifier.ready()  # or systemd would give up on it, and hold up the boot meanwhile
     while True:
         notifier.alive()

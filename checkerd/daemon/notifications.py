@@ -9,7 +9,7 @@ import msgspec
 from anyio.abc import TaskGroup
 
 from checkerd.daemon.active_faults import ActiveFaults
-from checkerd.daemon.database_alert import DatabaseAlert, known_notifiers, wants
+from checkerd.daemon.database_alert import DatabaseAlert, database_notice, known_notifiers, wants
 from checkerd.language.notifiers import Notifier
 from checkerd.log import log
 from checkerd.notify.delivery_queue import Notification
@@ -26,13 +26,12 @@ _LOSS_SHOWN_FOR = 86400.0
 
 class Notifications:
     def __init__(self, resources: Resources, group: TaskGroup, faults: ActiveFaults) -> None:
-        self._store = store = resources.store
         self._resources = resources
         self._faults = faults
-        self._states = store.read_records("alerts", AlertState)
+        self._states = resources.store.read_records("alerts", AlertState)
         self._loss_timers: dict[str, asyncio.TimerHandle] = {}  # anyio has no timers
-        self.outbox = Outbox(store, group, self)
-        alert = DatabaseAlert(lambda: resources.node.name, self._tell_from_memory)
+        self.outbox = Outbox(resources.store, group, self)
+        alert = DatabaseAlert(self._tell_from_memory)
         faults.reported.subscribe(lambda part, fault: alert.note(fault) if part == "database" else None)
 
     def tell(
@@ -58,8 +57,8 @@ class Notifications:
                 self.outbox.post(notification, sealed=sealed)
             else:
                 withheld.append(name)
-        if (after := msgspec.json.encode(state)) != before:
-            self._store.put("alerts", job, after)
+        if msgspec.json.encode(state) != before:
+            self.set_state(job, state)
         return withheld
 
     def state_of(self, job: str) -> AlertState | None:
@@ -68,7 +67,7 @@ class Notifications:
     def set_state(self, job: str, state: AlertState) -> None:
         """Stores what the job's notifiers have been told, by this node or another."""
         self._states[job] = state
-        self._store.put("alerts", job, msgspec.json.encode(state))
+        self._resources.store.put("alerts", job, msgspec.json.encode(state))
 
     def resolve(self, wanted: Iterable[Notifier | str]) -> dict[str, Notifier]:
         named, notifiers = self._resources.settings.notifiers, {}
@@ -125,7 +124,8 @@ class Notifications:
         loop = asyncio.get_running_loop()
         self._loss_timers[name] = loop.call_later(_LOSS_SHOWN_FOR, self._faults.report, part, None)
 
-    def _tell_from_memory(self, notice: Notice) -> None:
+    def _tell_from_memory(self, fault: str | None) -> None:
+        notice = database_notice(self._resources.node.name, fault)
         for name, notifier in self.resolve(self._resources.settings.defaults.config.notify).items():
             if wants(notifier, notice):
                 self.outbox.post_from_memory(self._notification(name, notifier, msgspec.structs.replace(notice)))

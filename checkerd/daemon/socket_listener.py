@@ -32,7 +32,7 @@ class SocketListener:
     _arriving: set[asyncio.Task[object]] = field(default_factory=set)
     _cannot_accept: bool = False
 
-    async def open(self) -> None:
+    def open(self) -> None:
         try:
             listener = self._listen()
         except OSError as error:
@@ -54,7 +54,7 @@ class SocketListener:
             await anyio.sleep(_CHECK_INTERVAL)
             try:
                 if not os.path.exists(self._path):
-                    await self.open()
+                    self.open()
                 if not self._cannot_accept:
                     self._on_fault(None)
             except Refused as error:
