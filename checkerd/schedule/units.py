@@ -6,8 +6,6 @@ from collections.abc import Iterable
 TICK_TARGET = "checkerd-tick@.target"
 TIMERS_TARGET = "checkerd-timers.target"
 _LONGEST_NAME = 200
-# A few quick edits or restarts would reach systemd's start limit, and leave the unit failed.
-_NO_LIMIT = "StartLimitIntervalSec=0"
 
 
 def header(control_socket: str) -> str:
@@ -23,28 +21,30 @@ def timer_name(procedure: str, schedule_id: str, *, is_first: bool) -> str:
 
 
 def timer_text(procedure: str, schedule_id: str, calendar_lines: Iterable[str], service: str | None) -> str:
-    lines = [
-        "[Unit]",
-        f"Description=Schedule of {procedure.replace('%', '%%')} (checkerd)",
-        _NO_LIMIT,
+    return _unit_text(
+        f"Schedule of {procedure.replace('%', '%%')} (checkerd)",
         *_tied_to(service),
         "",
         "[Timer]",
         *(f"OnCalendar={line}" for line in calendar_lines),
         "AccuracySec=1us",
         f"Unit=checkerd-tick@{schedule_id}.target",
-    ]
-    return "\n".join(lines) + "\n"
+    )
 
 
 def timers_target_text(service: str | None) -> str:
     """Returns a target that stops whenever the service takes its timers down, which a crash does not do."""
-    return "\n".join(["[Unit]", "Description=checkerd has started its timers", _NO_LIMIT, *_tied_to(service)]) + "\n"
+    return _unit_text("checkerd has started its timers", *_tied_to(service))
 
 
 def tick_target_text() -> str:
     """Returns the target that a timer starts. It runs no process, and stops at once so that the timer goes on."""
-    return "\n".join(["[Unit]", "Description=Tick of checkerd schedule %i", _NO_LIMIT, "StopWhenUnneeded=yes"]) + "\n"
+    return _unit_text("Tick of checkerd schedule %i", "StopWhenUnneeded=yes")
+
+
+def _unit_text(description: str, *lines: str) -> str:
+    # A few quick edits or restarts would reach systemd's start limit, and leave the unit failed.
+    return "\n".join(["[Unit]", f"Description={description}", "StartLimitIntervalSec=0", *lines]) + "\n"
 
 
 def _tied_to(service: str | None) -> list[str]:
