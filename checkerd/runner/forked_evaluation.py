@@ -7,7 +7,6 @@ import resource
 import signal
 import traceback
 from collections.abc import Callable
-from functools import cache
 from typing import NoReturn, TypeVar
 
 import anyio
@@ -20,6 +19,7 @@ _CHUNK = 1 << 20
 _OWNER_CHECK_INTERVAL = 0.5
 _MOST_MEMORY = 2 << 30
 _OUT_OF_MEMORY = 3  # the fork's exit status
+_fork_limiter = anyio.Semaphore(2 * (os.cpu_count() or 1))
 
 
 async def evaluate_in_fork(work: Callable[[], T]) -> T:
@@ -27,7 +27,7 @@ async def evaluate_in_fork(work: Callable[[], T]) -> T:
 
     Raises the work's Failure, and a RuntimeError for any other error of its own.
     """
-    async with _fork_limiter():
+    async with _fork_limiter:
         owner, (read_end, write_end) = os.getpid(), os.pipe()
         with open(read_end, "rb", buffering=0) as pipe:
             try:
@@ -62,11 +62,6 @@ def _error_for(status: int) -> Exception:
     if status < 0:
         return OSError(f"the process for a filter or template got signal {-status} ({signal.strsignal(-status)})")
     return RuntimeError("the process for a filter or template could not hand over its result")
-
-
-@cache
-def _fork_limiter() -> anyio.Semaphore:
-    return anyio.Semaphore(2 * (os.cpu_count() or 1))
 
 
 def _limit_memory() -> None:

@@ -1,6 +1,5 @@
 """Tells which timers an admin has stopped or masked. Nothing else about a timer keeps its schedule from running."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -105,6 +104,7 @@ def _read(file: Path) -> set[str]:
 
 
 def _write(file: Path, names: set[str]) -> None:
-    file.with_suffix(".new").touch(0o600)
-    file.with_suffix(".new").write_text("\n".join(names))
-    os.rename(file.with_suffix(".new"), file)
+    draft = file.with_suffix(".new")
+    draft.touch(0o600)
+    draft.write_text("\n".join(names))
+    draft.rename(file)
