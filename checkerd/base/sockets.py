@@ -3,7 +3,7 @@
 import json
 import os
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 
@@ -43,9 +43,9 @@ class Channel:
         self._descriptors: list[int] = []
         self._partial = bytearray()
 
-    def send(self, message: object, descriptors: Sequence[int] = ()) -> None:
+    def send(self, message: object, descriptor: int | None = None) -> None:
         line = json.dumps(message).encode() + b"\n"
-        sent = socket.send_fds(self.socket, [line], descriptors) if descriptors else 0
+        sent = 0 if descriptor is None else socket.send_fds(self.socket, [line], [descriptor])
         if sent < len(line):
             self.socket.sendall(line[sent:])
 

@@ -18,12 +18,13 @@ class EventLoop:
         self.add(self._signals, self._take_signals)
 
     def add(self, descriptor: int, action: Callable[[], None], events: int = select.POLLIN) -> None:
-        self._actions[descriptor] = action
+        """Runs the action whenever the descriptor is ready. One that is already watched keeps its action."""
+        self._actions.setdefault(descriptor, action)
         self._poll.register(descriptor, events)
 
-    def remove(self, descriptor: int) -> None:
-        del self._actions[descriptor]
-        self._poll.unregister(descriptor)
+    def discard(self, descriptor: int) -> None:
+        if self._actions.pop(descriptor, None):
+            self._poll.unregister(descriptor)
 
     def on_signal(self, number: int, action: Callable[[], None]) -> None:
         self._signal_actions[number] = action

@@ -47,15 +47,15 @@ class LogFile:
         try:
             self._append(file, data)
             if self.size > self._limit + _KEPT_TAIL + slack:
-                self._drop_middle(file, self.size)
+                self._drop_middle(file)
         finally:
             fcntl.flock(file, fcntl.LOCK_UN)
 
-    def _drop_middle(self, file: int, size: int) -> None:
+    def _drop_middle(self, file: int) -> None:
         gap = _GAP_PATTERN.match(os.pread(file, 100, self._limit))
-        dropping = size - _KEPT_TAIL - self._limit - (gap.end() if gap else 0)
+        dropping = self.size - _KEPT_TAIL - self._limit - (gap.end() if gap else 0)
         if dropping > 0:
-            tail = os.pread(file, _KEPT_TAIL, size - _KEPT_TAIL)
+            tail = os.pread(file, _KEPT_TAIL, self.size - _KEPT_TAIL)
             os.ftruncate(file, self._limit)
             self._append(file, _GAP % (dropping + (int(gap[1]) if gap else 0)) + tail)
 

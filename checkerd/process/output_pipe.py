@@ -36,12 +36,11 @@ class OutputPipe:
         loop.add(self._pipe, self._copy)
 
     def close(self) -> None:
-        if self.is_open:
-            self.is_open = False
-            self._loop.remove(self._pipe)
-            os.close(self._pipe)
-            self.flush()
-            self.log.close()
+        self.is_open = False
+        self._loop.discard(self._pipe)
+        os.close(self._pipe)
+        self.flush()
+        self.log.close()
 
     def log_instead(self, data: bytes) -> None:
         """Logs this in place of all that another sink took, and drops what is still to come."""

@@ -38,7 +38,7 @@ class SshExecution(LocalExecution):
     def __init__(self, spec: CommandSpec, loop: EventLoop, capture: Callable[[bytes], None] | None) -> None:
         self._unsent = memoryview(os.fsencode(ssh_script.script(spec)))
         self._ssh_stdin: int | None = None  # closing it stops the command
-        self._is_sending = self._lacks_workdir = False
+        self._lacks_workdir = False
         self._exit_statuses: list[int] = []  # one for each stream
         self._settled_streams = 0
         self._framings: list[SshFraming] = []
@@ -126,8 +126,7 @@ class SshExecution(LocalExecution):
             self._exit_statuses.append(int(word))
             if self._has_remote_status:
                 self._outcome["status"] = self._exit_statuses[0]
-        elif self._ssh_stdin is not None and not self._is_sending:
-            self._is_sending = True
+        elif self._ssh_stdin is not None:
             self._loop.add(self._ssh_stdin, self._send, select.POLLOUT)
 
     def _send(self) -> None:
@@ -136,17 +135,13 @@ class SshExecution(LocalExecution):
             self._unsent = self._unsent[os.write(self._ssh_stdin, self._unsent) :]
         except BrokenPipeError:
             self._close_stdin()
-        if not self._unsent:
-            self._stop_sending()
-
-    def _stop_sending(self) -> None:
-        if self._is_sending and self._ssh_stdin is not None:
-            self._is_sending = False
-            self._loop.remove(self._ssh_stdin)
+        else:
+            if not self._unsent:
+                self._loop.discard(self._ssh_stdin)
 
     def _close_stdin(self) -> None:
-        self._stop_sending()
         if self._ssh_stdin is not None:
+            self._loop.discard(self._ssh_stdin)
             os.close(self._ssh_stdin)
             self._ssh_stdin = None
 

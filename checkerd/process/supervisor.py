@@ -8,7 +8,7 @@ processes live that it could not end.
 import os
 import signal
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -42,7 +42,6 @@ class Supervisor:
         self._execution: LocalExecution | None = None
         self._stop_reason: CommandStop | None = None
         self._is_last_call = False
-        self._has_lost_owner = False
         self._loop = EventLoop()
         self._loop.on_signal(signal.SIGCHLD, self._reap)
         self._loop.on_signal(signal.SIGTERM, self._on_sigterm)
@@ -59,8 +58,7 @@ class Supervisor:
             else:
                 self._loop.wait()
         self._disconnect()
-        if self._has_lost_owner:
-            self._loop.remove(self._listener.fileno())
+        self._loop.discard(self._listener.fileno())
         self._listener.close()
         # A daemon that the command started would die of SIGPIPE if nobody read its output.
         set_process_name(OUTPUT_READER_NAME)
@@ -134,11 +132,10 @@ class Supervisor:
     def _accept_next_owner(self) -> None:
         self._disconnect()
         self._accept_owner()
-        locks = [] if self._lock is None else [self._lock]
         if self._spec:
-            self._send({"running": self._spec["id"]}, locks)
+            self._send({"running": self._spec["id"]}, self._lock)
         elif self._kept_lock:
-            self._send({"running": None, "hold": self._kept_lock}, locks)
+            self._send({"running": None, "hold": self._kept_lock}, self._lock)
 
     def _receive(self) -> None:
         assert self._owner
@@ -157,21 +154,21 @@ class Supervisor:
         self._disconnect()
         if not self._outlives_owner:
             self._stop_and_exit("cancelled")
-        elif not self._has_lost_owner:
+        else:
             # Only now, so that a spec which the last owner sent as it died is known before the next one asks.
-            self._has_lost_owner = self._is_last_call = True
+            self._is_last_call = True
             self._loop.add(self._listener.fileno(), self._accept_next_owner)
 
     def _disconnect(self) -> None:
         if self._owner:
-            self._loop.remove(self._owner.socket.fileno())
+            self._loop.discard(self._owner.socket.fileno())
             self._owner.socket.close()
             self._owner = None
 
-    def _send(self, message: FromSupervisor, descriptors: Sequence[int] = ()) -> None:
+    def _send(self, message: FromSupervisor, lock: int | None = None) -> None:
         if self._owner:
             with suppress(ConnectionError):
-                self._owner.send(message, descriptors)
+                self._owner.send(message, lock)
 
     def _on_sigterm(self) -> None:
         if self._execution:

@@ -31,10 +31,10 @@ class SupervisorConnection:
 
     def start(self, spec: CommandSpec, lock: int | None) -> None:
         self.call_id = spec["id"]
-        self._send({"run": spec}, [] if lock is None else [lock])
+        self._send({"run": spec}, lock)
 
     def stop(self) -> None:
-        self._send({"stop": self.call_id}, [])
+        self._send({"stop": self.call_id})
 
     def close(self) -> None:
         asyncio.get_running_loop().remove_reader(self._channel.socket)
@@ -44,9 +44,9 @@ class SupervisorConnection:
         if not self.greeted.done():
             self.greeted.set_result(None)
 
-    def _send(self, message: ToSupervisor, descriptors: list[int]) -> None:
+    def _send(self, message: ToSupervisor, lock: int | None = None) -> None:
         with suppress(ConnectionError):  # `_receive` is about to see the same
-            self._channel.send(message, descriptors)
+            self._channel.send(message, lock)
 
     def _receive(self) -> None:
         try:
