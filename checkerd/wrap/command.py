@@ -51,7 +51,7 @@ class WrappedCommand:
 
     def run_on_exit(self) -> None:
         if self._options.on_exit and self._journal.facts.get("begun") == _COMMAND:
-            self._run("--on-exit", ["sh", "-c", self._options.on_exit], _ON_EXIT_LIMIT, None)
+            self._run("--on-exit", ["sh", "-c", self._options.on_exit], _ON_EXIT_LIMIT)
 
     def end_interrupted(self, subreaper: int | None) -> None:
         """Ends what a `ckd-wrap` that died was running. If it had seen that end, its result stands."""
@@ -101,24 +101,7 @@ class WrappedCommand:
             self._loop.wait_until(lambda: not any(each.has_open_output for each in self._executions))
             os._exit(0)
 
-    def _run(self, phase: Phase, argv: list[str], timeout: float | None, marker: str | None) -> None:
-        self._journal.note(begun=phase, since=time.clock_gettime(time.CLOCK_BOOTTIME), traces=None)
-        outcome = self._execute(argv, timeout, marker)
-        self._note_failure(outcome, phase, timeout)
-        if "lacks_marker" in outcome and not self.result["error"]:
-            self._fail(Status.ERROR, 1, f"CommandError: the command exited with status 0, but never printed '{marker}'")
-        if "survivors" in outcome and (survivors := self._executions[-1].survivors):
-            self.result["survivors"] += survivors.living()
-        self._note_end(phase, outcome)
-
-    def _note_end(self, phase: Phase | None, outcome: Outcome) -> None:
-        if survivors := survivors_text(outcome):
-            self.result["error"] = f"{self.result['error']}; {survivors}"
-        if phase == _COMMAND:
-            self.result["outcome"] = outcome
-        self._journal.note(ended=phase, result=self.result)
-
-    def _execute(self, argv: list[str], timeout: float | None, marker: str | None) -> Outcome:
+    def _run(self, phase: Phase, argv: list[str], timeout: float | None, marker: str | None = None) -> None:
         spec = CommandSpec(
             id=self._journal.facts["task"],
             argv=argv,
@@ -134,29 +117,48 @@ class WrappedCommand:
         )
         if marker:
             spec["marker"] = marker
+        self._journal.note(begun=phase, since=time.clock_gettime(time.CLOCK_BOOTTIME), traces=None)
+        outcome = self._execute(spec)
+        self._note_failure(outcome, phase, spec)
+        if "survivors" in outcome and (survivors := self._executions[-1].survivors):
+            self.result["survivors"] += survivors.living()
+        self._note_end(phase, outcome)
+
+    def _note_end(self, phase: Phase | None, outcome: Outcome) -> None:
+        if survivors := survivors_text(outcome):
+            self.result["error"] = f"{self.result['error']}; {survivors}"
+        if phase == _COMMAND:
+            self.result["outcome"] = outcome
+        self._journal.note(ended=phase, result=self.result)
+
+    def _execute(self, spec: CommandSpec) -> Outcome:
+        argv = spec["argv"]
         try:
-            self._executions.append(LocalExecution(spec, self._loop, None))
+            self._executions.append(execution := LocalExecution(spec, self._loop, None))
         except NotStarted as error:
             if error.errno == errno.ENOEXEC:
                 # A script with no #! line, which cron's shell would run too.
-                return self._execute(["sh", "-c", 'exec "$0" "$@"', *argv], timeout, marker)
+                return self._execute({**spec, "argv": ["sh", "-c", 'exec "$0" "$@"', *argv]})
             return {"not_started": f"{argv[0]}: {error}", "status": 127 if error.errno == errno.ENOENT else 126}
-        self._journal.note(traces=self._executions[-1].fingerprint)
-        outcome = self._executions[-1].finish()
+        self._journal.note(traces=execution.fingerprint)
+        outcome = execution.finish()
         if "log_error" in outcome:
             warn(f"output was lost: {outcome['log_error']}")
         return outcome
 
-    def _note_failure(self, outcome: Outcome, phase: Phase, timeout: float | None) -> None:
+    def _note_failure(self, outcome: Outcome, phase: Phase, spec: CommandSpec) -> None:
         if "not_started" in outcome:
             self._fail(Status.ERROR, outcome["status"], f"CommandError: cannot start {outcome['not_started']}")
         elif "stopped" in outcome:
-            self._fail(Status.TIMEOUT, 124, f"Timeout: {phase} did not end within {timeout:g} s")
+            self._fail(Status.TIMEOUT, 124, f"Timeout: {phase} did not end within {spec['timeout']:g} s")
         elif (status := outcome["status"]) < 0:
             killer = f"signal {-status} ({signal.strsignal(-status)})"
             self._fail(Status.ERROR, 128 - status, f"CommandError: {phase} was killed by {killer}")
         elif status:
             self._fail(Status.ERROR, status, f"CommandError: {phase} exited with status {status}")
+        elif "lacks_marker" in outcome:
+            marker = spec["marker"]
+            self._fail(Status.ERROR, 1, f"CommandError: {phase} exited with status 0, but never printed '{marker}'")
 
     def _fail(self, status: Status, exit_status: int, error: str) -> None:
         if earlier := self.result["error"]:

@@ -27,7 +27,8 @@ def main() -> NoReturn:
     os.close(spare)
     try:
         options = Options(sys.argv[1:], os.environ)
-        status = 0 if (job_status := _wrap(options)) and options.exit_zero else job_status
+        job_status = _wrap(options)
+        status = 0 if options.exit_zero else job_status
     except HelpWanted as text:
         print(text, end="", flush=True)
         status = 0
