@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from checkerd.base.syscalls import boot_id
+from checkerd.base.syscalls import boot_id, time_since_boot
 
 _DAY = 86400
 _SMALLEST_STEP = 2.0
@@ -26,7 +26,7 @@ class ConfirmedClock:
         self._save = save
         self._settled_at = self._wait = 0.0
         self._has_been_sure = False
-        uptime = _uptime()
+        uptime = time_since_boot()
         # Both offsets are of the wall clock from the uptime: the one in force, and the one last seen.
         self._offset = self._seen_offset = time.time() - uptime
         self._seen_since, self._saved_at = uptime, -_SAVE_INTERVAL
@@ -41,7 +41,7 @@ class ConfirmedClock:
                 self._offset = seen_offset + saved_at
 
     def now(self) -> float:
-        wall, uptime = time.time(), _uptime()
+        wall, uptime = time.time(), time_since_boot()
         has_changed = abs(wall - uptime - self._seen_offset) > _SMALLEST_STEP
         if has_changed:
             if self.is_in_doubt:
@@ -73,7 +73,7 @@ class ConfirmedClock:
 
     def recent_wait(self, within: float) -> float:
         """Returns how long the last step was in doubt, or 0 if that ended over `within` seconds ago."""
-        return self._wait if _uptime() - self._settled_at <= within else 0.0
+        return self._wait if time_since_boot() - self._settled_at <= within else 0.0
 
     def _end_wait(self, uptime: float) -> None:
         self._settled_at, self._wait = uptime, min(uptime - self._seen_since, _LONGEST_WAIT)
@@ -100,8 +100,3 @@ def confirmed_time_in(folder: str) -> float:
     with suppress(OSError), open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         record = file.read(256) or b""
     return ConfirmedClock(record, save).now()
-
-
-def _uptime() -> float:
-    """Returns the time since boot, with suspend counted so that waking up is no step."""
-    return time.clock_gettime(time.CLOCK_BOOTTIME)

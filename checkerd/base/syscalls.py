@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import time
 from functools import cache
 
 _PR_SET_NAME = 15
@@ -35,6 +36,11 @@ def close_from(first: int) -> None:
     except OSError:  # no descriptor is left to look with
         end = os.sysconf("SC_OPEN_MAX")
     os.closerange(first, end)
+
+
+def time_since_boot() -> float:
+    """Returns the seconds since boot, with suspend counted so that waking up is no step of the wall clock."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 @cache

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from checkerd.base.run_folder import STREAMS
-from checkerd.base.syscalls import memory_file
+from checkerd.base.syscalls import memory_file, time_since_boot
 from checkerd.process import process_tree
 from checkerd.process.event_loop import EventLoop
 from checkerd.process.log_file import LogFile
@@ -48,7 +48,7 @@ class LocalExecution:
         self._began_monotonic = time.monotonic()
         self._own_limit = self._began_monotonic + (spec["timeout"] or math.inf)
         self._limit = min(self._own_limit, spec["deadline"] or math.inf)
-        before = time.clock_gettime(time.CLOCK_BOOTTIME)
+        before = time_since_boot()
         try:
             self._pid = self._start(self._stdout.write_end, self._stderr.write_end)
         except BaseException:
@@ -58,7 +58,7 @@ class LocalExecution:
         finally:
             for pipe in self._pipes:
                 os.close(pipe.write_end)
-        started, inodes = (before, time.clock_gettime(time.CLOCK_BOOTTIME)), [pipe.inode for pipe in self._pipes]
+        started, inodes = (before, time_since_boot()), [pipe.inode for pipe in self._pipes]
         self.fingerprint = process_tree.TreeFingerprint(pid=self._pid, started=started, pipes=inodes)
 
     @property

@@ -3,13 +3,12 @@
 import errno
 import os
 import signal
-import time
 from functools import partial
 
 from checkerd.base.file_lock import FileLock
 from checkerd.base.run_folder import STREAMS
 from checkerd.base.status import Status
-from checkerd.base.syscalls import become_subreaper, boot_id
+from checkerd.base.syscalls import become_subreaper, boot_id, time_since_boot
 from checkerd.process import process_tree
 from checkerd.process.event_loop import EventLoop
 from checkerd.process.local_execution import LocalExecution
@@ -74,7 +73,7 @@ class WrappedCommand:
             survivors = leftovers.end(pids, find, self._options.kill_after, pipes)
             self.result["survivors"] += survivors
             outcome = process_tree.as_survivors(survivors)
-            outcome["seconds"] = time.clock_gettime(time.CLOCK_BOOTTIME) - facts["since"]
+            outcome["seconds"] = time_since_boot() - facts["since"]
             problem = f"the wrapper was killed, so {phase} was stopped"
         else:
             problem = f"the wrapper was killed while {phase} ran, so its outcome is lost"
@@ -117,7 +116,7 @@ class WrappedCommand:
         )
         if marker:
             spec["marker"] = marker
-        self._journal.note(begun=phase, since=time.clock_gettime(time.CLOCK_BOOTTIME), traces=None)
+        self._journal.note(begun=phase, since=time_since_boot(), traces=None)
         outcome = self._execute(spec)
         self._note_failure(outcome, phase, spec)
         if "survivors" in outcome and (survivors := self._executions[-1].survivors):

@@ -21,7 +21,7 @@ class Machine:
 @pytest.fixture
 def machine(monkeypatch):
     machine = Machine()
-    monkeypatch.setattr(confirmed_clock, "_uptime", lambda: machine.uptime)
+    monkeypatch.setattr(confirmed_clock, "time_since_boot", lambda: machine.uptime)
     monkeypatch.setattr(confirmed_clock, "boot_id", lambda: machine.boot)
     monkeypatch.setattr(confirmed_clock.time, "time", lambda: machine.wall)
     machine.read()
