@@ -65,7 +65,7 @@ def _notifiers(ctx: Context) -> Candidates:
     # Only the names are read, so a secret that this shell lacks does not matter.
     path, required = config_path(given_config(ctx))
     document = Document(path, config_source(path, required))
-    section = document.keywords(document.root, None).get("notifiers") if document.root else None
+    section = document.keywords(document.root).get("notifiers")
     return dict.fromkeys(document.pairs(section) if section else ())
 
 

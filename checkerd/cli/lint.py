@@ -76,6 +76,6 @@ def _is_settings(path: str) -> bool:
         return True
     with suppress(LoadError, Rejected):
         document = Document(path, read_source(path))
-        keys = document.keywords(document.root, None) if document.root else {}
+        keys = document.keywords(document.root)
         return "steps" not in keys and not SETTINGS_KEYS.isdisjoint(keys.keys() - {"vars"})
     return False
