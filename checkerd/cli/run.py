@@ -11,7 +11,6 @@ import anyio
 
 from checkerd.api.operation import Handlers
 from checkerd.api.options import Request
-from checkerd.api.tasks import ListTasks
 from checkerd.base.confirmed_clock import confirmed_time_in, days_before
 from checkerd.base.errors import Refused
 from checkerd.base.run_folder import prune_run_folders
@@ -84,7 +83,6 @@ async def _run(
     handlers = Handlers()
     runner = Runner(resources, group, drive_with(partial(make_runtime, handlers)), scheduled_values=lambda _: [])
     handlers.add(TaskOperations(runner))
-    del handlers.operations[ListTasks.op]  # a list means the daemon's history
     run = runner.prepare(procedure, values, Trigger.RUN, delay=0 if now else None, secrets=inherited_secrets())
     resources.processes.pool.warm_up()
     with anyio.open_signal_receiver(*_STOP_SIGNALS) as signals:

@@ -40,8 +40,10 @@ class BuiltIn:
         action = self._request.action
         if isinstance(action, LocalCall) or action.op not in self._handlers.operations or self._request.config:
             return False
+        if self._runner.resources.runner_name == "daemon":
+            return True
         tasks = action.tasks_named()
-        return self._runner.resources.runner_name == "daemon" or set(tasks) <= (await self._runner.tasks(tasks)).keys()
+        return set(tasks) <= (await self._runner.tasks(tasks)).keys() if tasks else isinstance(action, StartTask)
 
     @property
     def argv(self) -> list[str]:
@@ -105,7 +107,7 @@ class BuiltIn:
             case AddSchedule() if secrets.found_in(operation.values):
                 raise Refused("a schedule cannot keep a secret; give the variable 'from-file' or 'from-env'")
         # Filters take only plain JSON, as the control socket would give.
-        return msgspec.to_builtins(await self._handlers.ask(operation))
+        return msgspec.json.decode(msgspec.json.encode(await self._handlers.ask(operation)))
 
     async def _wait(self, task_ids: list[str]) -> list[Json]:
         return refuse_unless_successful(await self._runner.wait_on_behalf(self._run, task_ids))

@@ -131,6 +131,14 @@ def test_a_refused_built_in_is_a_command_error(site, words, said):
     assert error.startswith("CommandError") and said in error
 
 
+def test_a_filter_sees_the_lists_in_a_built_in_s_answer(site):
+    tagged = "{{ @result[?tags[0] == 'db'].name }}"
+    action = f'{{apicall: checker procedure list, log: {{after: "{tagged}"}}}}'
+    site.write("job", f"steps: {{s: {{action: {action}}}}}\nconfig: {{tags: [db]}}")
+    site.start()
+    assert site.wait(site.execute("job"))["task_message"] == '["job"]'
+
+
 def test_children_that_need_each_others_parents_locks_do_not_wait_for_ever(site):
     for own, other in ("ab", "ba"):
         site.write(f"needs-{other}", f"steps: {{s: {{action: {{const: 1}}}}}}\nconfig: {{lock: {other}}}")
