@@ -1,3 +1,3 @@
-"""A job runner for Linux administrators."""
+"""Runs jobs for Linux administrators."""
 
 __version__ = "0.2.0"

@@ -100,7 +100,7 @@ class Lifecycle:
         if self._stop and self._stop.reason != StopReason.TIMEOUT:
             return self._stop.status, self._stop.error
         what = "the finally steps" if self._state.verdict else "the run"
-        return Status.TIMEOUT, f"Timeout: {what} did not end within {show_duration(limit or 0)}"
+        return Status.TIMEOUT, Stop(StopReason.TIMEOUT, f"{what} did not end within {show_duration(limit or 0)}").error
 
 
 def ending_for_fault(fault: Exception, runtime: Runtime) -> Ending:
@@ -108,4 +108,4 @@ def ending_for_fault(fault: Exception, runtime: Runtime) -> Ending:
     if isinstance(fault, OSError):
         return Status.ERROR, f"SystemError: {fault}"
     runtime.trouble(traceback.format_exc())
-    return Status.ERROR, f"InternalError: {fault!r}"
+    return Status.ERROR, Stop(StopReason.INTERNAL_ERROR, repr(fault)).error

@@ -11,11 +11,11 @@ from checkerd.base.syscalls import memory_file, time_since_boot
 from checkerd.process import process_tree
 from checkerd.process.event_loop import EventLoop
 from checkerd.process.log_file import LogFile
+from checkerd.process.marker_line import MarkerSearch
 from checkerd.process.output_pipe import OutputPipe
 from checkerd.process.protocol import QUOTED_STDOUT, CommandSpec, CommandStop, Outcome, has_succeeded
 from checkerd.process.spawn import spawn
 from checkerd.process.stream_replace import StreamReplacer
-from checkerd.process.success_marker import MarkerSearch
 
 # A daemon never closes the pipe, so this is all that it gets.
 _LAST_OUTPUT_WAIT = 0.25

@@ -9,6 +9,7 @@ import anyio
 
 from checkerd.base.errors import Refused
 from checkerd.base.status import Status, Trigger
+from checkerd.base.stop import Stop, StopReason
 from checkerd.base.syscalls import boot_id
 from checkerd.base.times import iso_time
 from checkerd.language.model import Procedure
@@ -168,7 +169,7 @@ class Scheduler:
         try:
             self._runner.submit(self._runner.prepare(procedure, schedule.values, trigger))
         except Refused as error:
-            self._record_unrun(schedule, procedure, Status.ERROR, f"Refused: {error}")
+            self._record_unrun(schedule, procedure, Status.ERROR, Stop(StopReason.REFUSED, str(error)).error)
 
     def _record_unrun(self, schedule: Schedule, procedure: Procedure, status: Status, error: str) -> None:
         self._runner.end_unrun(self._task_for(schedule, procedure, Trigger.SCHEDULE), procedure.config, status, error)

@@ -7,6 +7,7 @@ import msgspec
 from checkerd.api.tasks import ShowTask, WaitForTasks
 from checkerd.base.errors import suggestion
 from checkerd.base.status import Status, Trigger
+from checkerd.base.stop import cancelled
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json, to_json
 from checkerd.process.secret_masking import MASK
@@ -50,4 +51,4 @@ class SimulatedChild(msgspec.Struct):
 
     def cancel(self, now: float) -> None:
         if now < self.ends_at:
-            self.ends_at, self.ending = now, Child(status=Status.CANCELLED, error="Cancelled: by request")
+            self.ends_at, self.ending = now, Child(status=Status.CANCELLED, error=cancelled("by request").error)

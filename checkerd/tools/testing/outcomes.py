@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from checkerd.commands.kind import Call
 from checkerd.engine.secrets import Secrets
+from checkerd.process.marker_line import MarkerSearch
 from checkerd.process.protocol import QUOTED_STDOUT, Outcome, is_wanted
-from checkerd.process.success_marker import MarkerSearch
 from checkerd.tools.testing.cases import Answer
 
 
