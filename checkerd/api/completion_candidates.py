@@ -12,7 +12,6 @@ from checkerd.api.client import Client
 from checkerd.api.deadline import TimeIsUp, deadline
 from checkerd.api.nodes import ShowStatus
 from checkerd.api.operation import Answer, Operation
-from checkerd.api.options import given_config
 from checkerd.api.procedures import ListProcedures, ShowProcedure
 from checkerd.api.tasks import ListTasks
 from checkerd.base.errors import Refused
@@ -63,7 +62,7 @@ def _notifiers(ctx: Context) -> Candidates:
     from checkerd.language.yaml_file.document import Document
 
     # Only the names are read, so a secret that this shell lacks does not matter.
-    path, required = config_path(given_config(ctx))
+    path, required = config_path(_config(ctx))
     document = Document(path, config_source(path, required))
     section = document.keywords(document.root).get("notifiers")
     return dict.fromkeys(document.pairs(section) if section else ())
@@ -85,7 +84,7 @@ def _variables_in(ctx: Context, path: str) -> Candidates:
     from checkerd.language.loader import load_procedure
     from checkerd.language.yaml_file.document import read_source
 
-    declared = load_procedure(path, read_source(path), load_settings(given_config(ctx)).defaults).variables
+    declared = load_procedure(path, read_source(path), load_settings(_config(ctx)).defaults).variables
     return {f"{key}=": each.description for key, each in declared.items() if each.is_public}
 
 
@@ -97,12 +96,12 @@ def _values_files(typed: str) -> Candidates:
 def _procedures_dir(ctx: Context) -> str:
     """Returns the daemon's procedures folder, which for an operator is not the one in their own config."""
     status = _ask(ctx, ShowStatus())
-    return status["procedures_dir"] if status else read_places(given_config(ctx)).procedures_dir
+    return status["procedures_dir"] if status else read_places(_config(ctx)).procedures_dir
 
 
 def _ask(ctx: Context, operation: Operation[Answer]) -> Answer | None:
     """Returns the answer, or None if there is none. A daemon that hangs is waited for only once."""
-    paths = control_sockets(given_config(ctx))
+    paths = control_sockets(_config(ctx))
     if not ctx.meta.get("daemon hangs"):
         try:
             with suppress(Refused), deadline(_DAEMON_PATIENCE):
@@ -110,3 +109,8 @@ def _ask(ctx: Context, operation: Operation[Answer]) -> Answer | None:
         except TimeIsUp:
             ctx.meta["daemon hangs"] = True
     return None
+
+
+def _config(ctx: Context) -> str | None:
+    option: str | None = ctx.params.get("config") or ctx.find_root().params.get("config")
+    return option
