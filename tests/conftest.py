@@ -13,16 +13,13 @@ def pytest_configure(config):
 
 
 def pytest_generate_tests(metafunc):
-    """DATABASE=postgresql puts every test's daemon on that. Otherwise those so marked run on both."""
+    """CLUSTER=1 puts every test's daemon in a cluster. Otherwise those so marked run both alone and in one."""
     if "database" not in metafunc.fixturenames:
         return
-    is_marked = metafunc.definition.get_closest_marker
-    if is_marked("sqlite_only"):
-        return
-    if os.environ.get("DATABASE") == "postgresql":
-        metafunc.parametrize("database", ["postgresql"], indirect=True)
-    elif is_marked("both_databases"):
-        metafunc.parametrize("database", ["sqlite", "postgresql"], indirect=True)
+    if os.environ.get("CLUSTER"):
+        metafunc.parametrize("database", ["in-a-cluster"], indirect=True)
+    elif metafunc.definition.get_closest_marker("also_in_a_cluster"):
+        metafunc.parametrize("database", ["alone", "in-a-cluster"], indirect=True)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -41,8 +38,8 @@ def shared_postgres():
 
 @pytest.fixture
 def database(request):
-    """The URL, or None for SQLite."""
-    if getattr(request, "param", None) == "postgresql":
+    """Returns the cluster's URL, or None for a lone node."""
+    if getattr(request, "param", None) == "in-a-cluster":
         return request.getfixturevalue("shared_postgres").new_database()
     return None
 
@@ -83,6 +80,6 @@ def root_only():
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
-    if report.skipped and os.environ.get("FORBID_SKIPS"):
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("FORBID_SKIPS"):
         report.outcome, report.longrepr = "failed", f"skipping is forbidden here: {report.longrepr}"
     return report

@@ -213,14 +213,6 @@ class Site:
         """With no daemon up: ends every process, and makes the database that of an earlier boot."""
         self.clean_up()
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        if self.cluster:
-            import psycopg
-
-            with psycopg.connect(self.cluster["database"]) as database:
-                for table in ("checkpoints", "facts"):
-                    text = "replace(encode(data, 'escape'), %s, 'earlier')"
-                    database.execute(f"UPDATE checkerd.{table} SET data = decode({text}, 'escape')", [boot])
-            return
         with closing(sqlite3.connect(self.root / "state/checkerd.db")) as database, database:
             for table in ("checkpoints", "facts"):
                 database.execute(f"UPDATE {table} SET data = CAST(replace(data, ?, 'earlier') AS BLOB)", [boot])

@@ -17,11 +17,13 @@ from tests.harness import until
 class PostgresServer:
     port = 5432
     is_durable = False
+    most_connections = 100
 
     def __init__(self, address="", launcher=()):
         """With an `address`, it also listens there. `launcher` can put it in a network of its own."""
         self._address, self._launcher = address, launcher
         servers = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"), key=lambda path: float(path.parts[-3]))
+        servers += map(Path, filter(None, [os.environ.get("POSTGRES")]))
         if not servers:
             pytest.skip("needs postgresql")
         self.bin = servers[-1].parent
@@ -62,9 +64,10 @@ class PostgresServer:
             "-c",
             f"listen_addresses={self._address}",
         ]
+        words += ["-c", f"max_connections={self.most_connections}"]
         words += ["-c", "dynamic_shared_memory_type=mmap"]  # the default is under /dev/shm, which may be in /run
         with open(self.folder / "log", "ab") as log:
-            options = self._options
+            options = self.options
             if self._launcher:
                 words = [
                     *self._launcher,
@@ -76,7 +79,7 @@ class PostgresServer:
                 ]
             self._process = subprocess.Popen(words, stdout=log, stderr=log, **options)
         is_ready = [self.bin / "pg_isready", "--quiet"]
-        until(lambda: self._process.poll() is not None or subprocess.call(is_ready, **self._options) == 0)
+        until(lambda: self._process.poll() is not None or subprocess.call(is_ready, **self.options) == 0)
         assert self._process.poll() is None, (self.folder / "log").read_text()
 
     def stop(self, how=signal.SIGINT):
@@ -110,7 +113,7 @@ class PostgresServer:
 
     def run(self, program, *words):
         """The output of one of PostgreSQL's programs."""
-        done = subprocess.run([self.bin / program, *words], capture_output=True, text=True, **self._options)
+        done = subprocess.run([self.bin / program, *words], capture_output=True, text=True, **self.options)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -123,7 +126,7 @@ class PostgresServer:
         return set(self.sql("SELECT datname FROM pg_database WHERE NOT datistemplate"))
 
     @property
-    def _options(self):
+    def options(self):
         env = {"PATH": os.defpath, "PGHOST": str(self.folder), "PGPORT": str(self.port)}
         return {"cwd": self.folder, "env": env, **self._identity}
 

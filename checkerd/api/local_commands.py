@@ -179,15 +179,4 @@ def revoke_token(name: str) -> Request:
     return Request(LocalCall("web.revoke_token", {"name": name}))
 
 
-@click.group(cls=Group, example="checker cluster join")
-def cluster() -> None:
-    """Set up a cluster."""
-
-
-@cluster.command(example="systemctl stop checkerd && checker cluster join && systemctl start checkerd")
-def join() -> Request:
-    """Carry this node's history and schedules over to cluster.database."""
-    return Request(LocalCall("cluster.join_cluster", {}))
-
-
-LOCAL_COMMANDS = (run, lint, test, schema, completion, doctor, install, uninstall, import_jobs, notify, web, cluster)
+LOCAL_COMMANDS = (run, lint, test, schema, completion, doctor, install, uninstall, import_jobs, notify, web)

@@ -67,6 +67,11 @@ class ListTasks(Operation[list[TaskRecord]]):
     since: float | None = None
     before: str | None = None  # the last task of the page before
     limit: int = 50
+    needs_every_node: bool = False
+
+    def note_caller(self, caller: Caller) -> None:
+        """Has a procedure wait out an outage, since it would take this node's tasks for all that there are."""
+        self.needs_every_node = caller.task is not None
 
 
 class ShowTask(AboutTask[TaskRecord]):

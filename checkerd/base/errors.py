@@ -19,6 +19,12 @@ class NotFound(Refused):
     """Says that there is no such procedure or task. Its `fix` may name others."""
 
 
+class Outage(Refused):
+    """Says that the cluster's database did not do as asked. What was sent to it may or may not have been done."""
+
+    exit_status = 1
+
+
 class Unreachable(Refused):
     """Says that no daemon answers on the control socket."""
 

@@ -42,6 +42,7 @@ class TaskRecord(TypedDict):
     node_silent: bool
     worker_node: str | None
     on_other_node: NotRequired[bool]
+    can_be_given_up: NotRequired[bool]
     log_copy: NotRequired[str | None]
     created_at: str
     updated_at: str

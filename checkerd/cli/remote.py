@@ -9,9 +9,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from checkerd.api.client import Client
+from checkerd.api.nodes import ShowStatus
 from checkerd.api.operation import Caller, Operation
 from checkerd.api.options import Request
-from checkerd.api.tasks import CancelTask, ExecuteProcedure, ShowTask, StartTask, WaitForTasks
+from checkerd.api.tasks import CancelTask, ExecuteProcedure, ListTasks, ShowTask, StartTask, WaitForTasks
 from checkerd.base.errors import Refused
 from checkerd.base.ids import new_task_id
 from checkerd.base.status import Trigger
@@ -35,6 +36,12 @@ def ask_daemon(request: Request, operation: Operation[Any]) -> int:
     if isinstance(operation, StartTask):
         return _start(request, operation, client, paths)
     answer = client.ask(operation)
+    if (
+        isinstance(operation, ListTasks)
+        and (cluster := client.ask(ShowStatus()).get("cluster"))
+        and not cluster["database_up"]
+    ):
+        complain(f"{cluster['database']} is away, so only this node's tasks are listed", "warning")
     (print_json if request.as_json else VIEWS.get(type(operation), print_json))(answer)
     return next(filter(None, map(exit_status, answer)), 0) if isinstance(operation, WaitForTasks) else 0
 

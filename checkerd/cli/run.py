@@ -81,8 +81,8 @@ async def _run(
     resources = Resources(_RUNNER, settings, state_dir, store, catalog, events, make_fork_server)
     group = anyio.create_task_group()
     handlers = Handlers()
-    runner = Runner(resources, group, drive_with(partial(make_runtime, handlers)), scheduled_values=lambda _: [])
-    handlers.add(TaskOperations(runner))
+    runner = Runner(resources, {}, group, drive_with(partial(make_runtime, handlers)), scheduled_values=lambda _: [])
+    handlers.add(TaskOperations(runner, resources.history))
     run = runner.prepare(procedure, values, Trigger.RUN, delay=0 if now else None, secrets=inherited_secrets())
     resources.processes.pool.warm_up()
     with anyio.open_signal_receiver(*_STOP_SIGNALS) as signals:

@@ -1,1 +1,1 @@
-"""Several nodes on one PostgreSQL database. They never talk to each other."""
+"""Joins this node to others through PostgreSQL, and trusts no row there further than an operator."""

@@ -7,55 +7,37 @@ from typing import NoReturn
 import anyio
 import msgspec
 
+from checkerd.base.errors import Refused
 from checkerd.base.stop import Stop, StopReason
-from checkerd.cluster.runner import ClusterRunner
+from checkerd.cluster.database import IS_UNFINISHED, SharedDatabase
+from checkerd.cluster.endings import Endings
+from checkerd.cluster.progress import Waits
 from checkerd.runner.live_run import Run
-from checkerd.store.database import StoreError
 
 _INTERVAL = 1.0
+_WAITS = f"SELECT uuid, waits FROM history WHERE {IS_UNFINISHED} AND waits <> ''"
 
 
-class Waits(msgspec.Struct, omit_defaults=True):
-    """What a run waits for, and the node's lock that it holds meanwhile. Locks are named with their node."""
-
-    blockers: list[str]
-    is_for_lock: bool = False
-    holds: str | None = None
-
-
-def waits_of(run: Run, runner: ClusterRunner) -> Waits | None:
-    lock = run.task.lock and f"{runner.database.node} {run.task.lock}"
-    if lock and run.is_queued:
-        return Waits([lock], True)
-    if ahead := runner.cluster_locks.behind.get(run.task.uuid):
-        return Waits([ahead], True, lock)
-    return Waits(run.awaited, False, lock) if run.awaited else None
-
-
-async def break_deadlocks(runner: ClusterRunner) -> NoReturn:
-    """Every node picks the same victim. What is stored may lag, so it must be picked twice running."""
+async def break_deadlocks(live: dict[str, Run], database: SharedDatabase, endings: Endings) -> NoReturn:
+    """Stops one run of each circle. Every node picks the same one, and twice running, since the copies may lag."""
     suspects: set[str] = set()
     while True:
         await anyio.sleep(_INTERVAL)
         earlier, suspects = suspects, set()
-        with suppress(StoreError):
+        with suppress(Refused, ValueError, msgspec.DecodeError):
             # In such a circle each node has a run that waits for another node.
-            entries = await runner.database.entries("waits", "") if runner.endings else {}
-            suspects = _victims({task: msgspec.json.decode(data, type=Waits) for task, data in entries.items()})
-        for run in filter(None, map(runner.live.get, earlier & suspects)):
-            if waits := waits_of(run, runner):
+            rows = await database.ask(_WAITS) if endings.is_any_awaited else []
+            suspects = _victims({task: msgspec.json.decode(data, type=Waits) for task, data in rows})
+        for run in filter(None, map(live.get, earlier & suspects)):
+            if waits := Waits.of(run, database.node):
                 what = "a lock held by a task" if waits.is_for_lock else "a task"
                 advice = "; give one of them another lock" * waits.is_for_lock
-                run.cancel(
-                    Stop(
-                        StopReason.DEADLOCK,
-                        f"it waits for {what} that, through another node, is waiting for it{advice}",
-                    )
-                )
+                problem = f"it waits for {what} that, through another node, is waiting for it{advice}"
+                run.cancel(Stop(StopReason.DEADLOCK, problem))
 
 
 def _victims(waits: dict[str, Waits]) -> set[str]:
-    """One of each circle, and one that waits for a lock if there is any."""
+    """Returns one task of each circle, and one that waits for a lock if there is any."""
     graph = {task: waits[task].blockers for task in sorted(waits)}
     graph |= {lock: [task] for task in sorted(waits) if (lock := waits[task].holds)}
     victims = set()

@@ -1,149 +1,188 @@
-"""Takes up the tasks that are sent to this node, and does what others ask of its runs."""
+"""Takes up the tasks that are sent to this node, and does what others ask of its own.
+
+A row can ask for no more than an operator can: a procedure from this node's folder, with public values.
+"""
 
 import time
-from collections.abc import Callable
-from typing import NoReturn
+from contextlib import suppress
 
-import anyio
+import msgspec
 
 from checkerd.api.tasks import StartTask
-from checkerd.base.errors import Refused
-from checkerd.base.status import UNFINISHED, Status
-from checkerd.base.stop import Stop, StopReason, cancelled
-from checkerd.cluster.operations import ClusterOperations
-from checkerd.cluster.queue import Cancel, Request
-from checkerd.cluster.runner import ClusterRunner
+from checkerd.base.errors import Outage, Refused
+from checkerd.base.status import Status, Trigger
+from checkerd.base.stop import Stop, StopReason
+from checkerd.cluster.connection import as_text
+from checkerd.cluster.copies import COLUMNS, copies_in
+from checkerd.cluster.database import SharedDatabase, Worker
+from checkerd.cluster.endings import Endings
+from checkerd.cluster.history_copier import HistoryCopier
+from checkerd.cluster.ownership import stop_as_given_up
+from checkerd.cluster.placement import config_of, needs_cluster
+from checkerd.cluster.queue import VIP, Approve, Cancel, GivenUp, Request, Retried, ending_in_queue, posting
 from checkerd.runner.live_run import Run
-from checkerd.runner.retry import prepare_one_retry
-from checkerd.runner.retry_children import retry_children
-from checkerd.store.database import Outage, StoreError, status_list
-from checkerd.store.task import VIP, QueueEntry, Task
+from checkerd.runner.retry import check_retry, prepare_retry
+from checkerd.runner.runner import MAX_DEPTH, Runner
+from checkerd.store.task import QueueEntry, Task
 
-_RECHECK_INTERVAL = 30.0  # in case a notice is lost
-_RETRY_DELAY = 0.5
+_MOST_CLAIMED = 500
+_UNRUN = (Status.ERROR, Status.SKIPPED, Status.MISSED)
+# With those that were claimed before. A task leaves the queue when this node's own record of it is copied.
+_CLAIM = f"""
+    UPDATE history SET owner = %(node)s WHERE uuid IN (
+        SELECT uuid FROM history WHERE destination IN (%(node)s, '{VIP}')
+            AND (owner = %(node)s OR (owner IS NULL AND (destination = %(node)s OR %(holds_vip)s)))
+        ORDER BY seq LIMIT {_MOST_CLAIMED} FOR UPDATE SKIP LOCKED
+    ) RETURNING {COLUMNS}
+"""
+_REQUESTS = """
+    SELECT id, task, data FROM requests
+    WHERE (SELECT owner = %(node)s AND destination IS NULL FROM history WHERE uuid = task) ORDER BY id
+"""
+_IS_UP = "SELECT 1 FROM nodes WHERE uuid = %(peer)s AND uuid <> %(node)s AND NOT is_stopped AND silent_at > now()"
+Requests = list[tuple[int, str, bytes]]  # each one's number, its task's id, and what is asked
 
 
 class Inbox:
-    def __init__(self, runner: ClusterRunner, operations: ClusterOperations) -> None:
+    def __init__(self, runner: Runner, database: SharedDatabase, copier: HistoryCopier, endings: Endings) -> None:
         self._runner = runner
         self._resources = runner.resources
-        self._queue = runner.queue
-        self._operations = operations
-        self._has_mail = anyio.Event()
-        self._claimed: set[str] = set()  # and not taken up yet
+        self._database = database
+        self._copier = copier
+        self._endings = endings
+        self.worker = Worker(database, self._empty)
+        database.notices.subscribe(self._note)
 
-    def ring(self, destination: str) -> None:
-        if destination == self._runner.database.node or (destination == VIP and self._resources.node.holds_vip):
-            self._has_mail.set()
+    async def requests(self) -> Requests:
+        return await self._database.ask(_REQUESTS)
 
-    async def run(self, on_fault: Callable[[str | None], None]) -> NoReturn:
-        while True:
-            self._has_mail = anyio.Event()
-            try:
-                await self._empty()
-            except StoreError as error:
-                on_fault(None if isinstance(error, Outage) else f"cannot take tasks from the queue: {error}")
-                await anyio.sleep(_RETRY_DELAY)
-            else:
-                on_fault(None)
-                with anyio.move_on_after(_RECHECK_INTERVAL):
-                    await self._has_mail.wait()
-
-    def obey(self, requests: list[tuple[int, str, Request]]) -> list[int]:
-        """Gives those that are dealt with. The others are for tasks still to be taken up."""
+    def obey(self, requests: Requests) -> list[int]:
+        """Returns the numbers of those that are dealt with, which is all that can be now."""
         done = []
-        for number, task_id, request in requests:
-            if run := self._runner.live.get(task_id):
-                if isinstance(request, Cancel):
-                    run.cancel(Stop.from_error(request.reason), force=request.force)
-                elif (run.lifecycle.step_name, len(run.task.approvals)) == (request.step, request.approvals):
-                    if run.question is None:
-                        continue  # it has only just been resumed
-                    run.approve(request.who)
+        for number, task_id, data in requests:
+            request = None
+            with suppress(ValueError, msgspec.DecodeError):
+                request = msgspec.json.decode(data, type=Request)
+            if not request or self._obey(task_id, request):
                 done.append(number)
         return done
 
-    async def drop_lost_runs(self) -> None:
-        """Stops those whose stored task is no longer theirs, and forgets such claims."""
-        live = self._runner.live
-        task_ids = [*self._claimed, *(task_id for task_id, run in live.items() if run.task.finished is None)]
-        sql = f"SELECT uuid, seq, status IN {status_list(UNFINISHED)} FROM tasks WHERE uuid = ANY(?)"
-        for task_id, seq, is_unfinished in await self._runner.database.look_up(sql, [task_ids]):
-            if not is_unfinished:
-                self._claimed.discard(task_id)
-            if not (run := live.get(task_id)) or run.task.finished is not None:
-                continue
-            if seq != run.task.seq:
-                run.cancel(cancelled("another node has a task with this id"), force=True)
-            elif not is_unfinished:
-                run.task.is_given_up = True
-                run.cancel(Stop(StopReason.INTERRUPTED, "it was given up while its node was silent"), force=True)
+    def _obey(self, task_id: str, request: Request) -> bool:
+        run = self._runner.live.get(task_id)
+        match request:
+            case Retried():
+                if run:
+                    return False  # it was given up, and is still tidying up
+                for failed in self._runner.own([task_id]).values():
+                    self._resources.history.note_retry(failed, request.retry_id)
+            case _ if not run:
+                return bool(self._runner.own([task_id])) or not self._runner.known(
+                    [task_id]
+                )  # or it is being passed on
+            case _ if run.task.finished is not None:
+                pass
+            case Cancel():
+                run.cancel(request.stop, force=request.force)
+            case GivenUp() if needs_cluster(run.task, run.procedure.config, self._resources.node):
+                stop_as_given_up(run, request.message)
+            case Approve() if (run.lifecycle.step_name, len(run.task.approvals)) == (request.step, request.approvals):
+                if run.question is None:
+                    return run.state.position.stage != "approve"  # it may only just have been resumed
+                run.approve(request.who)
+        return True
+
+    def _note(self, kind: str, destination: str) -> None:
+        if kind == "mail" and (
+            destination == self._database.node or (destination == VIP and self._resources.node.holds_vip)
+        ):
+            self.worker.wake()
 
     async def _empty(self) -> None:
-        """The only place that claims tasks or gives them back, so that the two never cross."""
-        runner, store = self._runner, self._resources.store
-        while runner.to_give_back:
-            await store.commit()
-            await self._queue.give_back(runner.to_give_back[0])
-            del runner.to_give_back[0]
-        await store.commit()  # or those taken up before an outage would be claimed again
-        while tasks := await self._queue.claim(holds_vip=self._resources.node.holds_vip):
-            self._claimed = {task.uuid for task in tasks}
-            requests = await self._queue.requests()
-            for task in tasks:
+        store = self._resources.store
+        # A node that cannot store a task leaves it for another that may come to hold the VIP.
+        if rows := [] if store.fault else await self._database.ask(_CLAIM, holds_vip=self._resources.node.holds_vip):
+            claimed = sorted(copies_in(rows), key=lambda task: task.seq)
+            for task_id in {row[0] for row in rows} - {task.uuid for task in claimed}:
+                unreadable = Stop(StopReason.REFUSED, "its row in the queue cannot be read")
+                await self._database.transact(ending_in_queue(task_id, unreadable, "owner = %(node)s"))
+            for task in claimed:
                 await self._take_up(task)
-                self._claimed.discard(task.uuid)
-                self.obey([each for each in requests if each[1] == task.uuid])
             await store.commit()
-        if done := self.obey(await self._queue.requests()):
+            self._copier.note(task.seq for task in self._runner.own([task.uuid for task in claimed]).values())
+            if len(rows) == _MOST_CLAIMED:
+                self.worker.wake()
+        if done := self.obey(await self._copier.flush((_REQUESTS, {}))):
             await store.commit()
-            await self._queue.settle(done)
+            await self._database.ask("DELETE FROM requests WHERE id = ANY(%(done)s::bigint[])", done=done)
 
-    async def _take_up(self, posted: Task) -> None:
-        posting, posted.posting = posted.posting, None
-        assert posting
-        posted.node = posted.node if posting.ending else self._resources.node.name
-        catalog = self._resources.catalog
+    async def _take_up(self, queued: Task) -> None:
+        entry = queued.queue_entry or QueueEntry("")
+        if entry.ending:
+            self._record_unrun(queued, queued.node, *entry.ending)
+            return
         try:
-            if not (ending := posting.ending):
-                run = await self._prepare(
-                    posted, None if posting.starts_at is None else posting.starts_at - time.time()
-                )
-                run.task.seq, run.task.created, run.task.requested_by = posted.seq, posted.created, posted.requested_by
-                if posted.uuid in self._claimed:
-                    self._runner.submit(run)
-                return
+            async with self._runner.retry_turn:
+                runs = await self._prepare(queued, entry) if not self._runner.own([queued.uuid]) else []
         except Outage:
             raise
         except Refused as error:
-            ending = Status.ERROR, f"Refused: the node '{posted.node}' cannot run it: {error}"
-        procedure = catalog.find(posted.name).procedure if catalog.has(posted.name) else None
-        sender = None if procedure or not posted.is_placed else posting.sender
-        if sender and sender != self._runner.database.node and await self._queue.is_being_read(sender):
-            # Only a node with the file knows whom to tell.
-            posted.posting = QueueEntry(sender, ending=ending)
-            self._resources.history.put(posted)
-            self._runner.to_give_back.append(posted)
-            self._has_mail.set()
-        else:
-            self._runner.end_unrun(posted, (procedure or self._resources.settings.defaults).config, *ending)
+            await self._refuse(queued, entry.sender, error)
+            return
+        for run in runs:
+            run.task.requested_by = queued.requested_by
+            if run.task.uuid == queued.uuid:
+                run.task.created, run.task.was_queued = min(queued.created, run.task.created), True
+            self._runner.submit(run)
+            self._endings.announce(run.task.uuid, run.task)
 
-    async def _prepare(self, posted: Task, delay: float | None) -> Run:
-        runner = self._runner
-        if not posted.retry_of:
-            start = runner.start_of(posted)
-            return runner.prepare(
-                self._resources.catalog.find(posted.name).runnable(),
-                start.values,
-                posted.trigger,
-                task_id=posted.uuid,
-                parent=posted.parent,
-                delay=delay and max(delay, 0),
-                secrets=start.secrets,
+    async def _prepare(self, queued: Task, entry: QueueEntry) -> list[Run]:
+        runner, ancestor = self._runner, queued.parent
+        for _ in range(MAX_DEPTH):
+            if not (ancestor and (task := await runner.task(ancestor)) and task.finished is None):
+                break
+            ancestor = task.parent
+        else:
+            raise Refused(f"sub-procedures are nested {MAX_DEPTH} deep; does '{queued.name}' start itself?")
+        if queued.retry_of:
+            if not (failed := await runner.task(queued.retry_of)):
+                raise Refused(f"task {queued.retry_of}, which it was to retry, has been pruned")
+            if failed.started is not None or not queued.parent:  # a parent also starts again a child that never began
+                await check_retry(runner, failed, queued.from_step, queued.uuid)
+            origin = StartTask(task_id=queued.uuid, parent=queued.parent, who=queued.requested_by)
+            return await prepare_retry(runner, failed, queued.from_step, origin)
+        procedure, start = self._resources.catalog.find(queued.name).runnable(), self._resources.start_of(queued)
+        delay = None if entry.starts_at is None else max(entry.starts_at - time.time(), 0)
+        trigger, task_id, parent = _known(queued.trigger), queued.uuid, queued.parent
+        return [
+            runner.prepare(
+                procedure, start.values, trigger, task_id=task_id, parent=parent, delay=delay, secrets=start.secrets
             )
-        if not (failed := await runner.task(posted.retry_of)):
-            raise Refused(f"task {posted.retry_of}, which it was to retry, has been pruned")
-        run = await prepare_one_retry(runner, failed, posted.from_step, posted.uuid, posted.parent)
-        origin = StartTask(parent=posted.uuid, who=posted.requested_by)
-        await retry_children(runner, run, lambda child: self._operations.post_retry(child, None, None, origin))
-        return run
+        ]
+
+    async def _refuse(self, queued: Task, sender: str, error: Refused) -> None:
+        node = self._resources.node.name
+        ending = Status.ERROR, Stop(StopReason.REFUSED, f"the node '{node}' cannot run it: {error}").error
+        lacks_file = queued.is_placed and not config_of(self._resources, queued.name)
+        if lacks_file and await self._database.ask(_IS_UP, peer=as_text(sender)):
+            # Only a node with the file knows whom to tell.
+            back = msgspec.structs.replace(queued, node=node, queue_entry=QueueEntry(sender, ending=ending))
+            await self._database.transact(posting([back]))
+        else:
+            self._record_unrun(queued, node, *ending)
+
+    def _record_unrun(self, queued: Task, node: str, status: Status, error: str) -> None:
+        if self._runner.own([queued.uuid]):
+            return
+        task = Task.stand_in(
+            queued.name, Status.PENDING, _known(queued.trigger), node, uuid=queued.uuid, was_queued=True
+        )
+        task.seq, task.created = self._resources.history.next_seq(), min(queued.created, task.created)
+        for field in "values", "instance", "steps_total", "parent", "requested_by", "retry_of", "overdue_holder":
+            setattr(task, field, getattr(queued, field))
+        task.run_on_node, task.run_on_vip = queued.run_on_node, queued.run_on_vip
+        config = config_of(self._resources, task.name) or self._resources.settings.defaults.config
+        self._runner.end_unrun(task, config, status if status in _UNRUN else Status.ERROR, error)
+
+
+def _known(trigger: Trigger) -> Trigger:
+    return trigger if trigger in list(Trigger) else Trigger.MANUAL

@@ -1,6 +1,7 @@
-"""Locks that hold across the cluster. They are rows, since a database restart would free advisory locks."""
+"""Keeps the locks that hold across the cluster. They are rows, since a database restart would free advisory locks."""
 
-from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from hashlib import blake2b
 from itertools import takewhile
 from typing import NamedTuple
@@ -9,22 +10,25 @@ import anyio
 
 from checkerd.base.file_lock import OVERDUE_AFTER
 from checkerd.base.stop import cancelled
+from checkerd.cluster.database import IS_UNFINISHED, SharedDatabase
 from checkerd.cluster.endings import Endings
-from checkerd.cluster.queue import Cancel, Queue, watching
+from checkerd.cluster.history_copier import HistoryCopier
+from checkerd.cluster.queue import Cancel, asking
 from checkerd.runner.live_run import Run, lock_name
 from checkerd.runner.shared_resources import Resources
-from checkerd.store.database import Row, StoreError
-from checkerd.store.postgres.database import PostgresDatabase
-from checkerd.store.task import Task
 
 _RECHECK_INTERVAL = 2.0
-_LINE_UP = """
-    INSERT INTO locks (task, lock) SELECT ?1, ?2 FROM watched WHERE ?3 OR NOT EXISTS (SELECT FROM locks WHERE lock = ?2)
+_SHORT_PAUSE = 0.1
+_LINE_UP = f"""
+    INSERT INTO locks (task, lock)
+    SELECT uuid, %(lock)s::bigint FROM history WHERE uuid = %(task)s AND owner = %(node)s AND {IS_UNFINISHED}
+        AND (%(may_wait)s OR NOT EXISTS (SELECT FROM locks WHERE lock = %(lock)s::bigint)) FOR SHARE
     ON CONFLICT DO NOTHING
 """
 _LINE = """
     SELECT task, nodes.name, silent_at < now(), created
-    FROM locks JOIN tasks ON tasks.uuid = task JOIN nodes ON nodes.uuid = owner WHERE lock = ? ORDER BY place
+    FROM locks JOIN history ON history.uuid = task JOIN nodes ON nodes.uuid = owner
+    WHERE lock = %(lock)s::bigint ORDER BY place
 """
 
 
@@ -38,67 +42,58 @@ class _Contender(NamedTuple):
         return f"task {self.task} on {self.node}{', which is silent' * self.is_silent}"
 
 
+@dataclass
 class ClusterLocks:
-    """The first in a lock's line holds it. A row goes in the transaction that ends its task."""
+    """Gives a lock to the first task in its line. A task leaves the line when its end is copied."""
 
-    def __init__(self, resources: Resources, database: PostgresDatabase, queue: Queue, endings: Endings) -> None:
-        self._store = resources.store
-        self._clock = resources.confirmed_clock
-        self._database = database
-        self._queue = queue
-        self._endings = endings
-        self.behind: dict[str, str] = {}  # for each task that waits here, the one ahead of it
+    _resources: Resources
+    _database: SharedDatabase
+    _copier: HistoryCopier
+    _endings: Endings
 
     async def take(self, run: Run) -> str | None:
-        """Gives the reason to skip it, if there is one."""
+        """Returns None once the run has the lock, or the reason to skip it."""
         task, is_first_look = run.task, True
+        lock = f"the lock '{lock_name(task.lock or '')}'"
         # After a restart it must get the node's own lock back before those that queued behind it.
-        task.steady_queued = task.steady_queued or run.resources.clock.now()
+        task.steady_queued = task.steady_queued or self._resources.clock.now()
         run.checkpoints.task_changed()
-        await self._store.commit()
+        await self._resources.store.commit()
         try:
-            while ahead := await self._store.retry_on_outage(self._line_up, run):
+            while ahead := await self._database.retry(partial(self._those_ahead, run), run.show_waiting):
                 holder, last = ahead[0], ahead[-1]
-                lock = f"the lock '{lock_name(task.lock or '')}'"
-                if run.overlap == "skip":
-                    age = self._clock.now() - holder.created
-                    is_overdue = holder.is_silent or age > OVERDUE_AFTER
+                if run.overlap == "skip" and self._database.is_settled:  # until then, the holder may have ended unseen
+                    is_overdue = (
+                        holder.is_silent or self._resources.confirmed_clock.now() - holder.created > OVERDUE_AFTER
+                    )
                     task.overdue_holder = f"task {holder.task}" if is_overdue else None
                     return f"{lock} is held by {holder}"
-                for other in ahead if run.overlap == "replace" and is_first_look else ():
-                    request = Cancel(cancelled(f"replaced by task {task.uuid}").error)
-                    await self._store.retry_on_outage(self._queue.ask, other.task, request)
-                is_first_look, self.behind[task.uuid] = False, last.task
+                if run.overlap == "replace" and is_first_look:
+                    cancel = Cancel(cancelled(f"replaced by task {task.uuid}").error)
+                    await self._database.retry(
+                        partial(self._database.transact, *(asking(each.task, cancel) for each in ahead))
+                    )
+                is_first_look, run.ahead_in_cluster = False, last.task
                 run.show_waiting(f"{lock}, held by {holder}")
-                run.checkpoints.state_changed()
-                with self._endings.expecting(last.task) as news, anyio.move_on_after(_RECHECK_INTERVAL):
-                    if await self._store.retry_on_outage(self._database.transact, watching(last.task)):
-                        await news.wait()
+                with anyio.move_on_after(_SHORT_PAUSE if run.overlap == "skip" else _RECHECK_INTERVAL):
+                    await self._endings.news_of(last.task)
         finally:
-            self.behind.pop(task.uuid, None)
+            run.ahead_in_cluster = None
         run.show_waiting(None)
         return None
 
     async def keep(self, run: Run) -> None:
-        """For a resumed run. One that began before its node joined has no row yet."""
-        with suppress(StoreError):
-            await self._store.retry_on_outage(self._enter, run.task, True)
+        """Puts a run that is under way in the line. It may have begun before its node joined, or the row be lost."""
+        await self._line_up(run, may_wait=True)
 
-    async def _enter(self, task: Task, may_wait: bool) -> list[Row]:
-        """Gives the whole line."""
-        digest = blake2b((task.lock or "").encode(errors="surrogatepass"), digest_size=8).digest()
-        lock = int.from_bytes(digest, signed=True)
-        return await self._database.transact(
-            ("SELECT pg_advisory_xact_lock(?::bigint)", [lock]),
-            (f"WITH watched AS ({watching(task.uuid)[0]}) {_LINE_UP}", [task.uuid, lock, may_wait]),
-            (_LINE, [lock]),
-        )
+    async def _those_ahead(self, run: Run) -> list[_Contender]:
+        while not (line := await self._line_up(run, may_wait=run.overlap != "skip")):
+            await anyio.sleep(_SHORT_PAUSE)  # the holder ended between the statements, or this task was given up
+        return list(takewhile(lambda other: other.task != run.task.uuid, line))
 
-    async def _line_up(self, run: Run) -> list[_Contender]:
-        """Those ahead of it."""
-        task = run.task
-        while True:
-            if rows := await self._enter(task, run.overlap != "skip"):
-                return list(takewhile(lambda other: other.task != task.uuid, map(_Contender._make, rows)))
-            # The holder ended between the statements, or this task was given up and is about to hear of it.
-            await anyio.sleep(0.05)
+    async def _line_up(self, run: Run, *, may_wait: bool) -> list[_Contender]:
+        digest = blake2b((run.task.lock or "").encode(errors="surrogatepass"), digest_size=8).digest()
+        given = {"lock": int.from_bytes(digest, signed=True), "task": run.task.uuid, "may_wait": may_wait}
+        self._copier.note([run.task.seq])
+        statements = "SELECT pg_advisory_xact_lock(%(lock)s::bigint)", _LINE_UP, _LINE
+        return list(map(_Contender._make, await self._copier.flush(*((sql, given) for sql in statements))))

@@ -1,97 +1,94 @@
-"""This node as a member of its cluster: puts the cluster's parts together."""
+"""Starts and stops this node's work for its cluster. The node is ready whether or not the database answers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from typing import NoReturn
 
 import anyio
 from anyio.abc import TaskGroup
 
 from checkerd.api.nodes import ClusterStatus
-from checkerd.base.errors import Refused
+from checkerd.base.confirmed_clock import days_before
+from checkerd.base.errors import Outage, Refused
+from checkerd.base.status import Status
+from checkerd.cluster.database import Worker
 from checkerd.cluster.deadlock import break_deadlocks
-from checkerd.cluster.entrance import Entrance
-from checkerd.cluster.inbox import Inbox
-from checkerd.cluster.operations import ClusterOperations
-from checkerd.cluster.publisher import Publisher
-from checkerd.cluster.pulse import Pulse
-from checkerd.cluster.roster import Roster
-from checkerd.cluster.runner import ClusterRunner
-from checkerd.cluster.scheduler import ClusterScheduler
-from checkerd.cluster.shared import Shared
-from checkerd.language.model import Procedure
-from checkerd.runner.resume_after_restart import resume_runs
-from checkerd.runner.runner import Drive
-from checkerd.runner.shared_resources import Resources
-from checkerd.schedule.registry import ScheduleRegistry
+from checkerd.cluster.enrolment import Twin
+from checkerd.cluster.inbox import Inbox, Requests
+from checkerd.cluster.parts import ClusterParts
+from checkerd.cluster.shared_schedules import SharedSchedules
+from checkerd.cluster.status_publisher import StatusPublisher
+from checkerd.runner.runner import Runner
+from checkerd.schedule.scheduler import Scheduler
+from checkerd.service.jobs.own_statuses import OwnStatuses
 from checkerd.store.database import StoreError
 
-_RETRY_DELAY = 0.5
+_PATIENCE = 3.0  # at the start and the stop
+_PRUNING_INTERVAL = 3600.0
 
 
 class Member:
-    """`reporter` gives, for a part's name, what to tell of that part's fault."""
-
     def __init__(
         self,
-        entrance: Entrance,
-        resources: Resources,
+        parts: ClusterParts,
+        runner: Runner,
+        scheduler: Scheduler,
+        statuses: OwnStatuses,
         group: TaskGroup,
-        drive: Drive,
-        registry: ScheduleRegistry,
-        in_force: Callable[[str], Procedure | None],
-        faults: Mapping[str, str],
-        reporter: Callable[[str], Callable[[str | None], None]],
+        report: Callable[[str, str | None], None],
     ) -> None:
-        database, store = entrance.database, resources.store
-        self._database = database
-        self._seat = entrance.seat
-        self._lobby = entrance.lobby
-        self._resources = resources
+        self.parts = parts
+        self._database = parts.database
+        self._runner = runner
+        self._resources = runner.resources
         self._group = group
-        self._reporter = reporter
-        self._has_resumed = False
-        self._roster = Roster(database, resources.node)
-        self.pulse = Pulse(store, database, resources.node, entrance.seat, resources.settings.cluster.silent_after)
-        self.shared = Shared(store, database)
-        self.runner = ClusterRunner(resources, group, drive, registry.values_of, database, self.pulse)
-        self.scheduler = ClusterScheduler(self.runner, registry, in_force, self._roster, self.shared, group)
-        self.operations = ClusterOperations(self.runner, self._roster)
-        self._inbox = Inbox(self.runner, self.operations)
-        self._publisher = Publisher(self.runner)
-        resources.events.run_stored.subscribe(self._publisher.note_change)
-        self.pulse.faults = lambda: [fault for part, fault in faults.items() if part != "database"]
-        database.recover = self._recover
-        self.pulse.on_skew, self.scheduler.on_fault = reporter("clock"), reporter("ticks")
-        self.pulse.listeners |= {
-            "mail": self._inbox.ring,
-            "ended": self.runner.endings.announce,
-            "shared": self.shared.note_change,
-        }
+        self._report = report
+        self._inbox = Inbox(runner, parts.database, parts.copier, parts.endings)
+        self._statuses = StatusPublisher(statuses, parts.database)
+        self._lock_keeper = Worker(parts.database, self._keep_locks)
+        self._requests: Requests = []
+        parts.heartbeat.enrolled.subscribe(SharedSchedules(scheduler, parts.shared, runner.resources.store).use_zone)
 
-    async def start(self) -> None:
-        """Resumes this node's runs. What was asked of them meanwhile reaches them before they act."""
-        retry_on_outage = self._resources.store.retry_on_outage
-        with self._lobby():
-            await retry_on_outage(self.pulse.beat, self._database.near)
-            self._group.start_soon(self.pulse.run, self._catch_up)
-            await retry_on_outage(self.shared.forget_old_removals, self.scheduler.clock.now())
-            await retry_on_outage(self.shared.read_all)
-            for name in self.scheduler.registry.procedures:
-                self.scheduler.share_own(name)
-            tasks = await retry_on_outage(self._resources.history.unfinished)
-            requests = await retry_on_outage(self.runner.queue.requests)
-            self.runner.to_give_back += [task for task in tasks if task.posting]
-            await resume_runs(self.runner, [task for task in tasks if not task.posting])
-        self._has_resumed = True
-        self._inbox.obey(requests)
-        for task in tasks:
-            self._publisher.note_resumed(task)
-        self._group.start_soon(self._inbox.run, self._reporter("queue"))
-        self._group.start_soon(self.shared.follow)
-        self._group.start_soon(break_deadlocks, self.runner)
+    async def connect(self) -> None:
+        """Tries once to take this node's place. Raises Refused only for a twin, or a node that has never been in."""
+        with suppress(StoreError):  # it shows as a fault
+            await self._resources.store.commit(patient=False)
+        try:
+            await self.parts.heartbeat.connect()
+        except Refused as error:
+            if isinstance(error, Twin) or not (self.parts.zone or isinstance(error, Outage)):
+                raise
+        self._group.start_soon(self.parts.heartbeat.run)
+
+    async def catch_up(self) -> None:
+        """Learns of the pauses and cancels that were made while this node was down, if the database answers soon."""
+        with suppress(Refused), anyio.move_on_after(_PATIENCE):
+            await self.parts.shared.exchange()
+            self._requests = await self._inbox.requests()
+
+    def start(self) -> None:
+        """Starts the work in the background. Call it before the runs that were resumed get their first turn."""
+        parts = self.parts
+        self._inbox.obey(self._requests)
+        parts.sender.resume()
+        workers = {
+            "history": parts.copier.worker,
+            "comparison": parts.copier.comparer,
+            "queue": self._inbox.worker,
+            "endings": parts.endings.worker,
+            "locks": self._lock_keeper,
+            "entries": parts.shared.worker,
+            "statuses": self._statuses.worker,
+        }
+        for name, worker in workers.items():
+            self._group.start_soon(worker.run, partial(self._report, f"cluster {name}"))
+        for loop in parts.endings.poll, self._statuses.keep_time, self._prune:
+            self._group.start_soon(loop)
+        self._group.start_soon(break_deadlocks, self._runner.live, self._database, parts.endings)
 
     def status(self) -> ClusterStatus:
-        health = self.pulse.health
+        health = self.parts.heartbeat.health
         return {
             "database": self._database.server.name,
             "database_up": health.is_up,
@@ -99,28 +96,25 @@ class Member:
             "silent_nodes": health.silent_nodes,
         }
 
-    async def leave(self) -> None:
-        with suppress(StoreError):
-            await self._roster.leave(self._seat)
+    async def stop(self) -> None:
+        """Says that this node has stopped. Its lease is kept until it runs out, so that a restart does not move it."""
+        sql = "UPDATE nodes SET is_stopped = true WHERE uuid = %(node)s AND incarnation = %(incarnation)s"
+        with suppress(Refused), anyio.move_on_after(_PATIENCE):
+            await self.parts.shared.exchange()
+            await self._statuses.publish()
+            await self.parts.copier.flush((sql, {"incarnation": self.parts.identity.incarnation}))
 
-    async def _catch_up(self) -> None:
-        await self._reconcile()
-        await self.shared.read_all()
-        self._inbox.ring(self._database.node)
-        self.runner.endings.announce_all()
+    async def _keep_locks(self) -> None:
+        for run in list(self._runner.live.values()):
+            if run.task.status == Status.RUNNING and run.task.lock and run.procedure.config.has_cluster_lock:
+                await self.parts.locks.keep(run)
 
-    async def _recover(self) -> None:
-        """Before a write is tried again, since it would let the runs go on."""
+    async def _prune(self) -> NoReturn:
+        """Removes what no node prunes as its own: the tasks that belong to nobody, by the default `keep`."""
         while True:
-            await anyio.sleep(_RETRY_DELAY)
-            if not self._database.outage:
-                with suppress(Refused):
-                    return await self._reconcile()
-
-    async def _reconcile(self) -> None:
-        term = await self.pulse.beat(self._database.near)
-        if not self._has_resumed:
-            return  # a task that was given up may be among those still to be resumed, so the old term stays
-        await self._inbox.drop_lost_runs()
-        self._inbox.obey(await self.runner.queue.requests())
-        self._database.term = term
+            with suppress(Refused):
+                now, days = self._resources.confirmed_clock.now(), self._resources.settings.defaults.config.keeping.days
+                sql = "DELETE FROM history WHERE owner = '' AND ended < %(oldest)s"
+                await self._database.ask(sql, oldest=days_before(now, days))
+                await self.parts.shared.forget_old_removals(now)
+            await anyio.sleep(_PRUNING_INTERVAL)

@@ -1,49 +1,24 @@
-"""The table of nodes."""
+"""Finds, lists and forgets the cluster's nodes."""
 
-import os
-import uuid
-from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
-import anyio
-
-from checkerd import __version__
-from checkerd.api.nodes import NodeName, NodeRecord
-from checkerd.base.errors import Refused, suggestion
-from checkerd.base.status import UNFINISHED
-from checkerd.base.syscalls import boot_id
+from checkerd.api.nodes import ForgetNode, ListNodes, NodeName, NodeRecord
+from checkerd.base.errors import NotFound, Refused, suggestion
+from checkerd.base.stop import Stop, StopReason
 from checkerd.base.times import iso_time
-from checkerd.language.zones import host_timezone_name
+from checkerd.cluster.connection import Statement, as_text
+from checkerd.cluster.database import IS_UNFINISHED, SharedDatabase
+from checkerd.cluster.history_copier import HistoryCopier
+from checkerd.cluster.identity import cluster_uuid
 from checkerd.runner.node_placement import Node
-from checkerd.store.database import status_list
-from checkerd.store.postgres.database import NODE_TABLES, THIS_NODE, PostgresDatabase
-from checkerd.store.postgres.migrations import migrate
 
-_POLL_INTERVAL = 0.2
-_LOCK = "SELECT pg_advisory_xact_lock(hashtext('checkerd'))", ()
-# Two nodes with different settings could each take themselves for the VIP's holder.
-_DISAGREEING = f"""
-    SELECT name, vip FROM nodes
-    WHERE vip IS DISTINCT FROM ? AND uuid <> {THIS_NODE} AND NOT is_stopped AND silent_at > now()
-"""
-_ENROL = f"""
-    INSERT INTO nodes (uuid, name, seat, version, number)
-    SELECT {THIS_NODE}, ?1, ?2, ?3, min(free) FROM generate_series(0, 1000) free
-    WHERE free NOT IN (SELECT number FROM nodes) HAVING NOT EXISTS ({_DISAGREEING.replace("?", "?4")})
-    ON CONFLICT DO NOTHING
-"""
-_SIT_DOWN = f"""
-    UPDATE nodes SET name = ?1, seat = ?2, version = ?3, vip = ?5, term = term + 1, batch = 0, is_stopped = false,
-        seen_at = now(), silent_at = now() + ?4 * interval '1s'
-    WHERE uuid = {THIS_NODE} AND (seat = ?2 OR is_stopped OR silent_at < now())
-        AND NOT EXISTS (SELECT FROM nodes WHERE lower(name) = lower(?1) AND uuid <> {THIS_NODE})
-        AND NOT EXISTS ({_DISAGREEING.replace("?", "?5")})
-    RETURNING number, term, (SELECT zone FROM cluster)
-"""
+IS_NAMED = "(lower(nodes.name) = lower(%(name)s) OR nodes.uuid = %(uuid)s)"
+_IS_AWAY = "(is_stopped OR silent_at < now())"
 _LIST = """
     SELECT uuid, name, version, extract(epoch FROM seen_at)::float, silent_at < now(), is_stopped, holds_vip, faults,
-        (SELECT count(*) FROM tasks WHERE status = 'RUNNING' AND owner = nodes.uuid),
-        (SELECT count(*) FROM tasks WHERE status = 'PENDING' AND COALESCE(owner, destination) = nodes.uuid)
+        (SELECT count(*) FROM history WHERE status = 'RUNNING' AND owner = nodes.uuid),
+        (SELECT count(*) FROM history WHERE status = 'PENDING' AND COALESCE(owner, destination) = nodes.uuid)
     FROM nodes ORDER BY name
 """
 
@@ -53,79 +28,22 @@ class Peer(NamedTuple):
     name: str
 
 
-def cluster_uuid(node: Node) -> str:
-    """In one spelling."""
-    with suppress(ValueError):
-        return str(uuid.UUID(node.uuid))
-    return str(uuid.uuid5(uuid.NAMESPACE_OID, node.uuid.lower()))
-
-
-def seat_of(state_dir: str) -> str:
-    """Differs between two daemons that could be alive at once, even on clones of one machine."""
-    path = f"{state_dir}/seat"
-    with suppress(FileExistsError):
-        os.symlink(os.urandom(8).hex(), path)
-    return f"{boot_id()}/{os.readlink(path)}/{os.stat(state_dir).st_ino}"
-
-
-def twin_refusal(node: Node, twin: str) -> Refused:
-    return Refused(
-        f"another daemon, '{twin}', is in the cluster with this node's uuid, {node.uuid}; "
-        "give a cloned machine a new /etc/machine-id, or set node.uuid"
-    )
-
-
+@dataclass
 class Roster:
-    def __init__(self, database: PostgresDatabase, node: Node) -> None:
-        self._database = database
-        self._node = node
-
-    async def enter(self, seat: str, silent_after: float) -> str:
-        """Takes this node's place, once nobody else is in it. Gives the cluster's time zone."""
-        database, first_seen = self._database, None
-        await anyio.to_thread.run_sync(migrate, database.near, database.server.name)
-        own = self._node.name, seat, __version__
-        found = "INSERT INTO cluster (zone) SELECT ? WHERE NOT EXISTS (SELECT FROM cluster)", [host_timezone_name()]
-        statements = _LOCK, found, (_ENROL, (*own, self._node.vip)), (_SIT_DOWN, (*own, silent_after, self._node.vip))
-        while not (rows := await database.transact(*statements)):
-            for name, vip in await database.look_up(_DISAGREEING, [self._node.vip]):
-                raise Refused(
-                    f"cluster.vip is {self._node.vip or 'not set'} here, and {vip or 'not set'} on the node '{name}'; "
-                    "make it the same, and to change it stop every node first"
-                )
-            sql = f"SELECT uuid, name, seen_at FROM nodes WHERE lower(name) = lower(?) OR uuid = {THIS_NODE}"
-            for other, name, seen_at in await database.look_up(sql, [self._node.name]):
-                if other != database.node:
-                    raise Refused(
-                        f"the node {other} is already called '{name}'; set another node.name, "
-                        f"or if that one is gone for good, run on another node: checker node forget {other}"
-                    )
-                # Before a reboot that may have been this very node, and then it is not heard from again.
-                if (first_seen := first_seen or seen_at) != seen_at:
-                    raise twin_refusal(self._node, name)
-            await anyio.sleep(_POLL_INTERVAL)
-        database.seq_offset, database.term, zone = rows[0]
-        return str(zone)
-
-    async def leave(self, seat: str) -> None:
-        """The lease is kept until it runs out, so that a restart does not move it."""
-        await self._database.look_up(
-            f"UPDATE nodes SET is_stopped = true WHERE uuid = {THIS_NODE} AND seat = ?", [seat]
-        )
+    _database: SharedDatabase
+    _node: Node
+    _copier: HistoryCopier
 
     async def find(self, name_or_uuid: str) -> Peer:
+        """Returns the node, or raises NotFound. Only for another node does it need the database."""
         if self._node.is_called(name_or_uuid):
             return Peer(self._database.node, self._node.name)
-        sql = "SELECT uuid, name FROM nodes WHERE lower(name) = lower(?1) OR uuid IN (?2, ?3)"
-        spellings = [str(uuid.uuid5(uuid.NAMESPACE_OID, name_or_uuid.lower()))] * 2
-        with suppress(ValueError):
-            spellings[0] = str(uuid.UUID(name_or_uuid))
-        if rows := await self._database.look_up(sql, [name_or_uuid, *spellings]):
+        if rows := await self._database.ask(f"SELECT uuid, name FROM nodes WHERE {IS_NAMED}", **named(name_or_uuid)):
             return Peer(*rows[0])
-        names = [name for (name,) in await self._database.look_up("SELECT name FROM nodes ORDER BY name")]
-        raise Refused(f"unknown node '{name_or_uuid}'{suggestion(name_or_uuid, names) or '; see checker node list'}")
+        names = [name for (name,) in await self._database.ask("SELECT name FROM nodes ORDER BY name")]
+        raise NotFound(f"unknown node '{name_or_uuid}'{suggestion(name_or_uuid, names) or '; see checker node list'}")
 
-    async def list_nodes(self) -> list[NodeRecord]:
+    async def list_nodes(self, operation: ListNodes) -> list[NodeRecord]:
         return [
             {
                 "name": name,
@@ -140,24 +58,25 @@ class Roster:
                 "faults": faults,
             }
             for node, name, version, seen_at, is_silent, is_stopped, holds_vip, faults, running, pending in (
-                await self._database.look_up(_LIST)
+                await self._copier.flush((_LIST, {}))
             )
         ]
 
-    async def forget(self, node: str) -> NodeName:
-        """Its tasks stay in the history, for this node to prune."""
-        peer = await self.find(node)
-        unfinished = (
-            f"SELECT FROM tasks WHERE status IN {status_list(UNFINISHED)} AND COALESCE(owner, destination) = ?1"
+    async def forget_node(self, operation: ForgetNode) -> NodeName:
+        """Removes a node that is away. Its tasks stay in the history, and its local runs count as interrupted."""
+        peer = await self.find(operation.node)
+        held = (
+            f"SELECT FROM history WHERE {IS_UNFINISHED} AND needs_cluster AND COALESCE(owner, destination) = %(gone)s"
         )
-        if_gone = "NOT EXISTS (SELECT FROM nodes WHERE uuid = ?1)"
-        statements = [
-            f"DELETE FROM nodes WHERE uuid = ?1 AND (is_stopped OR silent_at < now()) AND NOT EXISTS ({unfinished})",
-            f"UPDATE tasks SET owner = {THIS_NODE} WHERE owner = ?1 AND {if_gone}",
-            *(f"DELETE FROM {table} WHERE starts_with(key, ?1) AND {if_gone}" for table in NODE_TABLES),
-            "SELECT is_stopped OR silent_at < now() FROM nodes WHERE uuid = ?1",
-        ]
-        if not (left := await self._database.transact(*((sql, [peer.uuid]) for sql in statements))):
+        if_gone = "NOT EXISTS (SELECT FROM nodes WHERE uuid = %(gone)s)"
+        disown, parameters = disowning(peer.uuid, f"its node '{peer.name}' was forgotten")
+        statements = (
+            f"DELETE FROM nodes WHERE uuid = %(gone)s AND {_IS_AWAY} AND NOT EXISTS ({held})",
+            f"{disown} AND {if_gone}",
+            *(f"DELETE FROM {table} WHERE node = %(gone)s AND {if_gone}" for table in ("job_statuses", "unfetched")),
+            f"SELECT {_IS_AWAY} FROM nodes WHERE uuid = %(gone)s",
+        )
+        if not (left := await self._database.transact(*((sql, parameters) for sql in statements))):
             return {"name": peer.name, "uuid": peer.uuid}
         if not left[0][0]:
             raise Refused(f"the node '{peer.name}' is up; stop checkerd there first")
@@ -165,3 +84,19 @@ class Roster:
             f"the node '{peer.name}' has tasks that have not ended; give up or cancel them first: "
             "'checker task list --status pending --status running' shows them"
         )
+
+
+def named(name_or_uuid: str) -> dict[str, str]:
+    """Returns the parameters of `IS_NAMED`."""
+    return {"name": as_text(name_or_uuid), "uuid": cluster_uuid(as_text(name_or_uuid))}
+
+
+def disowning(node: str, why: str) -> Statement:
+    """Returns a statement that leaves a node's copied tasks to nobody, and ends those that were under way."""
+    sql = f"""
+        UPDATE history SET owner = '', status = CASE WHEN {IS_UNFINISHED} THEN 'ERROR' ELSE status END,
+            error = CASE WHEN {IS_UNFINISHED} THEN %(error)s ELSE error END,
+            ended = COALESCE(ended, extract(epoch FROM now()))
+        WHERE owner = %(gone)s AND destination IS NULL
+    """
+    return sql, {"gone": node, "error": Stop(StopReason.INTERRUPTED, why).error}

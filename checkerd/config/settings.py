@@ -83,7 +83,7 @@ class ClusterSection(Section, frozen=True, kw_only=True):
     database: Annotated[str | None, shapes.parsed(_database)] = None
     """The PostgreSQL database that the nodes share, as postgresql://user@host/name."""
     key: Annotated[str | None, shapes.parsed(_key)] = None
-    """A random text, the same on every node, that lets tasks carry secrets between them."""
+    """A random text, the same on every node, that lets secrets and retries go from one to another."""
     silent_after: Annotated[float, shapes.parsed(_silence, DURATION)] = 15.0
     """How long a node may go unheard before it counts as silent and its lease ends. The default is 15s."""
 

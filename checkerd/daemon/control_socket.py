@@ -7,7 +7,6 @@ If something does not exist, `missing` has the problem and the fix apart.
 import asyncio
 import traceback
 from collections import deque
-from collections.abc import Callable
 from functools import cache, cached_property
 from typing import Any, ClassVar, cast, get_origin, get_type_hints
 
@@ -31,7 +30,7 @@ class _Request(msgspec.Struct):
 class ControlConnection(asyncio.Protocol):
     """Answers one client. It is an asyncio protocol, to hold back requests while the client is not reading."""
 
-    def __init__(self, handlers: Callable[[], Handlers]) -> None:
+    def __init__(self, handlers: Handlers) -> None:
         self._handlers = handlers
         self._buffer = bytearray()
         self._lines: deque[bytearray] = deque()
@@ -91,8 +90,7 @@ class ControlConnection(asyncio.Protocol):
         answer: dict[str, object]
         try:
             request = msgspec.json.decode(line, type=_Request)
-            handlers = self._handlers()
-            if not (kind := handlers.operations.get(request.op)):
+            if not (kind := self._handlers.operations.get(request.op)):
                 raise Refused(f"the daemon does not know '{request.op}'; restart it if checkerd was upgraded")
             operation = kind(**msgspec.structs.asdict(_argument_decoder(cast(type, kind)).decode(request.args)))
             if isinstance(operation, Attributed) and not operation.who:
@@ -101,7 +99,7 @@ class ControlConnection(asyncio.Protocol):
                 if self._transport.is_closing():
                     return
                 self._waits.add(task)
-            answer = {"result": await handlers.ask(operation)}
+            answer = {"result": await self._handlers.ask(operation)}
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             answer = {"error": f"bad request: {error}", "exit_status": 2}
         except Refused as error:

@@ -6,7 +6,7 @@ import signal
 import time
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import anyio
 from anyio.abc import TaskGroup
@@ -34,6 +34,7 @@ from checkerd.metrics.health import Health
 from checkerd.metrics.textfiles import Textfiles
 from checkerd.metrics.totals import Totals
 from checkerd.runner.event_topics import EventTopics
+from checkerd.runner.live_run import Run
 from checkerd.runner.node_placement import Node
 from checkerd.runner.resume_after_restart import resume_runs
 from checkerd.runner.run_driver import drive_with
@@ -57,66 +58,60 @@ from checkerd.store.store import Store
 from checkerd.store.vault import Vault
 from checkerd.supervision.fork_server_client import ForkServerClient
 
-if TYPE_CHECKING:
-    from checkerd.cluster.entrance import Entrance
-
 _STOP_LIMIT = 10.0
 # With the default of 700, a burst of runs would keep stopping to look for garbage.
 _YOUNG_OBJECTS = 20_000
 
 
 class Daemon:
-    def __init__(
-        self, settings: Settings, config_option: str | None, group: TaskGroup, entrance: "Entrance | None"
-    ) -> None:
+    def __init__(self, settings: Settings, config_option: str | None, group: TaskGroup) -> None:
         """Makes each part from parts made before it. News that goes the other way goes through `events`."""
         places, events, faults, manager = settings.places, EventTopics(), ActiveFaults(), Systemd.find()
-        handlers = Handlers()
-        database = entrance.database if entrance else SqliteDatabase(places.state_dir)
-        store = Store(database, Vault(places.state_dir, settings.cluster.key), faults.reporter("database"))
+        handlers, vault = Handlers(), Vault(places.state_dir, settings.cluster.key)
+        store = Store(SqliteDatabase(places.state_dir), vault, faults.reporter("database"))
         folder = ProcedureFolder(places.procedures_dir, settings.defaults, store, events, faults.reporter("procedures"))
         fork_server = partial(_make_fork_server, config_option, manager)
-        incarnation = entrance.seat if entrance else None
-        resources = Resources("daemon", settings, places.state_dir, store, folder, events, fork_server, incarnation)
+        resources = Resources("daemon", settings, places.state_dir, store, folder, events, fork_server)
         totals = Totals(store, events.figures_changed.publish)
         notifications = Notifications(resources, group, faults)
-        registry = ScheduleRegistry(store, entrance.zone if entrance else None)
-        drive = drive_with(partial(TaskRuntime, handlers))
-        member = None
-        if entrance:
-            from checkerd.cluster.member import Member
-            from checkerd.daemon.cluster_last_runs import ClusterLastRuns
+        live: dict[str, Run] = {}
+        cluster = member = None
+        if settings.cluster.database:
+            from checkerd.cluster.parts import ClusterParts
 
-            member = Member(
-                entrance, resources, group, drive, registry, folder.in_force, faults.current, faults.reporter
-            )
-            ClusterLastRuns(member.shared, resources, totals, notifications)
-        runner = member.runner if member else Runner(resources, group, drive, registry.values_of)
-        scheduler = member.scheduler if member else Scheduler(runner, registry, folder.in_force)
+            cluster = ClusterParts(resources, live, group, faults.current, faults.report)
+        registry, drive = (
+            ScheduleRegistry(store, cluster.zone if cluster else None),
+            drive_with(partial(TaskRuntime, handlers)),
+        )
+        runner = Runner(resources, live, group, drive, registry.values_of, cluster.runs if cluster else None)
+        scheduler = Scheduler(runner, registry, folder.in_force, cluster.ticks if cluster else None)
         TaskObserver(resources, totals, notifications, scheduler)
         has_timers = settings.scheduler == "systemd" or (settings.scheduler == "auto" and manager.service)
         timers = Timers(scheduler, manager, places, faults.reporter) if has_timers else None
         procedures = ProcedureOperations(folder, totals, scheduler, timers.name_of if timers else lambda _: None)
         wrapped = WrappedJobs(store)
         statuses = OwnStatuses(runner, folder, procedures, wrapped)
-        publisher = peers = None
-        if entrance:
-            from checkerd.service.jobs.peer_statuses import PeerStatuses
-            from checkerd.service.jobs.publisher import StatusPublisher
-
-            publisher, peers = StatusPublisher(statuses, store, entrance.database), PeerStatuses(entrance.database)
         textfiles = Textfiles(places.textfile_dir, procedures.figures, self._health, faults.reporter("metrics"))
         events.figures_changed.subscribe(textfiles.touch)
-        handlers.add(self, procedures, member.operations if member else TaskOperations(runner))
+        search = cluster.history if cluster else resources.history
+        handlers.add(self, procedures, TaskOperations(runner, search, cluster.tasks if cluster else None))
         handlers.add(ScheduleOperations(scheduler, folder, procedures, store))
-        handlers.add(JobOperations(runner, folder, procedures, statuses, peers))
+        handlers.add(JobOperations(runner, folder, procedures, statuses, search, cluster.peers if cluster else None))
+        if cluster:
+            from checkerd.cluster.member import Member
+            from checkerd.daemon.cluster_last_runs import ClusterLastRuns
+
+            member = Member(cluster, runner, scheduler, statuses, group, faults.report)
+            ClusterLastRuns(cluster.shared, resources, totals, notifications)
+            handlers.add(cluster.roster)
         reports = ReportSocket(runner, notifications, wrapped).protocol
-        control = partial(ControlConnection, lambda: handlers)
+        control = partial(ControlConnection, handlers)
 
         self._config_option, self._group, self._started_at = config_option, group, time.time()
         self._resources, self._faults, self._folder, self._notifications = resources, faults, folder, notifications
         self._runner, self._scheduler, self._timers, self._textfiles = runner, scheduler, timers, textfiles
-        self._member, self._status_publisher = member, publisher
+        self._member = member
         self._notifier, self._reload_lock, self._watcher = SdNotifier(), anyio.Lock(), Watcher(folder)
         self._internal_scheduler = InternalScheduler(scheduler, timers.stopped_among if timers else None)
         self._pruner = HistoryPruner(runner, folder, totals, faults.reporter("pruning"))
@@ -192,15 +187,18 @@ class Daemon:
         raise Refused("this node is in no cluster, so it knows of no other")
 
     async def _start(self) -> None:
+        if self._member:
+            await self._member.connect()
         self._folder.open()
         await self._watcher.scan()
         for name in self._scheduler.registry.procedures:
             if not self._folder.has(name):
                 self._scheduler.follow_file(name)
         if self._member:
-            await self._member.start()
-        else:
-            await resume_runs(self._runner, await self._resources.history.unfinished())
+            await self._member.catch_up()
+        await resume_runs(self._runner)
+        if self._member:
+            self._member.start()
         self._scheduler.run_boot_schedules()
         with suppress(StoreError):  # it shows as a fault
             await self._resources.store.commit(patient=False)
@@ -223,8 +221,6 @@ class Daemon:
             self._group.start_soon(loop)
         if self._timers:
             self._group.start_soon(self._timers.run)
-        if self._status_publisher:
-            self._group.start_soon(self._status_publisher.run)
 
     async def _stop(self) -> NoReturn:
         """Exits, leaving the runs as a crash would, so that there is only one way to resume."""
@@ -235,13 +231,10 @@ class Daemon:
             if self._timers:
                 await self._timers.save_stopped()
             await self._notifications.outbox.close()
-            if self._status_publisher:
-                await self._status_publisher.publish()
-            if not self._resources.store.outage:
-                await self._resources.store.commit()
+            await self._resources.store.commit()
             await self._textfiles.write()
             if self._member:
-                await self._member.leave()
+                await self._member.stop()
         log.info("stopped", left_to_resume=len(self._runner.live) or None)
         os._exit(0)
 
@@ -276,7 +269,7 @@ class Daemon:
             self._resources.node = Node(settings)
 
     def _health(self) -> Health:
-        cluster = self._member.pulse.health if self._member else None
+        cluster = self._member.parts.heartbeat.health if self._member else None
         return Health(len(self._faults.current), self._notifications.outbox.pending, cluster)
 
     async def _reload_on_signal(self) -> None:

@@ -1,4 +1,4 @@
-"""Tells the default notifiers, from memory, that the database cannot be written."""
+"""Tells the default notifiers, from memory, that a database cannot be used: this node's own, or its cluster's."""
 
 import asyncio
 import time
@@ -16,7 +16,7 @@ from checkerd.runner.node_placement import Node
 from checkerd.store.task import Task
 
 # So that a restart of PostgreSQL wakes nobody. It doubles while a database keeps coming and going.
-FIRST_WAIT = 5.0
+_FIRST_WAIT = 5.0
 _LONGEST_WAIT = 600.0
 _CALM_AFTER = 3600.0
 _REPEAT_AFTER = 3600.0
@@ -30,7 +30,7 @@ class DatabaseAlert:
         self._fault: str | None = None
         self._is_told = False
         self._timer: asyncio.TimerHandle | None = None
-        self._wait = FIRST_WAIT
+        self._wait = _FIRST_WAIT
         self._told_at = 0.0
 
     def note(self, fault: str | None) -> None:
@@ -40,7 +40,7 @@ class DatabaseAlert:
             self._timer = None
         elif not self._timer and bool(fault) != self._is_told:
             if time.monotonic() - self._told_at > _CALM_AFTER:
-                self._wait = FIRST_WAIT
+                self._wait = _FIRST_WAIT
             self._timer = asyncio.get_running_loop().call_later(self._wait, self._tell)  # anyio has no timers
 
     def _tell(self) -> None:
@@ -75,7 +75,6 @@ def tell_of_failed_start(settings: Settings, fault: str) -> None:
 
 
 def database_notice(node: str, fault: str | None) -> Notice:
-    task = Task.stand_in("checkerd", Status.ERROR if fault else Status.SUCCESS, Trigger.DATABASE, node)
     if fault:
         subject = f"checkerd cannot write its database on {node}"
         effect = "Until this is mended no command starts, and the outcomes of running ones wait, with their alerts."
@@ -83,5 +82,21 @@ def database_notice(node: str, fault: str | None) -> Notice:
     else:
         subject = f"checkerd writes its database again on {node}"
         message = f"Host: {node}\n\nJobs run again, and the alerts that waited are being sent."
-    event, job = "failure" if fault else "recovery", {"daemon": node, "part": "database"}
+    return _notice(node, "database", fault, subject, message)
+
+
+def cluster_notice(node: str, fault: str | None) -> Notice:
+    if fault:
+        subject = f"checkerd is cut off from its cluster on {node}"
+        effect = "Tasks for other nodes wait, as do those that need the lease or a cluster lock, and run-on-vip ticks."
+        message = f"Host: {node}\nError: {fault}\n\n{effect}\nTo see how it stands: checker status"
+    else:
+        subject = f"checkerd is back in its cluster on {node}"
+        message = f"Host: {node}\n\nWhat waited goes on, and the shared history is catching up."
+    return _notice(node, "cluster", fault, subject, message)
+
+
+def _notice(node: str, part: str, fault: str | None, subject: str, message: str) -> Notice:
+    task = Task.stand_in("checkerd", Status.ERROR if fault else Status.SUCCESS, Trigger.DATABASE, node)
+    event, job = "failure" if fault else "recovery", {"daemon": node, "part": part}
     return Notice(event=event, job=job, run={**task.record()}, subject=subject, message=message)

@@ -2,19 +2,21 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NoReturn
 
 import anyio
 
 from checkerd.base.confirmed_clock import days_before
+from checkerd.base.errors import Outage
 from checkerd.base.file_lock import remove_unused_locks
 from checkerd.base.run_folder import remove_run_folder
 from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.metrics.totals import Totals
 from checkerd.runner.live_run import deps_of
 from checkerd.runner.runner import Runner
-from checkerd.store.database import Outage, StoreError
+from checkerd.store.database import StoreError
 from checkerd.store.task import Task
 
 # Also how long a task that has just ended is left for those who are about to ask for it.
@@ -64,8 +66,6 @@ class HistoryPruner:
                         await anyio.lowlevel.checkpoint()
                 if is_full and not self._has_failed:
                     self._on_fault(None)
-            except Outage:
-                self._full_pass_at = 0.0
             except StoreError as error:
                 self._fail(f"cannot prune old tasks: {error}")
 
@@ -81,23 +81,22 @@ class HistoryPruner:
             return  # its own `keep` is unknown, and may be longer than the default
         keep = (procedure or self._resources.settings.defaults).config.keeping
         oldest, after = days_before(self._resources.confirmed_clock.now(), keep.days), 0
-        if not await history.may_have_expired(name, keep.runs, oldest):
+        if not history.may_have_expired(name, keep.runs, oldest):
             return
         is_unknown = not procedure and "/" not in name
-        if is_unknown and (latest := await history.latest_of(name, only_own=True)) and latest.created >= oldest:
+        if is_unknown and (latest := await history.latest_of(name)) and latest.created >= oldest:
             return  # its file may only have been moved aside
         while tasks := await history.expired(name, keep.runs, oldest, after, _BATCH):
             after = tasks[-1].seq
             # Logs first: without its task, a folder would never be found again.
             unneeded = await self._unneeded(name, tasks, awaited)
             for task in await anyio.to_thread.run_sync(self._remove_logs, unneeded):
-                await self._runner.forget(task)
+                history.remove(task)
             await self._resources.store.commit()
 
     async def _unneeded(self, name: str, tasks: list[Task], awaited: set[str]) -> list[Task]:
         latest = {each["last_run"]["task"] for each in self._totals.series_of(name).values() if "last_run" in each}
-        parents = await self._runner.tasks(list({task.parent for task in tasks if task.parent}))
-        waiting = {task.uuid for task in parents.values() if task.finished is None}
+        waiting = await self._parents_under_way(tasks)
         unneeded = []
         for task in tasks:
             if abs(time.time() - task.updated) < _INTERVAL:
@@ -105,6 +104,15 @@ class HistoryPruner:
             elif task.uuid not in latest and task.uuid not in awaited and task.parent not in waiting:
                 unneeded.append(task)
         return unneeded
+
+    async def _parents_under_way(self, tasks: list[Task]) -> set[str]:
+        """Returns the ids of the parents that may still ask for these tasks."""
+        parents = self._runner.own(list({task.parent for task in tasks if task.parent}))
+        elsewhere = {task.parent for task in tasks if task.parent and task.was_queued} - parents.keys()
+        with suppress(Outage):
+            parents |= await self._runner.tasks(list(elsewhere))
+            elsewhere.clear()
+        return elsewhere | {task.uuid for task in parents.values() if task.finished is None}
 
     def _remove_logs(self, tasks: list[Task]) -> list[Task]:
         """Removes the tasks' run folders, and returns the tasks that have none left."""

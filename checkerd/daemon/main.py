@@ -59,14 +59,13 @@ def _serve(config: str | None) -> None:
     set_up_logging()
 
     async def run() -> None:
-        entrance = None
         if settings.cluster.database:
-            from checkerd.daemon.database_wait import wait_for_cluster
+            from checkerd.cluster.upgrade import fetch_own_store
 
-            entrance = await wait_for_cluster(settings)
+            await fetch_own_store(settings)
         async with anyio.create_task_group() as group:
             with reporting_damage():  # of what is read at the start
-                await Daemon(settings, config, group, entrance).run()
+                await Daemon(settings, config, group).run()
 
     try:
         anyio.run(run)

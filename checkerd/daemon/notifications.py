@@ -2,14 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from hashlib import blake2b
 
 import msgspec
 from anyio.abc import TaskGroup
 
 from checkerd.daemon.active_faults import ActiveFaults
-from checkerd.daemon.database_alert import DatabaseAlert, database_notice, known_notifiers, wants
+from checkerd.daemon.database_alert import DatabaseAlert, cluster_notice, database_notice, known_notifiers, wants
 from checkerd.language.notifiers import Notifier
 from checkerd.log import log
 from checkerd.notify.delivery_queue import Notification
@@ -31,8 +32,9 @@ class Notifications:
         self._states = resources.store.read_records("alerts", AlertState)
         self._loss_timers: dict[str, asyncio.TimerHandle] = {}  # anyio has no timers
         self.outbox = Outbox(resources.store, group, self)
-        alert = DatabaseAlert(self._tell_from_memory)
-        faults.reported.subscribe(lambda part, fault: alert.note(fault) if part == "database" else None)
+        notices = {"database": database_notice, "cluster": cluster_notice}
+        alerts = {part: DatabaseAlert(partial(self._tell_from_memory, notice)) for part, notice in notices.items()}
+        faults.reported.subscribe(lambda part, fault: alerts[part].note(fault) if part in alerts else None)
 
     def tell(
         self,
@@ -124,8 +126,8 @@ class Notifications:
         loop = asyncio.get_running_loop()
         self._loss_timers[name] = loop.call_later(_LOSS_SHOWN_FOR, self._faults.report, part, None)
 
-    def _tell_from_memory(self, fault: str | None) -> None:
-        notice = database_notice(self._resources.node.name, fault)
+    def _tell_from_memory(self, notice_for: Callable[[str, str | None], Notice], fault: str | None) -> None:
+        notice = notice_for(self._resources.node.name, fault)
         for name, notifier in self.resolve(self._resources.settings.defaults.config.notify).items():
             if wants(notifier, notice):
                 self.outbox.post_from_memory(self._notification(name, notifier, msgspec.structs.replace(notice)))

@@ -88,7 +88,7 @@ class ReportSocket:
         self._check(report, uid)
         if store.fault:
             raise StoreError("the daemon cannot write its database")
-        if await self._runner.task(report["task"]):
+        if self._runner.known([report["task"]]):
             raise Refused("a task with this id exists")
         user = user_name(uid)
         wanted = settings.defaults.config.notify if report["notify"] is None else report["notify"]
@@ -99,9 +99,6 @@ class ReportSocket:
         if report["status"] != Status.RUNNING:
             task_event.task.seq = self._resources.history.next_seq()
             self._resources.history.put_ended(task_event.task)
-            if uid == 0:  # other users' logs are theirs alone
-                output = {key: text.encode(errors="replace") + b"\n" for key, text in report["output"].items() if text}
-                self._runner.keep_output(task_event.task, output)
             log.info("wrapped job ended", job=report["name"], user=user, status=report["status"])
         withheld = self._notifications.tell(task_event, wanted, report["output"], is_trusted=uid in (0, os.geteuid()))
         await store.commit(patient=False)

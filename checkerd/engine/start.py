@@ -16,6 +16,7 @@ class Start(msgspec.Struct, frozen=True):
 
     values: Mapping[str, Json]
     secrets: Sequence[str] = ()
+    procedure: str | None = None  # once sealed, so that its secrets cannot be handed to another
 
     def state(self, procedure: Procedure, on_unread: Callable[[str], None] | None = None) -> RunState:
         """Returns the first state. An unreadable source raises Refused, or goes to `on_unread` and gives no value."""

@@ -70,7 +70,7 @@ class Config(Section, frozen=True, kw_only=True):
     lock: Annotated[bool | Template, _lock] = True
     """true (the default) for one run at a time, false, or a name that procedures can share."""
     lock_scope: Annotated[LockScope | None, shapes.one_of("lock-scope", get_args(LockScope))] = None
-    """Where the lock holds. The default is cluster with run-on-node or run-on-vip, else node."""
+    """Where the lock holds. The default is cluster with run-on-vip, or run-on-node and a named lock; else node."""
     overlap: Annotated[Overlap, shapes.one_of("overlap", get_args(Overlap))] = "skip"
     """What a run does when the lock is held. The default is skip."""
     run_on_node: Annotated[str | None, shapes.text] = None
@@ -105,7 +105,10 @@ class Config(Section, frozen=True, kw_only=True):
 
     @property
     def has_cluster_lock(self) -> bool:
-        return self.lock_scope == "cluster" if self.lock_scope else self.is_placed
+        """Returns whether its lock holds across the nodes. With `run-on-node`, no other node wants its own lock."""
+        if self.lock_scope:
+            return self.lock_scope == "cluster"
+        return isinstance(self.lock, Template) if self.run_on_node else self.run_on_vip
 
     @property
     def keeping(self) -> Keep:

@@ -9,7 +9,6 @@ from checkerd.metrics.exposition import ProcedureFigures, procedures_text
 from checkerd.metrics.series import LastRun, Series, note_run
 from checkerd.notify.http import post
 from checkerd.notify.notice import Figures, Notice, UrlDestination
-from checkerd.store.task import VIP
 
 
 def deliver(destination: UrlDestination, notice: Notice) -> None:
@@ -21,7 +20,7 @@ def deliver(destination: UrlDestination, notice: Notice) -> None:
     job = ProcedureFigures(notice.job, None, None, {"": series}, {"": figures.running_since}, next_runs)
     text = procedures_text([job])
     # One group for all nodes, or a failure on one would outlast a success on the next.
-    group = notice.job | {"instance": VIP if notice.run["run_on_vip"] else notice.run["worker_node"]}
+    group = notice.job | {"instance": "vip" if notice.run["run_on_vip"] else notice.run["worker_node"]}
     # Some versions of the library write a space as +, which the gateway keeps.
     path = "".join(
         f"/{name}@base64/{urlsafe_b64encode(value.encode()).decode() or '='}" for name, value in group.items()

@@ -1,5 +1,6 @@
 """Serves the built-in `checker` of an `apicall`: the command line's own syntax, without starting a process."""
 
+from functools import partial
 from typing import Any
 
 import anyio
@@ -35,7 +36,8 @@ class BuiltIn:
         except Refused as error:
             raise Failure(ErrorType.COMMAND, f"checker: {error}") from None
 
-    async def is_served(self) -> bool:
+    @property
+    def is_served(self) -> bool:
         """Returns whether this runner answers it. That of `checker run` answers only about its own tasks."""
         action = self._request.action
         if isinstance(action, LocalCall) or action.op not in self._handlers.operations or self._request.config:
@@ -43,7 +45,7 @@ class BuiltIn:
         if self._runner.resources.runner_name == "daemon":
             return True
         tasks = action.tasks_named()
-        return set(tasks) <= (await self._runner.tasks(tasks)).keys() if tasks else isinstance(action, StartTask)
+        return set(tasks) <= self._runner.own(tasks).keys() if tasks else isinstance(action, StartTask)
 
     @property
     def argv(self) -> list[str]:
@@ -55,7 +57,7 @@ class BuiltIn:
     async def pin(self) -> dict[str, Json]:
         """Returns the arguments whose meaning could change before a restart, as they are meant now."""
         try:
-            return await self._runner.resources.store.retry_on_outage(self._resolve_names)
+            return await self._runner.retry_on_outage(self._resolve_names, self._run)
         except Refused as error:
             raise Failure(ErrorType.COMMAND, f"checker: {error}") from None
 
@@ -65,13 +67,13 @@ class BuiltIn:
             raise Failure(ErrorType.TEMPLATE, f"{problem}; remove that, or use 'shell'")
         try:
             with anyio.move_on_after(call.timeout):
-                return await self._runner.resources.store.retry_on_outage(self._ask, ticket, resumed)
+                return await self._runner.retry_on_outage(partial(self._ask, ticket, resumed), self._run)
         except Refused as error:
             raise Failure(ErrorType.COMMAND, f"checker: {error}") from None
         self._run.show_waiting(None)
         stop = cancelled(f"its parent {self._run.task.uuid} stopped waiting")
         await self._runner.cancel_and_await_children(self._run, [ticket.id], stop, force=False)
-        child = await self._runner.resources.store.retry_on_outage(self._runner.task, ticket.id)
+        child = self._runner.known([ticket.id]).get(ticket.id)
         if child and child.status == Status.SUCCESS:  # all but its `finally` was done, and must not be done again
             return child.record()
         raise Failure(ErrorType.TIMEOUT, f"checker did not end within {show_duration(call.timeout or 0)}")

@@ -81,7 +81,6 @@ class CheckpointWriter:
         dropped = () if keep_checkpoint and not self._is_stale else self._state.stored_keys
         self._resources.history.change_checkpoint(self._task.seq, dict.fromkeys([VERSION_ENTRY, *dropped]))
         self._write_events()
-        self._resources.events.run_stored.publish(self._task)
 
     def report(self, event: str, details: dict[str, Json]) -> None:
         if self._task.log_dir:
@@ -118,8 +117,6 @@ class CheckpointWriter:
         if self._is_frozen:
             return
         if not self._is_closed:
-            if self._task.finished is None:
-                self._resources.events.run_stored.publish(self._task)
             history.change_checkpoint(self._task.seq, self._state.take_changes(), sealed=self._task.sealed is not None)
         if self._is_stale:
             return  # receipts stay, since the checkpoint does not have their outcomes

@@ -33,7 +33,6 @@ class EventTopics:
         self.approval_wanted = Topic[Task, Config, str]()  # with the question
         self.gauge_set = Topic[Task, Json]()
         self.trouble = Topic[Task, str]()  # a problem that does not decide the run's outcome
-        self.run_stored = Topic[Task]()  # a change of its state is being put in the store
         self.task_ended = Topic[Task, Config, dict[str, Json]]()  # with the run's gauges
         self.task_counted = Topic[Task]()  # the totals and the notifiers have its outcome
         # These carry a job's name.

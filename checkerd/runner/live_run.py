@@ -32,6 +32,7 @@ class Run:
     lifecycle: Lifecycle = field(init=False)
     ended: anyio.Event = field(default_factory=anyio.Event)
     awaited: list[str] = field(default_factory=list)  # the tasks that it is waiting for
+    ahead_in_cluster: str | None = None  # the task before it in the line for a cluster lock
     collection_lag: float | None = None  # how long its last outcome lay waiting for a daemon
     admission: anyio.CancelScope | None = None  # while it waits to start
     # Futures, since an anyio event can carry no error and does not show that its waiter was cancelled.

@@ -16,10 +16,10 @@ from checkerd.runner.runner import Runner
 from checkerd.store.task import Task
 
 
-async def resume_runs(runner: Runner, tasks: list[Task]) -> None:
+async def resume_runs(runner: Runner) -> None:
     resources = runner.resources
     versions: dict[tuple[str, bytes], Procedure] = {}
-    runs = [await _restore(task, runner, versions) for task in tasks]
+    runs = [_restore(task, runner, versions) for task in resources.history.unfinished()]
     held = await resources.processes.adopt([ticket for run in runs for ticket in run.state.tickets])
     for run in runs:
         names = [run.task.log_dir or "", *(ticket.id for ticket in run.state.tickets)]
@@ -36,18 +36,18 @@ async def resume_runs(runner: Runner, tasks: list[Task]) -> None:
         runner.launch(run)
 
 
-async def _restore(task: Task, runner: Runner, versions: dict[tuple[str, bytes], Procedure]) -> Run:
+def _restore(task: Task, runner: Runner, versions: dict[tuple[str, bytes], Procedure]) -> Run:
     """Returns the task's run at its checkpoint. One that cannot go on comes back cancelled, to record why."""
     settings, entries = runner.resources.settings, {}
     unread: list[str] = []
     try:
-        entries = await runner.resources.store.retry_on_outage(runner.resources.history.checkpoint, task.seq)
+        entries = runner.resources.history.checkpoint(task.seq)
         version = task.name, entries.pop(VERSION_ENTRY)
         if version not in versions:
             path = f"{settings.places.procedures_dir}/{task.name}.yaml"
             versions[version] = load_version(path, version[1], settings.defaults)
         procedure = versions[version]
-        state = runner.start_of(task).state(procedure, unread.append if task.started else None)
+        state = runner.resources.start_of(task).state(procedure, unread.append if task.started else None)
     except Refused as error:
         stop = Stop(StopReason.REFUSED, f"it cannot go on: {error}")
         if isinstance(error, LoadError):

@@ -1,5 +1,8 @@
 """Prepares a task that goes on where another failed, on the file as it is now: mending that is often the point."""
 
+from functools import partial
+
+from checkerd.api.tasks import StartTask
 from checkerd.base.errors import Refused, suggestion
 from checkerd.base.status import Status, Trigger
 from checkerd.engine.state import Position, RunState, Verdict
@@ -16,36 +19,44 @@ from checkerd.runner.runner import Runner
 from checkerd.store.task import Task
 
 
-async def prepare_retry(
-    runner: Runner, failed: Task, from_step: str | None, *, task_id: str | None, parent: str | None
-) -> list[Run]:
-    """Returns the retry, and after it the retries of its children that failed."""
+async def prepare_retry(runner: Runner, failed: Task, from_step: str | None, origin: StartTask) -> list[Run]:
+    """Returns the retry, and after it the retries of its children that failed here. The others' are sent."""
     runs: dict[str, tuple[Task, Run]] = {}  # by the earlier task's id, since two parents may wait for one child
 
     async def prepare(earlier: Task, step: str | None, own_id: str | None, parent_id: str | None) -> str:
         if earlier.uuid not in runs:
-            run = await prepare_one_retry(runner, earlier, step, own_id, parent_id)
+            run = await _prepare_one(runner, earlier, step, own_id, parent_id)
             runs[earlier.uuid] = earlier, run
-            await retry_children(runner, run, lambda child: prepare(child, None, None, run.task.uuid))
+            await retry_children(runner, run, partial(retry_child, run.task.uuid))
         return runs[earlier.uuid][1].task.uuid
 
-    await check_retry(runner, failed, from_step)
-    await prepare(failed, from_step, task_id, parent)
+    async def retry_child(parent_id: str, child: Task) -> str:
+        by_parent = StartTask(parent=parent_id, who=origin.who)
+        sent = await runner.cluster.send_retry(child, None, by_parent) if runner.cluster else None
+        return sent or await prepare(child, None, None, parent_id)
+
+    await prepare(failed, from_step, origin.task_id, origin.parent)
+    if runner.cluster:
+        for earlier, run in runs.values():
+            await runner.cluster.claim_retry(earlier, run.task.uuid, run.task.from_step)
     for earlier, run in runs.values():
-        earlier.retried_as = run.task.uuid
-        runner.resources.history.put_ended(earlier)
+        runner.resources.history.note_retry(earlier, run.task.uuid)
     return [run for _, run in runs.values()]
 
 
-async def prepare_one_retry(
+async def _prepare_one(
     runner: Runner, failed: Task, from_step: str | None, task_id: str | None, parent: str | None
 ) -> Run:
     """Returns one retry, without its children. After a task that never started, it begins at the beginning."""
+    if runner.cluster and failed.is_copy and failed.started is not None:
+        failed, checkpoint = await runner.cluster.state_for_retry(failed)
+    else:
+        checkpoint = runner.resources.history.checkpoint(failed.seq)
     run = _prepare_afresh(runner, failed, task_id, parent)
     run.task.from_step = from_step
     if failed.started is None:
         return run
-    if not (checkpoint := await runner.resources.history.checkpoint(failed.seq)):
+    if not checkpoint:
         raise Refused(f"the state of task {failed.uuid} could not be stored, so it cannot go on; start a new run")
     earlier = RunState({})
     earlier.restore(checkpoint)
@@ -57,7 +68,7 @@ async def prepare_one_retry(
     run.state.carry_over(earlier)
     if earlier.secrets.lines and not run.task.sealed:
         # The file has no secret any more, but the variables may.
-        run.task.sealed = runner.seal(runner.start_of(run.task))
+        run.task.sealed = runner.resources.seal(run.task.name, runner.resources.start_of(run.task))
     index = _index_of(step, run.procedure, from_step, may_be_final=bool(verdict and not verdict.error))
     run.state.position = Position(index)
     if index >= run.procedure.main_count:
@@ -65,7 +76,7 @@ async def prepare_one_retry(
     if step == failed.step:
         _carry_step_over(earlier, run.state, is_forced=from_step is not None)
     carry_failures_over(earlier, run.state, run.procedure, failed.step)
-    await keep_children_retried_by_hand(runner, run.state)
+    await keep_children_retried_by_hand(runner, run)
     if from_step:
         await keep_successful_children(runner, earlier, run.state, step)
     return run
@@ -85,26 +96,28 @@ def _index_of(step: str, procedure: Procedure, from_step: str | None, *, may_be_
 def _prepare_afresh(runner: Runner, earlier: Task, task_id: str | None, parent: str | None) -> Run:
     procedure = runner.resources.catalog.find(earlier.name).runnable()
     public = {name for name, variable in procedure.variables.items() if variable.is_public}
-    start = runner.start_of(earlier)
+    start = runner.resources.start_of(earlier)
     values = {name: value for name, value in start.values.items() if name in public}
     run = runner.prepare(
         procedure, values, Trigger.RETRY, task_id=task_id, parent=parent, delay=0, secrets=start.secrets
     )
-    run.task.retry_of = earlier.uuid
+    run.task.retry_of, run.task.has_sent = earlier.uuid, earlier.has_sent or earlier.is_copy
     return run
 
 
-async def check_retry(runner: Runner, failed: Task, from_step: str | None) -> None:
-    """Raises Refused unless the task can be retried."""
+async def check_retry(runner: Runner, failed: Task, from_step: str | None, retry_id: str | None) -> None:
+    """Raises Refused unless the task can be retried, as the task with this id."""
     if failed.uuid in runner.live or failed.finished is None:
         raise Refused(f"task {failed.uuid} has not ended; wait for it, or cancel it first")
     if failed.status == Status.SUCCESS or failed.started is None:
         again = f"checker task retry {failed.retry_of}" if failed.retry_of and failed.started is None else None
         again = again or f"checker scheduler request reschedule --task {failed.uuid}"
         raise Refused(f"task {failed.uuid} is {failed.status}, and has no failed step to go on from; use: {again}")
-    retry = await runner.task(failed.retried_as) if failed.retried_as else None
+    if not failed.retried_as or failed.retried_as == retry_id or from_step:
+        return
+    retry = await runner.task(failed.retried_as)
     # One that has been pruned may well have run.
-    if failed.retried_as and not from_step and not (retry and retry.finished and retry.started is None):
+    if not (retry and retry.finished and retry.started is None):
         raise Refused(
             f"task {failed.uuid} was already retried as {failed.retried_as}, and a second retry could repeat "
             "that one's calls; retry that one, or say where to go on with --from-step"

@@ -45,10 +45,11 @@ async def keep_successful_children(runner: Runner, earlier: RunState, state: Run
         state.keep_finished_calls(calls.renamed(renamed).without(latest.keys() - renamed.keys()))
 
 
-async def keep_children_retried_by_hand(runner: Runner, state: RunState) -> None:
+async def keep_children_retried_by_hand(runner: Runner, retry: Run) -> None:
     """Counts a call with `--wait` as finished if its child has been retried by hand, and has succeeded."""
-    tickets = state.position.failed_tickets
-    children = await runner.tasks(list(tickets.values()))
+    state, tickets = retry.state, retry.state.position.failed_tickets
+    # Most are commands' tickets, and no reason to need the cluster.
+    children = await runner.tasks([*tickets.values()]) if retry.task.has_sent else runner.own([*tickets.values()])
     for key, ticket in tickets.items():
         if (child := children.get(ticket)) and child.retried_as and (last := await _latest_try(runner, child)):
             if last.finished is None:

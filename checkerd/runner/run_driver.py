@@ -32,7 +32,8 @@ async def _drive(runner: Runner, run: Run, runtime: Runtime) -> None:
         except Exception as fault:
             ending = ending_for_fault(fault, runtime)
         run.admission = None
-        if ending and ending[0] == Status.SKIPPED and await runner.pass_on(run):
+        if ending and ending[0] == Status.SKIPPED and runner.cluster and runner.cluster.pass_on(run):
+            _hand_over(runner, run)
             return
     if not ending and task.steady_started:
         ending = await run.lifecycle.run(runtime, task.steady_started)
@@ -47,7 +48,7 @@ async def _admit(runner: Runner, run: Run) -> Ending | None:
         await anyio.sleep(delay)
         run.show_waiting(None)
     await anyio.lowlevel.checkpoint_if_cancelled()
-    objection = await runner.objection_to(task)
+    objection = await runner.objection_to(run)
     if not objection and task.lock:
         objection = await _take_lock(runner, run, task.lock)
     if objection:
@@ -73,7 +74,21 @@ async def _take_lock(runner: Runner, run: Run, lock: str) -> str | None:
         break_deadlocks(run, runner.live)
     if run.lock_turn:
         await run.lock_turn
-    return await runner.take_cluster_lock(run) or await runner.objection_to(task)
+    if runner.cluster and run.procedure.config.has_cluster_lock:
+        return await runner.cluster.take_lock(run) or await runner.objection_to(run)
+    if run.resources.settings.cluster.database and run.procedure.config.lock_scope == "cluster":
+        return "only the daemon can take a lock across the cluster; use 'checker procedure execute'"
+    return await runner.objection_to(run)
+
+
+def _hand_over(runner: Runner, run: Run) -> None:
+    """Takes a run that never started off this node, in the transaction that sends it to another."""
+    run.checkpoints.close(keep_checkpoint=False)
+    run.resources.history.remove(run.task)
+    if run.task.lock:
+        run.resources.locks.leave(run.task.lock, run.task.uuid)
+    del runner.live[run.task.uuid]
+    run.ended.set()
 
 
 def _start(run: Run) -> None:

@@ -3,10 +3,11 @@
 import random
 import time
 from collections import Counter
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-import msgspec
+import anyio
 from anyio.abc import TaskGroup
 
 from checkerd.base.errors import Refused
@@ -20,6 +21,7 @@ from checkerd.language.config import Config
 from checkerd.language.model import Procedure
 from checkerd.language.values import Json
 from checkerd.language.variables import public_values
+from checkerd.runner.cluster_runs import ClusterRuns, T
 from checkerd.runner.deadlock_detection import break_deadlocks
 from checkerd.runner.live_run import Run, lineage
 from checkerd.runner.lock_and_instance_names import has_own_values, instance_of, lock_key
@@ -33,11 +35,21 @@ ScheduledValues = Callable[[Procedure], list[dict[str, Json]]]
 
 
 class Runner:
-    """Runs the tasks of a lone node. A cluster's subclass also knows of the tasks on other nodes."""
+    """Runs this node's tasks, and keeps them in `live` by id. It knows of other nodes' tasks through `cluster`."""
 
-    def __init__(self, resources: Resources, group: TaskGroup, drive: Drive, scheduled_values: ScheduledValues) -> None:
+    def __init__(
+        self,
+        resources: Resources,
+        live: dict[str, Run],
+        group: TaskGroup,
+        drive: Drive,
+        scheduled_values: ScheduledValues,
+        cluster: ClusterRuns | None = None,
+    ) -> None:
         self.resources = resources
-        self.live: dict[str, Run] = {}
+        self.live = live
+        self.cluster = cluster
+        self.retry_turn = anyio.Lock()  # held from the look at a failed task until its retry is submitted
         self._drive = drive
         self._scheduled_values = scheduled_values
         self._group = group
@@ -68,7 +80,7 @@ class Runner:
         state = start.state(procedure)
         task.values = state.secrets.mask_variables(procedure.variables, start.values)
         if secrets or procedure.has_secrets:
-            task.sealed = self.seal(start)
+            task.sealed = self.resources.seal(procedure.name, start)
         task.lock = lock_key(procedure, task.values, task.record)
         scheduled = self._scheduled_values(procedure)
         task.instance = instance_of(procedure, task.values, scheduled, task.record)
@@ -76,15 +88,6 @@ class Runner:
         if wait := (random.uniform(*procedure.config.start_delay) if delay is None else delay):
             task.steady_due = self.resources.clock.now() + wait
         return Run(task, procedure, state, self.resources)
-
-    def seal(self, start: Start) -> bytes:
-        return self.resources.store.vault.seal(msgspec.json.encode(start))
-
-    def start_of(self, task: Task) -> Start:
-        """Returns the values and secrets that the task started with. Raises Refused if they cannot be unsealed."""
-        if task.sealed is None:
-            return Start(task.values)
-        return msgspec.json.decode(self.resources.store.vault.open(task.sealed), type=Start)
 
     def submit(self, run: Run) -> None:
         """Launches a new run. It is stored with the next commit, and starts no command before that."""
@@ -118,23 +121,46 @@ class Runner:
         self.resources.history.put_ended(task)
         self.resources.events.task_ended.publish(task, config, {})
 
+    def known(self, task_ids: Sequence[str]) -> dict[str, Task]:
+        """Returns those of these tasks that this node has, or has sent and still follows, by id."""
+        sent = {each: task for each in task_ids if (task := self.cluster.sent(each))} if self.cluster else {}
+        return sent | self.own(task_ids)
+
+    def own(self, task_ids: Sequence[str]) -> dict[str, Task]:
+        """Returns those of these tasks that are this node's, by id."""
+        live = {each: run.task for each in task_ids if (run := self.live.get(each))}
+        return self.resources.history.several([each for each in task_ids if each not in live]) | live
+
     async def task(self, task_id: str) -> Task | None:
         return (await self.tasks([task_id])).get(task_id)
 
     async def tasks(self, task_ids: Sequence[str]) -> dict[str, Task]:
-        """Returns those of these tasks that are known, by id."""
-        were_live = self._live_among(task_ids)
-        stored = await self.resources.history.several([each for each in task_ids if each not in were_live])
-        return stored | were_live | self._live_among(task_ids)
+        """Returns those of these tasks that any node has, by id. Raises Outage if only the database can tell."""
+        found = self.own(task_ids)
+        if self.cluster and (others := [each for each in task_ids if each not in found]):
+            return await self.cluster.copies(others) | found | self.own(others)
+        return found
+
+    async def retry_on_outage(self, work: Callable[[], Awaitable[T]], run: Run | None = None) -> T:
+        """Returns the result of work that is safe to repeat, once any outage that it meets is over."""
+        return await (self.cluster.retry_on_outage(work, run) if self.cluster else work())
 
     async def records(self, tasks: Sequence[Task]) -> list[TaskRecord]:
-        return [run.record() if (run := self.live.get(task.uuid)) else task.record() for task in tasks]
+        records = [run.record() if (run := self.live.get(task.uuid)) else task.record() for task in tasks]
+        if self.cluster:
+            await self.cluster.complete_records(tasks, records)
+        return records
 
     async def ending_of(self, task: Task) -> Task:
-        """Returns the task as it ended, once that is stored."""
-        if run := self.live.get(task.uuid):
-            await run.ended.wait()
-        return run.task if run else task
+        """Returns the task as it ended, once that is stored. One that has not started may change nodes meanwhile."""
+        while True:
+            if run := self.live.get(task.uuid):
+                await run.ended.wait()
+                task = run.task
+            elif task.finished is not None or not self.cluster:
+                return task
+            elif (task := self.known([task.uuid]).get(task.uuid, task)).finished is None:
+                task = await self.cluster.news_of(task)
 
     async def wait_on_behalf(self, waiter: Run, task_ids: list[str]) -> list[Task]:
         """Returns the tasks once all have ended. The wait shows in the waiter's record, and can be a deadlock."""
@@ -142,7 +168,7 @@ class Runner:
         break_deadlocks(waiter, self.live)
         ended = []
         try:
-            tasks = await self.resources.store.retry_on_outage(self.tasks, task_ids)
+            tasks = await self.retry_on_outage(partial(self.tasks, task_ids), waiter)
             for number, task_id in enumerate(task_ids, start=1):
                 if (task := tasks.get(task_id)) and task.finished is None:
                     waiter.show_waiting(f"task {task_id} of '{task.name}' ({number} of {len(task_ids)})")
@@ -153,38 +179,25 @@ class Runner:
         return ended
 
     def cancel_children(self, parent: Run, task_ids: list[str], stop: Stop, *, force: bool) -> list[Run]:
-        """Cancels those of these tasks that are the parent's children on this node, and returns them."""
+        """Cancels those of these tasks that are the parent's children, and returns those that are on this node."""
         children = [run for run in map(self.live.get, task_ids) if run and run.task.parent == parent.task.uuid]
         for child in children:
             child.cancel(stop, force=force)
+        if self.cluster:
+            self.cluster.cancel_children(parent, task_ids, stop, force=force)
         return children
 
     async def cancel_and_await_children(self, parent: Run, task_ids: list[str], stop: Stop, *, force: bool) -> None:
         for child in self.cancel_children(parent, task_ids, stop, force=force):
             await child.ended.wait()
+        if self.cluster:
+            await self.cluster.await_children(parent, task_ids)
 
-    async def objection_to(self, task: Task) -> str | None:
-        """Returns the reason why the task may not start or act on this node, if there is one."""
-        return self.resources.node.objection(task.run_on_node, task.run_on_vip)
-
-    async def take_cluster_lock(self, run: Run) -> str | None:
-        """Takes the cluster's lock for a run that has this node's, or returns the reason to skip the run."""
-        if self.resources.settings.cluster.database and run.procedure.config.lock_scope == "cluster":
-            return "only the daemon can take a lock across the cluster; use 'checker procedure execute'"
-        return None
-
-    async def pass_on(self, run: Run) -> bool:
-        """Hands a run that is about to be skipped to another node if it can, and returns whether it did."""
-        return False
-
-    def keep_output(self, task: Task, output: Mapping[str, bytes]) -> None:
-        """Stores a wrapped job's output for other nodes to read, if there are any."""
-
-    async def forget(self, task: Task) -> None:
-        await self.resources.history.remove(task)
-
-    def _live_among(self, task_ids: Sequence[str]) -> dict[str, Task]:
-        return {each: run.task for each in task_ids if (run := self.live.get(each))}
+    async def objection_to(self, run: Run) -> str | None:
+        """Returns the reason why the run may not start or act on this node, once it is known to be this node's."""
+        if self.cluster:
+            await self.cluster.confirm(run)
+        return self.resources.node.objection(run.task.run_on_node, run.task.run_on_vip)
 
 
 def _unknown_task(task_id: str) -> Task:

@@ -57,16 +57,15 @@ class TaskRuntime:
         # The quick look spares a fan-out of `procedure execute` a second parse of each call.
         if not _TASK_COMMANDS.isdisjoint(call.kind.built_in_words(call, self._resources.settings) or ()):
             built_in = self._built_in(call)
-            if built_in and await built_in.is_served():
+            if built_in and built_in.is_served:
                 return msgspec.structs.replace(ticket, pinned=await built_in.pin())
         return ticket
 
     async def perform(self, call: Call, ticket: Ticket, *, resumed: bool) -> Json:
         argv: list[str] = []
         if built_in := self._built_in(call):
-            if await built_in.is_served():
-                if self._run.task.run_on_vip and not resumed:
-                    await self._stop_unless_on_vip()
+            if built_in.is_served:
+                await self._stop_unless_allowed(needs_vip=not resumed)
                 self.report("command", command=call.label)
                 return await built_in.perform(call, ticket, resumed=resumed)
             argv = built_in.argv
@@ -128,8 +127,7 @@ class TaskRuntime:
         open_calls = [(index, call, call.ticket) for index, call in run.state.calls.items() if call.ticket]
         outcomes = await processes.stop(run.state.tickets)
         await self._runner.cancel_and_await_children(run, awaited, stop, force=force)
-        open_tickets = [ticket.id for _, _, ticket in open_calls]
-        ended = await self._resources.store.retry_on_outage(self._runner.tasks, open_tickets)
+        ended = self._runner.known([ticket.id for _, _, ticket in open_calls])
         for (index, call, ticket), outcome in zip(open_calls, outcomes, strict=True):
             self._account_for(ticket, outcome or {})
             # One that finished just in time must not be repeated by a retry.
@@ -167,8 +165,8 @@ class TaskRuntime:
             spec["secrets"] = run.state.secrets.lines
             if given := run.state.secrets.found_in([spec["argv"], spec["env"]]):
                 spec["env"] = spec["env"] | {SECRETS_VARIABLE: to_json(given)}
-        if run.task.run_on_vip and not (resumed and self._resources.processes.may_have_begun(ticket)):
-            await self._stop_unless_on_vip()
+        if not (resumed and self._resources.processes.may_have_begun(ticket)):
+            await self._stop_unless_allowed(needs_vip=True)
         if not resumed:
             self.report("command", call=ticket.id, command=call.label)
         lock = self._resources.locks.descriptor(run.task.lock)
@@ -184,11 +182,12 @@ class TaskRuntime:
         self._account_for(ticket, outcome)
         return self.result_of(call, ticket, outcome, "".join(spec["argv"][:1]))
 
-    async def _stop_unless_on_vip(self) -> None:
-        """Stops the run before an action if the VIP has left. Checks are harmless, and `finally` must tidy up here."""
+    async def _stop_unless_allowed(self, *, needs_vip: bool) -> None:
+        """Stops the run before an action if it was given up or lost the VIP. Checks and `finally` always go on."""
         run = self._run
-        is_acting = run.state.position.stage in ("action", "handler") and not run.state.verdict
-        if is_acting and (objection := await self._runner.objection_to(run.task)):
+        if run.state.position.stage not in ("action", "handler") or run.state.verdict:
+            return
+        if (objection := await self._runner.objection_to(run)) and needs_vip and run.task.run_on_vip:
             while any(map(self._resources.processes.is_running, run.state.tickets)):
                 await anyio.sleep(_SIBLING_POLL)  # calls under way beside it finish
             run.cancel(Stop(StopReason.VIP_LOST, f"{objection} any more"))

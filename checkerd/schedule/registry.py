@@ -18,7 +18,7 @@ class ScheduleRegistry:
 
     def __init__(self, store: Store, cluster_zone: str | None) -> None:
         self._store = store
-        self._cluster_zone = cluster_zone
+        self.cluster_zone = cluster_zone
         self.by_id: dict[str, Schedule] = {}
         self._by_procedure: dict[str, dict[str, Schedule]] = {}
         # Those of deleted files, and since when: a deploy that removes and copies must not lose or repeat a tick.
@@ -40,7 +40,7 @@ class ScheduleRegistry:
 
     def zone_for(self, config: Config) -> str | None:
         """Returns the zone for the schedules, or None for the host's. Nodes must agree on a tick that they share."""
-        return config.timezone or (self._cluster_zone if config.is_placed else None)
+        return config.timezone or (self.cluster_zone if config.is_placed else None)
 
     def follow_file(self, name: str, procedure: Procedure | None) -> None:
         config = procedure.config if procedure else Config()
@@ -50,10 +50,9 @@ class ScheduleRegistry:
         ]
         wanted = {schedule.content_id(): schedule for schedule in entries}
         for schedule_id, schedule in list(self.of(name).items()):
-            if not schedule.is_stored and schedule.calendar and not schedule.calendar.zone and self.zone_for(config):
-                self._move_to_cluster_zone(schedule, schedule.calendar, wanted)
             if not schedule.is_stored and schedule_id not in wanted:
                 self.remove(schedule_id)
+                self._carry_to_new_zone(schedule, wanted)
                 if procedure is None:
                     self._absent[schedule_id] = schedule, time.monotonic()
         for schedule_id, schedule in wanted.items():
@@ -72,8 +71,7 @@ class ScheduleRegistry:
         self.save(schedule_id)
 
     def save(self, schedule_id: str) -> None:
-        if not self.by_id[schedule_id].is_shared:
-            self._store.put("schedules", schedule_id, msgspec.json.encode(self.by_id[schedule_id]))
+        self._store.put("schedules", schedule_id, msgspec.json.encode(self.by_id[schedule_id]))
 
     def remove(self, schedule_id: str) -> None:
         name = self.by_id.pop(schedule_id).procedure
@@ -82,11 +80,14 @@ class ScheduleRegistry:
             del self._by_procedure[name]
         self._store.delete("schedules", schedule_id)
 
-    def _move_to_cluster_zone(self, schedule: Schedule, calendar: Calendar, wanted: dict[str, Schedule]) -> None:
-        """Carries the spent ticks over to the same schedule in the cluster's zone, so that joining loses no tick."""
-        moved = msgspec.structs.replace(schedule, calendar=Calendar(calendar.text, self._cluster_zone))
-        if (moved_id := moved.content_id()) in wanted and self._cluster_zone:
-            self._absent[moved_id] = moved, time.monotonic()
+    def _carry_to_new_zone(self, schedule: Schedule, wanted: dict[str, Schedule]) -> None:
+        """Keeps the spent ticks if only the zone's name changes, so that joining or leaving a cluster loses no tick."""
+        now = time.time()
+        for schedule_id, new in wanted.items():
+            if (new.text, new.values) == (schedule.text, schedule.values) and schedule_id not in self.by_id:
+                moved = msgspec.structs.replace(new, spent=schedule.spent)
+                if moved.next_due(now) == schedule.next_due(now):
+                    self._absent[schedule_id] = moved, time.monotonic()
 
     def enter(self, schedule_id: str, schedule: Schedule) -> None:
         self.by_id[schedule_id] = self._by_procedure.setdefault(schedule.procedure, {})[schedule_id] = schedule

@@ -9,6 +9,8 @@ import msgspec
 from checkerd.language.calendar import Calendar
 from checkerd.language.values import Json
 
+SCHEDULE_ID = "[0-9a-f]{12}"
+LAST_MOMENT = 7_258_118_399  # the end of 2199, as far as systemd's calendar goes
 GRACE = 60
 MOST_COUNTED = 1000
 _MOST_STRETCHES = 8

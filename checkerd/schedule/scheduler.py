@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
 import anyio
 
@@ -15,6 +15,7 @@ from checkerd.base.times import iso_time
 from checkerd.language.model import Procedure
 from checkerd.language.variables import public_values
 from checkerd.language.zones import host_timezone, host_timezone_stamp
+from checkerd.runner.event_topics import Topic
 from checkerd.runner.lock_and_instance_names import instance_of
 from checkerd.runner.runner import Runner
 from checkerd.schedule.pauses import Pause, Pauses
@@ -25,11 +26,26 @@ from checkerd.store.task import Task
 _CLOCK_CHECK_INTERVAL = 1.0
 
 
-class Scheduler:
-    """Starts the tasks of a lone node's schedules. `in_force` gives a procedure's runnable version, if any."""
+class ClusterTicks(Protocol):
+    def take(self, scheduler: "Scheduler", schedule_id: str, procedure: Procedure) -> None:
+        """Deals with what is due of a schedule that ticks once in the cluster, now or by `cluster_tick_done`."""
 
-    def __init__(self, runner: Runner, registry: ScheduleRegistry, in_force: Callable[[str], Procedure | None]) -> None:
+
+class Scheduler:
+    """Starts the tasks of this node's schedules. `in_force` gives a procedure's runnable version, if any."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        registry: ScheduleRegistry,
+        in_force: Callable[[str], Procedure | None],
+        cluster: ClusterTicks | None,
+    ) -> None:
         self._runner = runner
+        self._cluster = cluster
+        self.pause_set = Topic[str, Pause]()  # a resume is a pause that ends at once
+        self.stored_added = Topic[str, Schedule]()
+        self.stored_removed = Topic[str, Schedule]()
         self.in_force = in_force
         self.events = runner.resources.events
         self.clock = runner.resources.confirmed_clock
@@ -77,17 +93,23 @@ class Scheduler:
             return
         now = self.clock.now()
         self._end_pauses(now)
-        if not self.pauses.get(procedure.name) and not self.clock.is_lower_bound:
-            self._tick(schedule_id, procedure, now)
+        if self.pauses.get(procedure.name) or self.clock.is_lower_bound:
+            return
+        if self._cluster and (procedure.config.is_placed or schedule.is_shared):
+            self._cluster.take(self, schedule_id, procedure)
+        else:
+            self.tick(schedule_id, procedure, now)
 
     def add_stored(self, schedule_id: str, schedule: Schedule) -> None:
         self.registry.add(schedule_id, schedule)
+        self.stored_added.publish(schedule_id, schedule)
         self.announce(schedule.procedure)
 
     def remove_stored(self, schedule_id: str) -> None:
-        name = self.registry.by_id[schedule_id].procedure
+        schedule = self.registry.by_id[schedule_id]
         self.registry.remove(schedule_id)
-        self.announce(name)
+        self.stored_removed.publish(schedule_id, schedule)
+        self.announce(schedule.procedure)
 
     def run_boot_schedules(self) -> None:
         store = self._runner.resources.store
@@ -103,10 +125,12 @@ class Scheduler:
 
     def pause(self, name: str, pause: Pause) -> None:
         self.pauses.put(name, pause)
+        self.pause_set.publish(name, pause)
         self.announce(name)
 
     def resume(self, name: str) -> None:
         if self.pauses.get(name):
+            self.pause_set.publish(name, Pause(since=time.time(), until=self.clock.now()))
             self._end_pause(name, self.clock.now(), time.time())
 
     def _end_pause(self, name: str, *moments: float) -> None:
@@ -133,9 +157,10 @@ class Scheduler:
                 for name in self.registry.procedures:
                     self.announce(name)
 
-    def _tick(self, schedule_id: str, procedure: Procedure, now: float) -> None:
+    def tick(self, schedule_id: str, procedure: Procedure, now: float) -> None:
+        """Starts on this node what is due, and records what was missed."""
         schedule = self.registry.by_id[schedule_id]
-        if not (due := schedule.take_due(now, catchup=procedure.config.catchup, grace=self._grace())):
+        if not (due := schedule.take_due(now, catchup=procedure.config.catchup, grace=self.grace())):
             return
         self.registry.save(schedule_id)
         missed, trigger = verdict_on(due, catchup=procedure.config.catchup)
@@ -147,12 +172,14 @@ class Scheduler:
             self.remove_stored(schedule_id)
         self.events.figures_changed.publish(procedure.name)
 
-    def _grace(self) -> float:
+    def grace(self) -> float:
         """Returns how late a tick may be. The wait for a step of the clock to be confirmed does not count."""
         return GRACE + self.clock.recent_wait(within=GRACE)
 
     def _starts_at_boot(self, procedure: Procedure) -> bool:
-        return True
+        """Returns False if the run would be another node's. A lone node starts it, so that the skip is recorded."""
+        config = procedure.config
+        return not (self._cluster and self._runner.resources.node.objection(config.run_on_node, config.run_on_vip))
 
     def _end_pauses(self, now: float) -> None:
         for name, until in self.pauses.expired(now):
@@ -172,9 +199,9 @@ class Scheduler:
             self._record_unrun(schedule, procedure, Status.ERROR, Stop(StopReason.REFUSED, str(error)).error)
 
     def _record_unrun(self, schedule: Schedule, procedure: Procedure, status: Status, error: str) -> None:
-        self._runner.end_unrun(self._task_for(schedule, procedure, Trigger.SCHEDULE), procedure.config, status, error)
+        self._runner.end_unrun(self.task_for(schedule, procedure, Trigger.SCHEDULE), procedure.config, status, error)
 
-    def _task_for(self, schedule: Schedule, procedure: Procedure, trigger: Trigger) -> Task:
+    def task_for(self, schedule: Schedule, procedure: Procedure, trigger: Trigger) -> Task:
         task = self._runner.new_task(procedure, trigger)
         task.values, task.instance = schedule.values, self.instance_of(schedule, procedure)
         return task

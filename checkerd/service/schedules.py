@@ -18,13 +18,12 @@ from checkerd.language.calendar import Calendar, read_calendar_text
 from checkerd.language.variables import public_values, refuse_secrets_in_schedule
 from checkerd.language.zones import read_timezone
 from checkerd.schedule.pauses import Pause
-from checkerd.schedule.schedule import Schedule
+from checkerd.schedule.schedule import LAST_MOMENT, SCHEDULE_ID, Schedule
 from checkerd.schedule.scheduler import Scheduler
 from checkerd.service.procedures import ProcedureOperations
 from checkerd.store.database import StoreError
 from checkerd.store.store import Store
 
-_LAST_MOMENT = 7_258_118_399  # the end of 2199, as far as systemd's calendar goes
 _REQUEST_SLACK = 2
 
 
@@ -46,7 +45,7 @@ class ScheduleOperations:
             new.calendar = _calendar(operation.cron, operation.timezone or registry.zone_for(procedure.config))
         else:
             new.at = math.ceil(_coming(operation.at or 0))
-        if schedule is not None and not re.fullmatch("[0-9a-f]{12}", schedule):
+        if schedule is not None and not re.fullmatch(SCHEDULE_ID, schedule):
             raise Refused(f"'{schedule}' cannot be a schedule's id; use 12 hexadecimal digits")
         same = (key for key, each in registry.of(name).items() if each.content_id() == new.content_id())
         schedule_id = next(same, schedule or new.content_id())
@@ -113,7 +112,7 @@ def _calendar(text: str, zone: str | None) -> Calendar:
 
 
 def _coming(moment: float) -> float:
-    if moment > _LAST_MOMENT:
+    if moment > LAST_MOMENT:
         raise Refused("that time is too far ahead; give one before the year 2200")
     if moment < time.time() - _REQUEST_SLACK:
         raise Refused(f"{iso_time(max(moment, 0))} is in the past; give a time that is still to come")

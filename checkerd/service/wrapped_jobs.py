@@ -22,11 +22,7 @@ class WrappedJobs:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._known = {
-            key.removeprefix(_PREFIX): msgspec.json.decode(data, type=_Known)
-            for key, data in store.read_all("facts").items()
-            if key.startswith(_PREFIX)
-        }
+        self._known = store.read_records("facts", _Known, _PREFIX)
 
     def note(self, key: str, user: str, report: Report, *, has_metrics: bool) -> None:
         self._known[key] = _Known(figures_of(user, report), metrics_file(user, report["name"]) if has_metrics else None)

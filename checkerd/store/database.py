@@ -1,18 +1,18 @@
-"""Defines what the store needs of a database, and builds the statements that write its changes to either kind."""
+"""Builds the statements that write the store's changes."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from typing import Any
 
 from checkerd.base.errors import Refused
 from checkerd.base.status import Status
 
 Row = tuple[Any, ...]
-# Parameters are written as for SQLite: ? or ?1.
 Statement = tuple[str, Sequence[Any]]
 # By table and key: the row to write, or None to delete it.
 Changes = dict[str, dict[Any, Row | None]]
 
-TASK_COLUMNS = ("seq", "uuid", "name", "status", "created", "data")
+_TASK_COLUMNS = ("seq", "uuid", "name", "status", "created", "data")
 _LARGEST_STATEMENT = 128
 
 
@@ -20,50 +20,18 @@ class StoreError(Refused):
     exit_status = 1
 
 
-class Outage(StoreError):
-    """Says that the server cannot be reached. What was sent to it may or may not have been done."""
-
-
-class Database(Protocol):
-    """Reads and writes the store's tables. Each method raises StoreError."""
-
-    # Task numbers are a time in microseconds times the scale, plus the offset, so that no two nodes make the same.
-    seq_scale: int
-    seq_offset: int
-    own_tasks: str  # the condition that picks this node's rows
-
-    def write(self, changes: Changes) -> None:
-        """Writes all of the changes or none. It blocks, and only one thread calls it."""
-
-    def read_now(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        """Returns the query's rows. It blocks, so it is for start-up."""
-
-    def entries_now(self, table: str, prefix: str = "") -> dict[str, bytes]:
-        """Returns the entries whose keys start with the prefix. It blocks, so it is for start-up."""
-
-    async def look_up(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        """Returns the few rows of a query by key. On a lone node, nothing else happens meanwhile."""
-
-    async def entries(self, table: str, prefix: str) -> dict[str, bytes]:
-        """Returns the entries whose keys start with the prefix, in the manner of `look_up`."""
-
-    async def read(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        """Returns the rows of a query that may take long, without holding up the event loop."""
-
-    async def before_retry(self) -> None:
-        """Returns when a write that failed is worth trying again."""
-
-
-def statements_for(table: str, rows: dict[Any, Row | None], upsert: Callable[[str, int], str]) -> Iterator[Statement]:
+def statements_for(table: str, rows: dict[Any, Row | None]) -> Iterator[Statement]:
     """Yields few and large statements, since each one has to win the GIL back from a busy event loop."""
     key = "seq" if table == "tasks" else "key"
     for keys in _batches([key for key, row in rows.items() if row is None]):
         yield f"DELETE FROM {table} WHERE {key} IN ({marks(len(keys))})", keys
     for batch in _batches([row for row in rows.values() if row is not None]):
-        yield upsert(table, len(batch)), [value for row in batch for value in row]
+        yield _upsert(table, len(batch)), [value for row in batch for value in row]
 
 
-def upsert_sql(table: str, columns: Sequence[str], count: int) -> str:
+@cache
+def _upsert(table: str, count: int) -> str:
+    columns = _TASK_COLUMNS if table == "tasks" else ("key", "data")
     values = ",".join([f"({marks(len(columns))})"] * count)
     updates = ",".join(f"{column} = excluded.{column}" for column in columns if column in ("status", "data"))
     return (

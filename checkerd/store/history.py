@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple, Protocol
 
 import msgspec
 
@@ -13,10 +14,10 @@ from checkerd.store.task import Task, TaskSummary
 
 _BY_NAME = "tasks INDEXED BY tasks_by_name"
 # One step in the index for each name, however many tasks it has.
-_NAMES = """
+_NAMES = f"""
     WITH RECURSIVE found (name) AS (
-        SELECT min(name) FROM {0} AND name >= ?1 AND name < ?2
-        UNION ALL SELECT (SELECT min(name) FROM {0} AND name > found.name AND name < ?2)
+        SELECT min(name) FROM {_BY_NAME} WHERE name >= ?1 AND name < ?2
+        UNION ALL SELECT (SELECT min(name) FROM {_BY_NAME} WHERE name > found.name AND name < ?2)
         FROM found WHERE name IS NOT NULL
     )
     SELECT name FROM found WHERE name IS NOT NULL
@@ -27,80 +28,109 @@ _decode = msgspec.json.Decoder(Task).decode
 _decode_summary = msgspec.json.Decoder(TaskSummary).decode
 
 
+class TaskFilter(NamedTuple):
+    """Says which tasks to list. `user` picks a wrapped job, and an empty one the procedure."""
+
+    name: str | None
+    user: str | None
+    statuses: Sequence[str]
+    since: float | None
+    before: int | None  # a task's `seq`
+    limit: int
+    needs_every_node: bool = False  # so that an outage raises, where it would leave the other nodes out
+
+
+class TaskSearch(Protocol):
+    """Finds tasks by something other than their id: on this node, or in its whole cluster."""
+
+    async def latest_of(self, name: str) -> Task | None:
+        """Returns the procedure's newest task, or if it has none, the newest of the wrapped jobs of that name."""
+
+    async def starting_with(self, prefix: str) -> list[Task]:
+        """Returns a few of the tasks whose id starts so."""
+
+    async def newest(self, wanted: TaskFilter) -> list[Task]: ...
+
+    async def recent(self, names: Sequence[str], limit: int) -> dict[str, list[TaskSummary]]:
+        """Returns the newest tasks of each name, newest first."""
+
+
 class History:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._database = database = store.database
+        self._database = store.database
         self._uncommitted: dict[str, Task] = {}
-        last = database.read_now(f"SELECT COALESCE(MAX(seq), 0) FROM tasks WHERE {database.own_tasks}")[0][0]
-        self._last_moment: int = last // database.seq_scale
+        self._last_seq: int = store.database.read_now("SELECT COALESCE(MAX(seq), 0) FROM tasks")[0][0]
 
     def next_seq(self) -> int:
-        self._last_moment = max(self._last_moment + 1, time.time_ns() // 1000)
-        return self._last_moment * self._database.seq_scale + self._database.seq_offset
+        self._last_seq = max(self._last_seq + 1, time.time_ns() // 1000)
+        return self._last_seq
 
     def put(self, task: Task) -> None:
         self._store.put("tasks", *task.row())
 
     def put_ended(self, task: Task) -> None:
-        """Stores a task that has no live run, so that `get` sees it as it now is even before the commit."""
+        """Stores a task that has no live run, so that `several` sees it as it now is even before the commit."""
         self.put(task)
         self._uncommitted[task.uuid] = task
         self._store.after_commit(lambda: self._uncommitted.pop(task.uuid, None))
 
-    async def get(self, uuid: str) -> Task | None:
-        return (await self.several([uuid])).get(uuid)
+    def note_retry(self, failed: Task, retry_id: str) -> None:
+        """Stores the id of the task's retry, unless the task is another node's."""
+        if not failed.is_copy:
+            failed.retried_as = retry_id
+            self.put_ended(failed)
 
-    async def several(self, uuids: Sequence[str]) -> dict[str, Task]:
+    def several(self, uuids: Sequence[str]) -> dict[str, Task]:
         """Returns those of these tasks that are stored, by id."""
         found = {uuid: self._uncommitted[uuid] for uuid in uuids if uuid in self._uncommitted}
         others = [uuid for uuid in uuids if uuid not in found]
         for start in range(0, len(others), _IDS_AT_ONCE):
             some = others[start : start + _IDS_AT_ONCE]
-            rows = await self._database.look_up(f"SELECT data FROM tasks WHERE uuid IN ({marks(len(some))})", some)
+            rows = self._database.read_now(f"SELECT data FROM tasks WHERE uuid IN ({marks(len(some))})", some)
             found |= {task.uuid: task for task in tasks_in(rows)}
         return found
 
-    async def latest_of(self, name: str, *, only_own: bool = False) -> Task | None:
-        """Returns the procedure's newest task, or if it has none, the newest of the wrapped jobs of that name."""
-        where = self._database.own_tasks if only_own else "TRUE"
-        own = await self._latest_among([name], where)
-        return own or await self._latest_among(await self._wrapped_jobs_called(name), where)
+    async def latest_of(self, name: str) -> Task | None:
+        return self._latest_among([name]) or self._latest_among(self._wrapped_jobs_called(name))
 
-    async def _latest_among(self, names: list[str], where: str) -> Task | None:
+    def _latest_among(self, names: list[str]) -> Task | None:
         """Returns the newest task that ran or is to run, or else the newest that was skipped or missed."""
         for condition in ("AND status NOT IN ('SKIPPED', 'MISSED')", ""):
-            sql = f"SELECT data FROM {_BY_NAME} WHERE {where} AND name = ? {condition} ORDER BY seq DESC LIMIT 1"
-            if rows := [row for name in names for row in await self._database.look_up(sql, [name])]:
+            sql = f"SELECT data FROM {_BY_NAME} WHERE name = ? {condition} ORDER BY seq DESC LIMIT 1"
+            if rows := [row for name in names for row in self._database.read_now(sql, [name])]:
                 return max(tasks_in(rows), key=lambda task: task.seq)
         return None
 
     async def starting_with(self, prefix: str) -> list[Task]:
         sql = "SELECT data FROM tasks WHERE uuid >= ? AND uuid < ? LIMIT 5"
-        return tasks_in(await self._database.look_up(sql, [prefix, prefix + "~"]))
+        return tasks_in(self._database.read_now(sql, [prefix, prefix + "~"]))
 
-    async def unfinished(self) -> list[Task]:
-        """Returns this node's pending and running tasks, oldest first."""
-        wanted = f"status IN {status_list(UNFINISHED)} AND {self._database.own_tasks}"
-        return tasks_in(await self._database.look_up(f"SELECT data FROM tasks WHERE {wanted} ORDER BY seq"))
+    def numbered(self, seqs: Sequence[int]) -> list[tuple[Task, int]]:
+        """Returns each of the tasks with these numbers as it was last committed, and the size of its record."""
+        rows = self._database.read_now(f"SELECT data FROM tasks WHERE seq IN ({marks(len(seqs))})", seqs)
+        return [(task, len(data)) for task, (data,) in zip(tasks_in(rows), rows, strict=True)]
 
-    async def newest(
-        self,
-        name: str | None,
-        user: str | None,
-        statuses: Sequence[str],
-        since: float | None,
-        before: int | None,
-        limit: int,
-    ) -> list[Task]:
+    async def sizes(self, after: int, limit: int) -> list[Row]:
+        """Returns the number and the record's size of each task past this number, in order."""
+        sql = "SELECT seq, length(data) FROM tasks WHERE seq > ? ORDER BY seq LIMIT ?"
+        return await self._database.read(sql, [after, limit])
+
+    def unfinished(self) -> list[Task]:
+        """Returns the pending and running tasks, oldest first."""
+        wanted = f"status IN {status_list(UNFINISHED)}"
+        return tasks_in(self._database.read_now(f"SELECT data FROM tasks WHERE {wanted} ORDER BY seq"))
+
+    async def newest(self, wanted: TaskFilter) -> list[Task]:
+        name, user, statuses, since, before, limit, _ = wanted
         # `seq` is never below the time of creation, and it is the one with an index.
-        wanted = "seq >= ? AND created >= ? AND seq < ?"
-        lowest = int(max(since or 0, 0) * 1e6 - 1) * self._database.seq_scale
+        in_range = "seq >= ? AND created >= ? AND seq < ?"
+        lowest = int(max(since or 0, 0) * 1e6 - 1)
         bounds = [min(lowest, 2**62), since or 0.0, before or 2**62, limit]
         # One query for each stretch of an index, so that none has to sort.
         sources: list[tuple[str, Sequence[str]]] = [("tasks WHERE TRUE", [])]
         if name:
-            wrapped = await self._wrapped_jobs_called(name) if user is None else []
+            wrapped = self._wrapped_jobs_called(name) if user is None else []
             names = [f"{name}/{user}" if user else name, *wrapped]
             condition = f"status IN ({marks(len(statuses))})" if statuses else "TRUE"
             sources = [(f"{_BY_NAME} WHERE name = ? AND {condition}", [each, *statuses]) for each in names]
@@ -108,12 +138,11 @@ class History:
             sources = [("tasks INDEXED BY tasks_by_status WHERE status = ?", [status]) for status in set(statuses)]
         tasks: list[Task] = []
         for source, values in sources:
-            sql = f"SELECT data FROM {source} AND {wanted} ORDER BY seq DESC LIMIT ?"
+            sql = f"SELECT data FROM {source} AND {in_range} ORDER BY seq DESC LIMIT ?"
             tasks += tasks_in(await self._database.read(sql, [*values, *bounds]))
         return sorted(tasks, key=lambda task: task.seq, reverse=True)[:limit]
 
     async def recent(self, names: Sequence[str], limit: int) -> dict[str, list[TaskSummary]]:
-        """Returns the newest tasks of each name, newest first."""
         each = "SELECT * FROM (SELECT name, seq, data FROM tasks WHERE name = ? ORDER BY seq DESC LIMIT ?) AS newest"
         parameters = [value for name in names for value in (name, limit)]
         rows = await self._database.read(" UNION ALL ".join([each] * len(names)), parameters) if names else []
@@ -124,24 +153,22 @@ class History:
         return found
 
     async def names(self) -> list[str]:
-        """Returns the names under which this node has tasks."""
-        sql = _NAMES.format(f"{_BY_NAME} WHERE {self._database.own_tasks}")
-        return [name for (name,) in await self._database.read(sql, keys_starting_with(""))]
+        """Returns the names under which there are tasks."""
+        return [name for (name,) in await self._database.read(_NAMES, keys_starting_with(""))]
 
-    async def _wrapped_jobs_called(self, name: str) -> list[str]:
-        sql = _NAMES.format(f"{_BY_NAME} WHERE TRUE")
-        return [name for (name,) in await self._database.look_up(sql, keys_starting_with(f"{name}/"))]
+    def _wrapped_jobs_called(self, name: str) -> list[str]:
+        return [name for (name,) in self._database.read_now(_NAMES, keys_starting_with(f"{name}/"))]
 
-    async def may_have_expired(self, name: str, runs: int, before: float) -> bool:
+    def may_have_expired(self, name: str, runs: int, before: float) -> bool:
         """Returns False if `expired` would find nothing, at much less cost."""
-        first = f"SELECT created FROM {_BY_NAME} WHERE {self._database.own_tasks} AND name = ? ORDER BY seq LIMIT ?"
+        first = f"SELECT created FROM {_BY_NAME} WHERE name = ? ORDER BY seq LIMIT ?"
         sql = f"SELECT count(*), min(created) FROM ({first}) AS first"
-        ((count, oldest),) = await self._database.look_up(sql, [name, min(runs + 1, _QUICK_LOOK)])
+        ((count, oldest),) = self._database.read_now(sql, [name, min(runs + 1, _QUICK_LOOK)])
         return bool(count > runs or count == _QUICK_LOOK or (count and oldest < before))
 
     async def expired(self, name: str, runs: int, before: float, after_seq: int, limit: int) -> list[Task]:
-        """Returns this node's tasks past the newest `runs` or made `before`, bar the latest success and failure."""
-        own = f"{_BY_NAME} WHERE {self._database.own_tasks} AND name = ?1"
+        """Returns the tasks past the newest `runs` or made `before`, bar the latest success and failure."""
+        own = f"{_BY_NAME} WHERE name = ?1"
         latest = f"SELECT seq FROM {own} {{}} ORDER BY seq DESC LIMIT 1"
         sql = f"""
             SELECT data FROM {own} AND seq > ?4 AND (created < ?3 OR seq <= ({latest.format("")} OFFSET ?2))
@@ -152,18 +179,15 @@ class History:
         """
         return tasks_in(await self._database.read(sql, [name, runs, before, after_seq, limit]))
 
-    async def remove(self, task: Task) -> None:
+    def remove(self, task: Task) -> None:
         if task.status != Status.SUCCESS:
-            self.change_checkpoint(task.seq, dict.fromkeys(await self._stored_checkpoint(task.seq)))
+            self.change_checkpoint(task.seq, dict.fromkeys(self._store.read_all("checkpoints", f"{task.seq}/")))
         self._store.delete("tasks", task.seq)
 
-    async def checkpoint(self, seq: int) -> dict[str, bytes]:
+    def checkpoint(self, seq: int) -> dict[str, bytes]:
         """Returns the entries of the task's checkpoint. Raises StoreError if they were sealed with another key."""
-        return {key: self._store.vault.open(data) for key, data in (await self._stored_checkpoint(seq)).items()}
-
-    async def _stored_checkpoint(self, seq: int) -> dict[str, bytes]:
-        entries = await self._database.entries("checkpoints", f"{seq}/")
-        return {key.partition("/")[2]: data for key, data in entries.items()}
+        entries = self._store.read_all("checkpoints", f"{seq}/")
+        return {key: self._store.vault.open(data) for key, data in entries.items()}
 
     def change_checkpoint(self, seq: int, entries: Mapping[str, bytes | None], *, sealed: bool = False) -> None:
         for key, data in entries.items():

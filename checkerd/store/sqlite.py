@@ -1,27 +1,17 @@
-"""Keeps a lone node's store in a SQLite file in the state folder."""
+"""Keeps the node's store in a SQLite file in the state folder."""
 
 import os
 import sqlite3
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import anyio
 
-from checkerd.store.database import (
-    TASK_COLUMNS,
-    Changes,
-    Row,
-    StoreError,
-    keys_starting_with,
-    statements_for,
-    upsert_sql,
-)
+from checkerd.store.database import Changes, Row, StoreError, keys_starting_with, statements_for
 from checkerd.store.migrations import migrate
 
-_RETRY_DELAY = 1.0
 _FILE_CHECK_INTERVAL = 0.1
 _IF_DAMAGED = "; restore a backup, or move it away to start afresh"
 _IF_OUT_OF_ROOM = "; check the disk and its free space"
@@ -38,8 +28,7 @@ def database_path(state_dir: str) -> str:
 
 
 class SqliteDatabase:
-    seq_scale, seq_offset = 1, 0
-    own_tasks = "TRUE"
+    """Reads and writes the store's tables. Each method raises StoreError."""
 
     def __init__(self, state_dir: str, *, durable: bool = True) -> None:
         self._path = database_path(state_dir)
@@ -49,9 +38,10 @@ class SqliteDatabase:
         self._check_files_at = 0.0
 
     def write(self, changes: Changes) -> None:
+        """Writes all of the changes or none. It blocks, and only one thread calls it."""
         if time.monotonic() >= self._check_files_at:
             self._check_files()
-        statements = [each for table, rows in changes.items() for each in statements_for(table, rows, _upsert)]
+        statements = [each for table, rows in changes.items() for each in statements_for(table, rows)]
         try:
             with self._writer:
                 if len(statements) > 1:
@@ -62,23 +52,16 @@ class SqliteDatabase:
             raise self._failure("write", error) from None
 
     def read_now(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        """Returns the rows of a query that is quick enough for the event loop."""
         return self._read(self._quick_reader, sql, parameters)
 
     def entries_now(self, table: str, prefix: str = "") -> dict[str, bytes]:
         sql = f"SELECT key, data FROM {table} WHERE key >= ? AND key < ?"
         return dict(self.read_now(sql, keys_starting_with(prefix)))
 
-    async def look_up(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
-        return self.read_now(sql, parameters)
-
-    async def entries(self, table: str, prefix: str) -> dict[str, bytes]:
-        return self.entries_now(table, prefix)
-
     async def read(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
+        """Returns the rows of a query that may take long, without holding up the event loop."""
         return await anyio.to_thread.run_sync(self._read, self._slow_reader, sql, parameters, limiter=self._one_thread)
-
-    async def before_retry(self) -> None:
-        await anyio.sleep(_RETRY_DELAY)
 
     def close(self) -> None:
         for connection in (self._writer, self._quick_reader, self._slow_reader):
@@ -118,8 +101,3 @@ def _inode(path: str) -> int | None:
     with suppress(OSError):
         return os.stat(path).st_ino
     return None
-
-
-@cache
-def _upsert(table: str, count: int) -> str:
-    return upsert_sql(table, TASK_COLUMNS if table == "tasks" else ("key", "data"), count)

@@ -2,19 +2,19 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-import anyio
 import msgspec
 
-from checkerd.store.database import Changes, Database, Outage, StoreError
+from checkerd.store.database import Changes, StoreError
+from checkerd.store.sqlite import SqliteDatabase
 from checkerd.store.vault import Vault
 
 _AUTO_COMMIT_DELAY = 0.2
-_OUTAGE_POLL = 0.25
+_RETRY_DELAY = 1.0
 T = TypeVar("T")
 
 
@@ -28,7 +28,7 @@ class _Batch:
 class Store:
     """Commits changes made with no `await` between them in one transaction, and retries a commit that fails."""
 
-    def __init__(self, database: Database, vault: Vault, on_fault: Callable[[str | None], None]) -> None:
+    def __init__(self, database: SqliteDatabase, vault: Vault, on_fault: Callable[[str | None], None]) -> None:
         self._loop = asyncio.get_running_loop()  # not anyio, since callers that cannot await ask for commits
         self.database = database
         self.vault = vault
@@ -37,21 +37,10 @@ class Store:
         self._collectors: dict[Callable[[], None], None] = {}
         self._is_busy = self._has_timer = False
         self._batches: SimpleQueue[_Batch] = SimpleQueue()
-        self._write_fault: str | None = None
+        self._followers: list[Callable[[Changes], None]] = []
         self._callback_faults: dict[str, str] = {}  # by the callback's name
-        self._retry: asyncio.Task[None] | None = None
-        self.outage: str | None = None
+        self.fault: str | None = None  # why the last commit failed
         threading.Thread(target=self._write_batches, name="store", daemon=True).start()
-
-    @property
-    def fault(self) -> str | None:
-        return self.outage or self._write_fault
-
-    def note_outage(self, outage: str | None) -> None:
-        if self._write_fault and self.outage:
-            self._write_fault = self.outage  # or the older words would be logged as a new fault when the outage ends
-        self.outage = outage
-        self._report_fault()
 
     def put(self, table: str, *row: Any) -> None:
         self._next.changes.setdefault(table, {})[row[0]] = row
@@ -72,37 +61,30 @@ class Store:
     def after_commit(self, action: Callable[[], object]) -> None:
         self._next.afterwards.append(action)
 
+    def follow(self, follower: Callable[[Changes], None]) -> None:
+        """Has `follower` called with the changes of every commit, before those who wait for the commit go on."""
+        self._followers.append(follower)
+
     def commit(self, *, patient: bool = True) -> asyncio.Future[None]:
         """Returns a future that is done once all changes so far are stored. Unless `patient`, one failure ends it."""
         done = self._loop.create_future()
-        if self.outage and not patient:
-            done.set_exception(StoreError(self.outage))
-            return done
         self._next.waiters.append((done, patient))
         if not self._is_busy:
             self._is_busy = True
             self._loop.call_soon(self._begin)
         return done
 
-    def read_all(self, table: str) -> dict[str, bytes]:
-        """Returns the table's entries. It blocks, so it is for start-up."""
-        return self.database.entries_now(table)
+    def read_all(self, table: str, prefix: str = "") -> dict[str, bytes]:
+        """Returns the entries whose keys start with the prefix, under the rest of their keys. It blocks."""
+        return {key[len(prefix) :]: data for key, data in self.database.entries_now(table, prefix).items()}
 
-    def read_records(self, table: str, record: type[T]) -> dict[str, T]:
+    def read_records(self, table: str, record: type[T], prefix: str = "") -> dict[str, T]:
         """Returns the table's entries, decoded. It blocks, so it is for start-up."""
-        return {key: msgspec.json.decode(data, type=record) for key, data in self.read_all(table).items()}
+        return {key: msgspec.json.decode(data, type=record) for key, data in self.read_all(table, prefix).items()}
 
     def read_one(self, table: str, key: str) -> bytes | None:
         """Returns the entry, if there is one. It blocks, so it is for start-up."""
         return self.database.entries_now(table, key).get(key)
-
-    async def retry_on_outage(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> T:
-        """Returns the work's result, trying again for as long as an outage lasts. The work must be safe to repeat."""
-        while True:
-            try:
-                return await work(*arguments)
-            except Outage:
-                await anyio.sleep(_OUTAGE_POLL)
 
     def _commit_soon(self) -> None:
         if not self._has_timer:
@@ -131,22 +113,20 @@ class Store:
             self._loop.call_soon_threadsafe(self._end, batch, fault)
 
     def _end(self, batch: _Batch, fault: str | None) -> None:
-        if fault != self._write_fault:
-            self._write_fault = fault
+        if fault != self.fault:
+            self.fault = fault
             self._report_fault()
         if fault:
             self._keep_for_retry(batch, fault)
-            self._retry = self._loop.create_task(self._try_again())
+            self._loop.call_later(_RETRY_DELAY, self._begin)
             return
+        for follower in self._followers:
+            follower(batch.changes)
         for done, _ in batch.waiters:
             if not done.done():
                 done.set_result(None)
         # Behind the runs just woken: they start commands first, and what they store next joins this commit.
         self._loop.call_soon(self._after_success, batch)
-
-    async def _try_again(self) -> None:
-        await self.database.before_retry()
-        self._begin()
 
     def _after_success(self, batch: _Batch) -> None:
         if self._next.waiters:

@@ -11,8 +11,6 @@ from checkerd.base.task_record import Approval, TaskRecord
 from checkerd.base.times import iso_time
 from checkerd.language.values import Json, shorten, to_text
 
-VIP = "vip"
-
 
 class TaskSummary(msgspec.Struct):
     """Holds the little of a task that a chart needs."""
@@ -27,15 +25,16 @@ class TaskSummary(msgspec.Struct):
     error: str | None = None
     log_dir: str | None = None
     node: str = ""
+    is_copy: bool = False
 
 
 class QueueEntry(msgspec.Struct, omit_defaults=True):
     """Holds what the node that takes a task from the cluster's queue needs besides its values."""
 
-    destination: str  # a node's uuid, or VIP
+    destination: str  # a node's uuid, or the word for the VIP's holder
     starts_at: float | None = None  # in place of the start delay
     ending: tuple[Status, str] | None = None  # the status and error of a task that is only to be recorded
-    sender: str | None = None
+    sender: str = ""  # a node's uuid
 
 
 class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -75,7 +74,10 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     retry_of: str | None = None
     retried_as: str | None = None
     from_step: str | None = None
-    posting: QueueEntry | None = None  # until a node has taken it up
+    queue_entry: QueueEntry | None = msgspec.field(default=None, name="posting")  # until a node has taken it up
+    was_queued: bool = False  # it came through the cluster's queue
+    has_sent: bool = False  # it, or a task that it retries, may have a child on another node
+    is_copy: bool = False  # it is not in this node's store, so its paths and values are only the database's word
     # These are on the steady clock, and the other times on the wall clock.
     steady_due: float = msgspec.field(default=0, name="start_at")  # the end of the start delay
     steady_queued: float | None = msgspec.field(default=None, name="queued_at")

@@ -32,6 +32,11 @@ class Vault:
         nonce = os.urandom(_NONCE_SIZE)
         return _SEALED + nonce + self._ciphers[0].encrypt(nonce, data, None)
 
+    def sign(self, data: bytes) -> bytes:
+        """Returns a digest that only a node with the cluster's key can make."""
+        assert self._cluster_key
+        return blake2b(data, key=self._cluster_key, person=b"signature", digest_size=_KEY_SIZE).digest()
+
     def open(self, data: bytes) -> bytes:
         """Returns the data decrypted, or as it is if it was never sealed."""
         if not data.startswith(_SEALED):

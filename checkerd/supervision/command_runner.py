@@ -22,16 +22,11 @@ _TRIES_FOR_A_SUPERVISOR = 3
 
 
 class CommandRunner:
-    """Runs calls through supervisors. In a cluster, `incarnation` names this boot and this state folder."""
+    """Runs calls through supervisors, at most `limit` at once."""
 
     def __init__(
-        self,
-        folder: str,
-        make_fork_server: Callable[[str], ForkServerClient],
-        limit: Callable[[], int],
-        incarnation: str | None,
+        self, folder: str, make_fork_server: Callable[[str], ForkServerClient], limit: Callable[[], int]
     ) -> None:
-        self._incarnation = incarnation
         self._receipts = f"{folder}/receipts"
         self._had_receipts = os.path.isdir(self._receipts)
         self._unstarted = UnstartedTickets(self._receipts)
@@ -58,8 +53,6 @@ class CommandRunner:
                 os.close(lock)
             if call_id:
                 self._assignments[call_id] = assignment
-                if self._incarnation and call_id not in call_ids:  # its task was given up
-                    self.pool.stop(assignment)
         for call_id in os.listdir(self._receipts):
             if call_id not in call_ids and call_id not in self._assignments:
                 self.forget(call_id)
@@ -68,7 +61,7 @@ class CommandRunner:
     def new_ticket(self) -> Ticket:
         call_id, slot = new_task_id(), next(self._slots)
         self._unstarted.add(slot, call_id)
-        return Ticket(call_id, self._incarnation or boot_id(), slot=slot)
+        return Ticket(call_id, boot_id(), slot=slot)
 
     def is_running(self, ticket: Ticket) -> bool:
         return ticket.id in self._assignments
@@ -148,4 +141,4 @@ class CommandRunner:
         return self._unstarted.has(ticket.slot, ticket.id)
 
     def _is_ours(self, ticket: Ticket) -> bool:
-        return ticket.boot in (self._incarnation, boot_id())
+        return ticket.boot.startswith(boot_id())  # in a ticket of 0.2.0 in a cluster, more follows

@@ -17,7 +17,6 @@ from checkerd.supervision.fork_server_client import ForkServerClient
 # A command this young may be about to end and free its supervisor, which is cheaper than forking another.
 _YOUNG = 0.015
 _MOST_YOUNG = 3 * (os.cpu_count() or 1)
-_CLOSED_POLL = 0.25  # while the limit is 0
 _IDLE_LIMIT = 5.0
 _GREETING_LIMIT = 10.0
 
@@ -89,8 +88,6 @@ class Pool:
         return adopted
 
     def _dispatch(self) -> None:
-        if self._queue and not self._limit() and not self._growth_timer:
-            self._growth_timer = self._loop.call_later(_CLOSED_POLL, self._on_growth_timer)
         while self._queue and len(self._busy) < self._limit():
             assignment = self._queue[0]
             if not assignment.ended.done():

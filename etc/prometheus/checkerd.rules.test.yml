@@ -592,7 +592,7 @@ tests:
       - {expr: *firing, eval_time: 8m, exp_samples: []}
       - {expr: *firing, eval_time: 20m, exp_samples: []}
 
-  - name: a database that is away is one alert for the node, and a short outage is none
+  - name: a database that is away hides no overdue job, and a short outage is no alert
     interval: 1m
     input_series:
       - {series: 'up{instance="a"}', values: 1x30}
@@ -609,7 +609,8 @@ tests:
         eval_time: 20m
         exp_samples:
           - {labels: '{alertname="CheckerdDatabaseAway", instance="a"}', value: 1}
-      - {expr: *firing, eval_time: 22m, exp_samples: []}
+          - {labels: '{alertname="CheckerdJobOverdue", instance="a", procedure="dump"}', value: 1}
+      - {expr: *firing, eval_time: 28m, exp_samples: []}
     alert_rule_test:
       - alertname: CheckerdDatabaseAway
         eval_time: 3m
@@ -617,7 +618,7 @@ tests:
           - exp_labels: {instance: a, severity: critical}
             exp_annotations:
               summary: checkerd on a cannot reach the cluster's database
-              description: Nothing new starts there. Running commands go on, and their outcomes are stored when it is back.
+              description: Its local jobs go on. Tasks that need the cluster wait, and run-on-vip ticks are missed.
               command: checker doctor
 
   - name: a silent node and its waiting task are one alert each, however many nodes report them

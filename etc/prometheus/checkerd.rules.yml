@@ -37,13 +37,6 @@ groups:
             "runner", "daemon", "", ""
           )
 
-      # Daemons that can start nothing. Each gets one alert, in place of one for each of its procedures.
-      - record: checkerd:halted_daemon
-        expr: |
-          checkerd:stale_heartbeat:seconds
-          or
-          label_replace(checkerd_cluster_database_up == 0, "runner", "daemon", "", "")
-
       # Not last_run_success, which a cancelled run also sets to 0.
       # The value is -1 where a later run on another node has taken consecutive_failures there.
       - alert: CheckerdJobFailed
@@ -73,7 +66,7 @@ groups:
       - alert: CheckerdJobOverdue
         expr: |
           time() - checkerd_procedure_next_run_timestamp_seconds > 300
-          unless on (job, instance, runner) checkerd:halted_daemon
+          unless on (job, instance, runner) checkerd:stale_heartbeat:seconds
         for: 1m
         keep_firing_for: 5m
         labels: {severity: critical}
@@ -101,7 +94,7 @@ groups:
       - alert: CheckerdJobStuck
         expr: |
           time() - checkerd_procedure_running_since_timestamp_seconds > checkerd_procedure_stuck_after_seconds
-          unless on (job, instance, runner) checkerd:halted_daemon
+          unless on (job, instance, runner) checkerd:stale_heartbeat:seconds
         for: 1m
         keep_firing_for: 5m
         labels: {severity: critical}
@@ -154,7 +147,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: checkerd on {{ $labels.instance }} cannot reach the cluster's database
-          description: Nothing new starts there. Running commands go on, and their outcomes are stored when it is back.
+          description: Its local jobs go on. Tasks that need the cluster wait, and run-on-vip ticks are missed.
           command: checker doctor
 
       # Every node reports these two, so they drop `instance`. A dead daemon's figures are frozen, and do not count.

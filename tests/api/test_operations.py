@@ -11,7 +11,7 @@ from checkerd.api.client import Client
 from checkerd.api.grammar import InvalidValue, parse_quietly
 from checkerd.api.operation import Caller, Handlers, Operation
 from checkerd.base.errors import Refused
-from checkerd.cluster.operations import ClusterOperations
+from checkerd.cluster.roster import Roster
 from checkerd.daemon.daemon import Daemon
 
 
@@ -32,7 +32,7 @@ def answer_type(operation):
 def test_each_operation_has_a_name_of_its_own_and_handlers_that_give_its_answer():
     assert len({each.op for each in OPERATIONS}) == len(OPERATIONS) >= 24
     handled = set()
-    for owner in (*classes_in(service), Daemon, ClusterOperations):
+    for owner in (*classes_in(service), Daemon, Roster):
         for name, method in vars(owner).items():
             hints = getattr(method, "__annotations__", {})
             if "operation" in hints and not name.startswith("_"):

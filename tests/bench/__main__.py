@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from tests.bench.cluster import cluster_table
+from tests.bench.cluster import cluster_table, far_database_table, many_nodes_table
 from tests.bench.commands import commands_table
 from tests.bench.contenders import Checkerd, Cronstable
 from tests.bench.fleet import fleet_table
@@ -52,6 +52,8 @@ TABLES = {
     "commands": ([], lambda folder, chosen: commands_table(folder)),
     "timers": ([], lambda folder, chosen: timers_table(folder)),
     "cluster": ([], lambda folder, chosen: cluster_table()),
+    "many-nodes": ([], lambda folder, chosen: many_nodes_table()),
+    "far-database": ([], lambda folder, chosen: far_database_table(folder)),
     "soak": ([], lambda folder, chosen: soak_table(folder)),
     "crash": ([], lambda folder, chosen: crash_test(folder)),
 }

@@ -1,7 +1,9 @@
 """What a cluster gets done, and what that and idling cost its database."""
 
+import asyncio
 import os
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -13,13 +15,17 @@ import psycopg
 
 from tests.cluster.load import ask
 from tests.cluster.nodes import Cluster
+from tests.harness import Site, until
 from tests.postgres import PostgresServer
 
 TASKS = 1500
 REPEATS = 3
 CALLERS = 30
 TRIGGERS = 100
-IDLE_SECONDS = 60
+MANY = 100
+WINDOW = 30
+STEPS = 100
+ROUND_TRIP = 0.02
 CONFIG = "config: {lock: false, keep: {runs: 1000000}}"
 
 
@@ -72,7 +78,7 @@ def running(names):
     """With default settings, on a server of its own that syncs each commit."""
     with ExitStack() as stack:
         server = PostgresServer()
-        server.is_durable = True
+        server.is_durable, server.most_connections = True, 2 * len(names) + 10
         stack.enter_context(server)
         assert server.sql("SHOW fsync") == ["on"]
         root = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))
@@ -83,7 +89,9 @@ def running(names):
             node.configure(node.identity)
         cluster.write("job", f"steps: {{s: {{action: {{apicall: /bin/true}}}}}}\n{CONFIG}")
         cluster.write("signal", f"steps: {{s: {{action: {{apicall: /usr/bin/dd of={root}/fifo count=0}}}}}}\n{CONFIG}")
-        cluster.start()
+        for node in cluster:
+            node.launch()
+            until(lambda node=node: ask(node, "status"))
         yield cluster, Meter(server, stack.enter_context(psycopg.connect(server.url, autocommit=True)))
 
 
@@ -148,21 +156,93 @@ def latency(label, cluster, asked, target):
     print(f"| {label} | {median(samples):.1f} ms | {quantiles(samples, n=20)[-1]:.1f} ms |", flush=True)
 
 
-def idle(cluster, meter):
+def cost_of_a_node(label, cluster, meter):
     time.sleep(12)  # until the earlier transactions are reported
     count, backends = len(cluster.nodes), meter.backends()
-    before, transactions, cpu = meter.usage(), meter.transactions(), cpu_seconds(backends)
-    time.sleep(IDLE_SECONDS)
-    used, transactions, cpu = meter.usage() - before, meter.transactions() - transactions, cpu_seconds(backends) - cpu
-    assert set(cluster.states(cluster.nodes["a"]).values()) == {"up"}
-    figures = transactions, used.writes, used.wal_bytes, cpu * 1000
-    transactions, writes, wal, cpu = (figure / count / IDLE_SECONDS for figure in figures)
-    print("\n| per idle node | connections | transactions/s | that write | WAL bytes/s | CPU of its connections |")
-    print("|---" * 6 + "|")
+    before, transactions = meter.usage(), meter.transactions()
+    time.sleep(WINDOW)
+    used, transactions = meter.usage() - before, meter.transactions() - transactions
+    assert all(ask(node, "status")["result"]["faults"] == [] for node in cluster)
+    figures = transactions, used.writes, used.wal_bytes, used.cpu_seconds * 1000
+    transactions, writes, wal, cpu = (figure / count / WINDOW for figure in figures)
     print(
-        f"| of {count} | {len(backends) / count:.1f} | {transactions:.2f} | {writes:.2f} | {wal:.0f} | {cpu:.2f} ms/s |"
+        f"| {label} | {len(backends) / count:.1f} | {transactions:.2f} | {writes:.2f} | {wal:.0f} | {cpu:.2f} ms/s |",
+        flush=True,
     )
-    print(f"\nThe whole server, with its own upkeep, uses {used.cpu_seconds * 1000 / IDLE_SECONDS:.2f} ms/s of CPU.")
+
+
+def many_nodes_table():
+    os.umask(0o022)
+    print(
+        f"\n| each of {MANY} nodes | connections | transactions/s | that write | WAL bytes/s | server CPU |\n"
+        + "|---" * 6
+        + "|"
+    )
+    with running([f"n{number}" for number in range(MANY)]) as (cluster, meter):
+        cost_of_a_node("idle", cluster, meter)
+        for number, node in enumerate(cluster):
+            node.write(
+                "tick",
+                f"steps: {{s: {{action: {{apicall: /bin/true}}}}}}\nconfig: {{schedule: '{number % 10}/10 * * * * *'}}",
+            )
+        cost_of_a_node("with a job every 10 s", cluster, meter)
+        assert cluster.sql("SELECT count(DISTINCT owner) FROM history WHERE status = 'SUCCESS'") == [(MANY,)]
+
+
+@contextmanager
+def far_away(server, folder):
+    """Gives a folder whose socket leads to the server, with half of the round trip's delay each way."""
+    loop = asyncio.new_event_loop()
+
+    async def carry(reader, writer):
+        while data := await reader.read(1 << 16):
+            loop.call_later(ROUND_TRIP / 2, writer.write, data)
+        loop.call_later(ROUND_TRIP, writer.close)
+
+    async def serve(reader, writer):
+        their_reader, their_writer = await asyncio.open_unix_connection(server.folder / ".s.PGSQL.5432")
+        await asyncio.gather(carry(reader, their_writer), carry(their_reader, writer), return_exceptions=True)
+
+    loop.run_until_complete(asyncio.start_unix_server(serve, folder / ".s.PGSQL.5432"))
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    yield str(folder)
+
+
+def far_database_table(folder):
+    os.umask(0o022)
+    steps = "steps:\n" + "".join(f"  s{number}: {{action: {{apicall: /bin/true}}}}\n" for number in range(STEPS))
+    with PostgresServer() as server, far_away(server, folder) as host, ExitStack() as stack:
+        (folder / "lone").mkdir()
+        lone, (member,) = (
+            Site(folder / "lone"),
+            Cluster(folder, server.new_database().replace(str(server.folder), host), "a"),
+        )
+        member.cluster |= {"silent-after": "15s", "key": "k" * 32}
+        member.configure(member.identity)
+        for node in lone, member:
+            stack.callback(node.clean_up)
+            node.write("local", steps)
+            node.write("locked", steps + "config: {lock-scope: cluster}")
+            node.start()
+
+        def seconds(node, name):
+            began = time.monotonic()
+            task = ask(node, "procedure.execute", name=name)["result"]["task_uuid"]
+            assert ask(node, "task.wait", tasks=[task])["result"][0]["task_status"] == "SUCCESS"
+            elapsed = time.monotonic() - began
+            time.sleep(0.3)  # so that the one's copying does not fall into the other's time
+            return elapsed
+
+        alone, local = map(
+            median, zip(*((seconds(lone, "local"), seconds(member, "local")) for _ in range(31)), strict=True)
+        )
+        locked = median(seconds(member, "locked") for _ in range(3))
+        assert member.json("status")["cluster"]["database_up"]
+    print(
+        f"\n| {STEPS} steps, with the database {ROUND_TRIP * 1000:.0f} ms away | time | times a lone node's |\n|---|---|---|"
+    )
+    for label, each in {"on a lone node": alone, "local": local, "under a cluster lock": locked}.items():
+        print(f"| {label} | {each:.3f} s | {each / alone:.2f} |", flush=True)
 
 
 def cluster_table():
@@ -175,15 +255,9 @@ def cluster_table():
     throughput("1", "a", 0)
     throughput("3, run where asked", "abc", 0)
     throughput("3, sent to another node", "abc", 1)
-    throughput("the same, ten times as many", "abc", 1, TASKS * 10, 1)
     with running("ab") as (cluster, _):
         a, b = cluster
         os.mkfifo(cluster.root / "fifo")
         print("\n| trigger to process start | median | 95th percentile |\n|---|---|---|")
         latency("where asked", cluster, a, a)
         latency("on another node", cluster, a, b)
-    with running("abc") as (cluster, meter):
-        for node in cluster:  # a connection is made when it is first needed
-            check(ask(node, "task.wait", tasks=[start(node, "job", node)])["result"], node)
-            node.tasks()
-        idle(cluster, meter)

@@ -219,7 +219,7 @@ def test_it_agrees_with_a_real_node_exporter_on_what_that_can_read(site, root_on
         exporter.wait()
 
 
-def test_in_a_cluster_it_finds_a_history_left_behind_nodes_that_are_missing_and_an_outage(make_cluster):  # noqa: F811
+def test_in_a_cluster_it_finds_nodes_that_are_missing_and_an_outage(make_cluster):  # noqa: F811
     with PostgresServer() as server:
         a, b = cluster = make_cluster(database=server.new_database())
         a.configure(a.identity + "cluster: {}")
@@ -227,8 +227,6 @@ def test_in_a_cluster_it_finds_a_history_left_behind_nodes_that_are_missing_and_
         assert "cluster" not in {each["check"] for each in examine(a)}
         a.stop()
         a.configure(a.identity)
-        assert "checker cluster join" in said(examine(a), "cluster")
-        a.checker("cluster", "join")
         for name, node in {"named": "B", "by-uuid": "uuid-of-b", "astray": "c"}.items():
             a.write(name, calling("const: 1", f"config: {{run-on-node: {node}}}"))
         cluster.start()
@@ -239,9 +237,5 @@ def test_in_a_cluster_it_finds_a_history_left_behind_nodes_that_are_missing_and_
 
         server.stop()
         until(lambda: not a.json("status")["cluster"]["database_up"])
-        assert "reconnects by itself" in said(examine(a), "daemon")
-        a.stop()
-        a.daemon = subprocess.Popen(["checkerd"], env=a.env, stderr=subprocess.DEVNULL)
-        until(lambda: "waits for it" in a.checker("status").stderr)
         findings = examine(a)
         assert "reconnects by itself" in said(findings, "daemon") and "away" in said(findings, "cluster", "unchecked")

@@ -4,7 +4,7 @@ import pytest
 
 from checkerd.base import sockets
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.also_in_a_cluster
 
 JOB = """
     vars:

@@ -1,4 +1,4 @@
-"""A steady stream of mixed tasks on every node, and the check that each action ran exactly once."""
+"""A steady stream of mixed tasks on every node, and the check that each action ran once and each failure was mailed."""
 
 import json
 import random
@@ -21,6 +21,11 @@ PROCEDURES = {
         f"steps: {{s: {{action: {{shell: 'mark $ID $N; sleep 0.4', env: {{ID: '{ID}', N: '{{{{*n}}}}'}}}}}}}}\n"
         "vars: {n: [p, q, r]}\nconfig: {lock: false}",
         [*"pqr"],
+    ),
+    "failing": (
+        f"steps: {{s: {{action: {{shell: 'mark $ID 1; false', env: {{ID: '{ID}'}}}}}}}}\n"
+        f"config: {{lock: false, notify: {{mail: ops@example.com, subject: 'failed {ID}'}}}}",
+        ["1"],
     ),
     "parent": (
         f"""
@@ -59,9 +64,12 @@ class Load:
             threading.Thread(target=self._keep_asking, args=(node, random.Random(f"{seed}{node.name}")))
             for node in cluster
         ]
-        self.acknowledged, self.refused = set(), set()
+        self.acknowledged, self.refused, self.given_up = set(), set(), set()
+        self._mail = cluster.root / "mail"
+        self._mail.touch()
         for node in cluster:
             node.configure(node.identity + "defaults: {keep: {runs: 1000000}}")
+            node.tool("sendmail", f"grep ^Subject >>{self._mail}")
         for name, (text, _) in PROCEDURES.items():
             cluster.write(name, text)
 
@@ -82,8 +90,23 @@ class Load:
     def check(self, excuses=("VipLost",)):
         """Gives the tasks, once all have ended. One whose error starts with an excuse may have stopped part of the way."""
         node = self._nodes[0]
-        until(lambda: ask(node, "task.list", statuses=["PENDING", "RUNNING"], limit=1) == {"result": []}, limit=120)
-        tasks = {task["task_uuid"]: task for task in node.tasks()}
+
+        def history_of(node):
+            tasks = ask(node, "task.list", limit=1_000_000).get("result", [])
+            return {
+                task["task_uuid"]: task | {"on_other_node": None} for task in tasks if task["task_name"] in PROCEDURES
+            }
+
+        def is_idle(node):
+            return ask(node, "task.list", statuses=["PENDING", "RUNNING"], limit=1) == {"result": []}
+
+        until(
+            lambda: (
+                all(map(is_idle, self._nodes)) and all(history_of(each) == history_of(node) for each in self._nodes[1:])
+            ),
+            limit=180,
+        )
+        tasks = history_of(node)
         assert self.acknowledged <= tasks.keys(), "an acknowledged task was lost"
         lines, marks = [line.split("|") for line in node.marks], defaultdict(list)
         for task_id, mark in lines:
@@ -92,18 +115,27 @@ class Load:
         assert not self.refused & marks.keys(), "a task ran though its caller was told that nothing was started"
         children = defaultdict(list)
         for task in sorted(tasks.values(), key=lambda task: task["worker_node"] or ""):
-            children[task["parent_uuid"]].append(task["task_status"])
+            children[task["parent_uuid"]].append(task)
         for task_id, task in tasks.items():
             wanted, left = PROCEDURES[task["task_name"]][1], marks[task_id]
             if task["task_name"] == "parent":
-                wanted = ["+".join(children[task_id][1:])]
+                # One that was given up and had in truth succeeded may have been seen either way.
+                is_in_doubt = any(child["task_uuid"] in self.given_up for child in children[task_id])
+                wanted = (
+                    left[:1] if is_in_doubt else ["+".join(child["task_status"] for child in children[task_id][1:])]
+                )
             if task["task_status"] == "SUCCESS":
                 assert (left, len(children[task_id])) == (wanted, 3 * (task["task_name"] == "parent")), task
+            elif task["task_name"] == "failing" and task["run_error"].startswith("CommandError"):
+                assert left == wanted, task
+                until(lambda task_id=task_id: f"failed {task_id}" in self._mail.read_text())
             else:
                 assert task_id in self.refused or task["run_error"].startswith(excuses), task
                 assert left == wanted[: len(left)], task
         inside = [line for line in lines if line[1] in ("enter", "leave")]
-        inside = [line for line in inside if tasks[line[0]]["task_status"] == "SUCCESS"]
+        inside = [
+            line for line in inside if tasks[line[0]]["task_status"] == "SUCCESS" and line[0] not in self.given_up
+        ]
         assert inside == [[task, mark] for task, _ in inside[::2] for mark in ("enter", "leave")], "a lock was shared"
         return list(tasks.values())
 

@@ -2,7 +2,21 @@
 
 import json
 
+import psycopg
+
 from tests.harness import TOOLS, Site, until
+
+KEY = "0123456789abcdef" * 2
+
+
+def doing(command, config="", variables=""):
+    return f"vars: {{{variables}}}\nsteps: {{s: {{action: {{apicall: '{command}'}}}}}}\nconfig: {{{config}}}"
+
+
+def refusal(node, *words):
+    done = node.checker(*words)
+    assert done.returncode in (1, 2), done
+    return done.stderr
 
 
 class Cluster:
@@ -42,6 +56,11 @@ class Cluster:
 
     def vip_holder(self, asked):
         return self.nodes[until(lambda: [n["name"] for n in asked.json("node", "list") if n["holds_vip"]])[0]]
+
+    def sql(self, text, *parameters):
+        with psycopg.connect(self.settings["database"], autocommit=True, options="-c search_path=checkerd") as database:
+            cursor = database.execute(text, parameters or None)
+            return cursor.fetchall() if cursor.description else []
 
     def clean_up(self):
         for node in self:

@@ -1,5 +1,8 @@
 """What is asked on one node about a task on another."""
 
+import signal
+
+from tests.cluster.nodes import KEY, refusal
 from tests.harness import is_alive, until
 
 CHILD = """
@@ -45,7 +48,7 @@ def test_a_cancel_reaches_a_stopped_node_before_its_next_action(make_cluster):
 
 
 def test_a_retry_goes_on_where_the_task_failed_and_only_once(make_cluster):
-    a, b = cluster = make_cluster()
+    a, b = cluster = make_cluster(key=KEY)
     cluster.write(
         "job", "steps: {one: {action: {apicall: here one}}, two: {action: {apicall: seq-of two FAIL FAIL ok}}}"
     )
@@ -53,11 +56,39 @@ def test_a_retry_goes_on_where_the_task_failed_and_only_once(make_cluster):
     failed = b.wait(b.execute("job"))["task_uuid"]
     rivals = [node.spawn("task", "retry", failed, "--wait") for node in (a, b, a, b)]
     assert sorted(rival.wait() for rival in rivals) == [1, 2, 2, 2]
-    again = a.tasks()[0]
+    again = b.tasks()[0]
     assert (again["retry_of"], again["worker_node"]) == (failed, "b")
+    until(lambda: a.show(again["task_uuid"])["finished_at"])
     assert "no step 'nope'" in a.json("task", "retry", again["task_uuid"], "--from-step", "nope", "--wait")["run_error"]
     moved = b.json("task", "retry", again["task_uuid"], "--node", "a", "--wait")
     assert (moved["task_status"], moved["worker_node"], a.marks) == ("SUCCESS", "a", ["one on b", "two", "two", "two"])
+
+
+def test_a_retry_changes_nodes_only_under_the_key_even_one_that_is_set_later(make_cluster):
+    a, b = cluster = make_cluster()
+    cluster.write(
+        "job",
+        """
+        vars: {word: {type: string}}
+        steps:
+          one: {action: {apicall: here one, parse: {var: word}}}
+          two: {action: {shell: 'test $NODE = b && here "$word"'}}
+        """,
+    )
+    cluster.start()
+    failed = a.wait(a.execute("job"))["task_uuid"]
+    for node in cluster:
+        assert "the same cluster.key" in refusal(node, "task", "retry", failed, "--node", "b")
+    cluster.settings["key"] = KEY
+    for node in cluster:
+        node.configure(node.identity)
+        node.restart(signal.SIGTERM)
+    until(lambda: cluster.sql("SELECT 1 FROM retry_states"))
+    a.stop()
+    assert b.json("task", "retry", failed, "--node", "b", "--wait")["task_status"] == "SUCCESS"
+    a.start()
+    assert "retried as" in refusal(a, "task", "retry", failed)
+    assert a.marks == ["one on a", "one on a on b"]
 
 
 def test_a_parent_s_cancel_and_retry_take_in_its_children(make_cluster):

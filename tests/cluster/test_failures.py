@@ -9,6 +9,7 @@ import pytest
 
 from tests.cluster.load import Load, ask
 from tests.cluster.network import VIP, networked_cluster
+from tests.cluster.nodes import KEY, refusal
 from tests.harness import is_alive, until
 
 pytestmark = [pytest.mark.xdist_group("network"), pytest.mark.usefixtures("root_only")]
@@ -25,17 +26,6 @@ GATED = """
 def make_network(tmp_path):
     with ExitStack() as stack:
         yield lambda **settings: stack.enter_context(networked_cluster(tmp_path, **settings))
-
-
-@pytest.fixture
-def job_at_gate(make_network):
-    """Gives a cluster, its only node that is up, and a task that waits there at the gate `job`."""
-    a, _, _ = cluster = make_network()
-    write_gated(cluster, "job")
-    cluster.start(a)
-    task = a.execute("job")
-    a.reach_gate("job")
-    return cluster, a, task
 
 
 def write_gated(cluster, name, config="{}"):
@@ -56,7 +46,7 @@ def outcome(node, task):
 
 
 def test_ticks_and_runs_follow_a_vip_that_keepalived_moves(make_network):
-    cluster = make_network(vip=VIP)
+    cluster = make_network(vip=VIP, key=KEY)
     a, b, c = cluster
     cluster.write(
         "tick",
@@ -138,41 +128,53 @@ def test_the_tasks_of_a_killed_node_stay_with_it_until_given_up(make_network):
     cluster.start(a)
     assert outcome(b, kept) == ("SUCCESS", "a")
     until(lambda: not is_alive(command))
-    assert a.show(dropped)["run_error"].startswith("Interrupted: given up")
+    assert a.wait(dropped)["run_error"].startswith("Interrupted: given up")
     assert sorted(a.marks) == ["after kept on a", "dropped", "kept", "next on c"]
 
 
-def test_a_node_that_is_cut_off_finishes_its_commands_and_starts_nothing(make_network):
-    cluster = make_network()
+def test_a_node_that_is_cut_off_goes_on_with_its_own_tasks_and_only_others_can_be_given_up(make_network):
+    cluster = make_network(key=KEY)
     a, b, _ = cluster
-    write_gated(cluster, "kept")
-    write_gated(cluster, "dropped")
+    for name in "own", "kept":
+        write_gated(cluster, name)
+    cluster.write(
+        "dropped",
+        """
+        steps:
+          first: {action: {apicall: here first}}
+          second: {action: {apicall: gate dropped}}
+          third: {action: {apicall: here third}}
+        finally: {tidy: {action: {apicall: here tidy}}}
+        """,
+    )
     cluster.write("new", "steps: {s: {action: {apicall: here new}}}")
     cluster.start()
-    kept, dropped = a.execute("kept"), a.execute("dropped")
-    commands = a.reach_gate("kept"), a.reach_gate("dropped")
+    own, kept, dropped = a.execute("own"), b.execute("kept", "--node", "a"), b.execute("dropped", "--node", "a")
+    for name in "own", "kept", "dropped":
+        a.reach_gate(name)
+    until(lambda: ask(b, "task.show", task=own).get("result", {}).get("step"))
 
     with cluster.cut_off(a):
-        a.open_gate("kept")
-        a.open_gate("dropped")
+        for name in "own", "kept", "dropped":
+            a.open_gate(name)
         sent = b.execute("new", "--node", "a")
-        until(lambda: not any(map(is_alive, commands)))
-        until(lambda: a.metrics().get(("cluster_database_up",)) == 0)
+        until(lambda: "after own on a" in a.marks and a.metrics().get(("cluster_database_up",)) == 0)
         assert "is away" in a.checker("status").stdout
-        assert "nothing new starts until it is back" in a.daemon_log
-        refusal = a.checker("procedure", "execute", "new")
-        assert refusal.returncode == 1 and "nothing was started" in refusal.stderr
+        until(lambda: shown(a, kept)["waiting_for"] == "the cluster's database, which is away")
         until(lambda: shown(b, dropped)["node_silent"])
         assert "the node 'a', which has been silent" in b.show(sent)["waiting_for"]
+        assert "needs nothing of the cluster" in refusal(b, "task", "give-up", own)
         assert b.checker("task", "give-up", dropped).returncode == 0
-        assert sorted(a.marks) == ["dropped", "kept"]
+        assert outcome(b, b.json("task", "retry", dropped, "--node", "b")["task_uuid"]) == ("SUCCESS", "b")
+        before = ["after own on a", "dropped", "dropped", "first on a", "kept", "own", "third on b", "tidy on b"]
+        assert sorted(a.marks) == before
 
-    assert outcome(b, kept) == outcome(b, sent) == ("SUCCESS", "a")
+    assert outcome(b, own) == outcome(b, kept) == outcome(b, sent) == ("SUCCESS", "a")
     until(lambda: [ask(a, "status")["result"][key] for key in ("running", "pending", "faults")] == [0, 0, []])
     until(lambda: a.metrics().get(("cluster_database_up",)) == 1)
-    assert "fault cleared" in a.daemon_log
-    assert b.show(dropped)["run_error"].startswith("Interrupted: given up")
-    assert sorted(a.marks) == ["after kept on a", "dropped", "kept", "new on a"]
+    assert all(node.show(dropped)["run_error"].startswith("Interrupted: given up") for node in (a, b))
+    assert "retried as" in refusal(a, "task", "retry", dropped)
+    assert sorted(a.marks) == sorted([*before, "after kept on a", "new on a", "tidy on a"])
 
 
 def test_the_lease_leaves_a_node_that_is_cut_off_and_never_has_two_holders(make_network):
@@ -212,39 +214,29 @@ def test_each_action_runs_once_through_restarts_of_the_database(make_network):
     assert {task["worker_node"] for task in load.check() if task["task_status"] == "SUCCESS"} == {"a", "b", "c"}
 
 
-def test_a_frozen_database_is_an_outage_and_everyone_in_line_hears_of_it(job_at_gate):
-    cluster, a, task = job_at_gate
+def test_a_frozen_database_holds_up_no_local_run_and_everyone_in_line_hears_of_it(make_network):
+    a, _, _ = cluster = make_network()
+    write_gated(cluster, "job")
+    cluster.start(a)
+    task = a.execute("job")
+    a.reach_gate("job")
     with cluster.server.frozen(), ThreadPoolExecutor(20) as pool:
+        answers = pool.map(lambda _: ask(a, "node.list"), range(20))
         a.open_gate("job")
-        for answer in pool.map(lambda _: ask(a, "node.list"), range(20)):
-            assert answer["error"].startswith("cannot reach the database")
+        assert outcome(a, task) == ("SUCCESS", "a")
+        assert all(answer["error"].startswith("cannot reach the database") for answer in answers)
         until(lambda: not health(a)["database_up"])
-        assert a.marks == ["job"]
-    assert outcome(a, task) == ("SUCCESS", "a")
-    assert a.marks == ["job", "after job on a"]
-    until(lambda: "fault cleared" in a.daemon_log)
-    assert "nothing new starts" in a.daemon_log.rpartition("event=fault ")[2]
-
-
-def test_a_daemon_started_while_the_database_is_away_says_so_and_waits(job_at_gate):
-    cluster, a, task = job_at_gate
-    cluster.server.stop()
-    assert a.stop() == 0
-    a.open_gate("job")
-    (a.root / "prom/checkerd.prom").unlink()
-
-    cluster.spawn(a)
-    until(lambda: a.metrics().get(("cluster_database_up",)) == 0)
-    for words in (["status"], ["procedure", "execute", "job"]):
-        refusal = a.checker(*words)
-        assert refusal.returncode == 1 and "checkerd waits for it, and starts nothing" in refusal.stderr
-    assert "checkerd waits for it" in a.daemon_log
-    assert a.marks == ["job"]
-
-    cluster.server.start()
-    a.await_daemon()
-    assert outcome(a, task) == ("SUCCESS", "a")
-    assert a.marks == ["job", "after job on a"]
+        assert a.stop() == 0
+        cluster.start(a)
+        assert outcome(a, a.execute("job")) == ("SUCCESS", "a")
+    until(
+        lambda: (
+            cluster.server.sql(
+                "SELECT status FROM checkerd.history", cluster.server.databases.difference({"postgres"}).pop()
+            )
+            == ["SUCCESS"] * 2
+        )
+    )
 
 
 def test_a_parent_waits_for_children_on_the_other_nodes(make_network):
@@ -269,7 +261,7 @@ def test_a_parent_waits_for_children_on_the_other_nodes(make_network):
     c.reach_gate("right")
     b.open_gate("left")
     until(lambda: "after left on b" in a.marks)
-    assert c.show(parent)["task_status"] == "RUNNING"
+    until(lambda: c.show(parent)["task_status"] == "RUNNING")
 
     # The notice of the last child's end cannot reach the parent.
     with cluster.cut_off(a):

@@ -1,25 +1,14 @@
 import signal
 import subprocess
 
+from tests.cluster.nodes import KEY, doing, refusal
 from tests.harness import until
-
-KEY = "0123456789abcdef" * 2
-
-
-def doing(command, config="", variables=""):
-    return f"vars: {{{variables}}}\nsteps: {{s: {{action: {{apicall: '{command}'}}}}}}\nconfig: {{{config}}}"
 
 
 def ran_on(node, *words):
     record = node.json("procedure", "execute", *words, "--wait")
     assert record["task_status"] == "SUCCESS", record["run_error"]
     return record["worker_node"]
-
-
-def refusal(node, *words):
-    done = node.checker(*words)
-    assert done.returncode in (1, 2), done
-    return done.stderr
 
 
 def test_a_task_goes_where_it_belongs(make_cluster):
@@ -43,7 +32,7 @@ def test_a_task_goes_where_it_belongs(make_cluster):
     assert "sends it to 'b'" in refusal(a, "procedure", "execute", "named", "--node", "a")
     lacking = a.json("procedure", "execute", "only-a", "--node", "b", "--wait")
     assert lacking["task_status"] == "ERROR" and "'b' cannot run it: unknown procedure 'only-a'" in lacking["run_error"]
-    assert [task["task_uuid"] for task in a.tasks()] == [task["task_uuid"] for task in b.tasks()]
+    until(lambda: [task["task_uuid"] for task in a.tasks()] == [task["task_uuid"] for task in b.tasks()])
     assert "NODE" in a.checker("task", "list").stdout and "a (this)" in a.checker("node", "list").stdout
 
 
@@ -133,6 +122,7 @@ def test_a_node_that_lost_its_state_folder_repeats_no_action(make_cluster):
     cluster.start()
     task = a.execute("job")
     a.reach_gate("wait")
+    until(lambda: cluster.sql("SELECT 1 FROM history WHERE status = 'RUNNING'"))
     a.stop(signal.SIGKILL)
     a.clean_up()
     (a.root / "state").rename(a.root / "lost")
@@ -156,23 +146,3 @@ def test_any_text_can_be_part_of_a_key(make_cluster):
     a.restart()
     until(lambda: a.metrics().get(("last_run_success", "job", text)) == 0)
     assert a.json("task", "retry", "job", "--wait")["step"] == "t"
-
-
-def test_a_url_that_cannot_be_read_is_not_repeated(site):
-    urls = [f"postgresql://me:{password}@db/x" for password in ("hunter2%zz", "hun@ter2", "hun/ter2", "h@un:ter2")]
-    for url in (*urls, "mysql://me:hunter2@db/x"):
-        site.configure(f"cluster: {{database: '{url}'}}")
-        done = subprocess.run("checkerd", env=site.env, capture_output=True, text=True, timeout=60)
-        assert (
-            done.returncode
-            and "ter2" not in done.stderr
-            and "Traceback" not in done.stderr
-            and "checkerd: " in done.stderr
-        )
-
-
-def test_a_database_that_cannot_hold_any_text_is_refused(make_cluster, shared_postgres):
-    shared_postgres.sql("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
-    (a,) = make_cluster("a", shared_postgres.url.replace("/postgres?", "/latin?"))
-    a.launch()
-    assert a.daemon.wait(30) == 2 and "--encoding UTF8" in a.daemon_log

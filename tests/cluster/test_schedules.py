@@ -1,10 +1,8 @@
 import json
 import signal
-import subprocess
 from datetime import datetime
 
-import psycopg
-
+from tests.cluster.nodes import KEY
 from tests.harness import until
 from tests.schedule.waits import confirm_steps_after
 
@@ -57,14 +55,12 @@ def test_a_stored_schedule_outlives_the_node_that_stored_it(make_cluster):
     assert (a.listed()["job"]["schedule"], len(a.tasks())) == ([], 2)
 
 
-def test_ticks_do_not_pile_up_for_a_node_that_is_away(make_cluster):
-    a, b = make_cluster()
-    b.start()
-    b.stop()
+def test_ticks_do_not_pile_up_while_no_node_holds_the_vip(make_cluster):
+    (a,) = make_cluster("a", vip="192.0.2.77")
     a.use_fake_clock()
     confirm_steps_after(a, 0)
     a.set_clock("2031-05-05T10:29:59")
-    a.write("job", ticking("job", "schedule: '* * * * *', run-on-node: b, timezone: UTC"))
+    a.write("job", ticking("job", "schedule: '* * * * *', run-on-vip: true, timezone: UTC"))
     a.start()
     a.set_clock("2031-05-05T10:31:01")
     until(a.tasks)
@@ -72,6 +68,48 @@ def test_ticks_do_not_pile_up_for_a_node_that_is_away(make_cluster):
     skipped = until(lambda: a.tasks("--status", "skipped"))[0]
     assert "is still waiting for its node" in skipped["run_error"]
     until(lambda: any("clock" in fault for fault in a.json("status")["faults"]))
+
+
+def test_one_node_reports_a_named_node_that_is_silent_unknown_or_does_not_run_the_file(make_cluster, web):
+    a, b, c, d = cluster = make_cluster("abcd", **{"silent-after": "1s"})
+    hook = f"{{url: 'json://{web.address}', subject: '{{{{ @run.task_name }}}} {{{{ @run.event }}}}'}}"
+
+    def placed(node):
+        return ticking("job", f"schedule: '*/2 * * * * *', run-on-node: {node}, notify: {hook}")
+
+    cluster.start()
+    d.stop(signal.SIGKILL)
+    for node in a, b:
+        for name, named in {"silent": "d", "unknown": "e", "lacking": "c", "differs": "c"}.items():
+            node.write(name, placed(named))
+    c.write("differs", placed("a").replace("*/2 * * * * *", "@yearly"))
+    c.write("fine", placed("c"))
+    until(lambda: c.marks)
+    a.write("fine", placed("c"))
+    wanted = {
+        "silent": ("MISSED", "the node 'd' has been silent"),
+        "unknown": ("ERROR", "unknown node 'e'"),
+        "lacking": ("ERROR", "it has no file for it"),
+        "differs": ("ERROR", "its own file names 'a'"),
+    }
+    titles = ["differs failure", "lacking failure", "silent missed", "unknown failure"]
+    until(lambda: sorted({json.loads(request.body)["title"] for request in web.requests}) == titles)
+    seen = len(c.marks)
+    until(lambda: len(c.marks) > seen + 2)
+    for name, (status, words) in wanted.items():
+        tasks = [task for task in b.tasks("--procedure", name) if words in (task["run_error"] or "")]
+        hours = [(datetime.fromisoformat(task["created_at"]).timestamp() - 1) // 3600 for task in tasks]
+        assert tasks and len(hours) == len(set(hours)) and {task["task_status"] for task in tasks} == {status}
+    assert {task["task_status"] for task in c.tasks("--procedure", "fine")} <= {"SUCCESS", "RUNNING", "PENDING"}
+
+
+def test_two_nodes_whose_files_each_name_themselves_make_a_tick_once(make_cluster):
+    a, _ = cluster = make_cluster()
+    cluster.start()
+    for node in cluster:
+        node.write("job", ticking("job", f"schedule: '*/2 * * * * *', run-on-node: {node.name}"))
+    until(lambda: len(a.marks) >= 3)
+    assert len(periods := periods_of(a, "job")) == len(set(periods))
 
 
 def test_a_success_on_one_node_clears_a_failure_on_another(make_cluster, web):
@@ -107,18 +145,17 @@ def test_a_tick_follows_the_lease_if_its_holder_dies_before_taking_it(make_clust
     a, b = cluster = make_cluster(**{"silent-after": "1s"})
     cluster.write("job", ticking("job", "run-on-vip: true"))
     a.start()
-    with psycopg.connect(cluster.settings["database"], autocommit=True) as database:
-        database.execute("ALTER TABLE checkerd.tasks ADD CONSTRAINT no_claims CHECK (owner IS NULL)")
-        a.json("procedure", "schedule", "job", "--at", "1s")
-        task = until(a.tasks)[0]["task_uuid"]
-        a.stop(signal.SIGKILL)
-        database.execute("ALTER TABLE checkerd.tasks DROP CONSTRAINT no_claims")
+    cluster.sql("ALTER TABLE history ADD CONSTRAINT no_claims CHECK (owner IS NULL)")
+    a.json("procedure", "schedule", "job", "--at", "1s")
+    task = until(a.tasks)[0]["task_uuid"]
+    a.stop(signal.SIGKILL)
+    cluster.sql("ALTER TABLE history DROP CONSTRAINT no_claims")
     b.start()
     until(lambda: b.marks)
     assert (b.wait(task)["task_status"], b.marks) == ("SUCCESS", ["job on b"])
 
 
-def test_join_carries_history_schedules_and_runs_under_way(make_cluster):
+def test_joining_and_leaving_keep_history_schedules_and_runs_under_way(make_cluster):
     a, b = cluster = make_cluster()
     cluster.write("job", "steps: {one: {action: {apicall: here one}}, two: {action: {apicall: seq-of two FAIL ok}}}")
     cluster.write("placed", ticking("placed", "run-on-vip: true"))
@@ -132,16 +169,11 @@ def test_join_carries_history_schedules_and_runs_under_way(make_cluster):
         a.json("procedure", "schedule", name, "--cron", "@yearly")
     a.json("procedure", "pause", "placed")
     before = [task["task_uuid"] for task in a.tasks()]
-    assert "set cluster.database" in a.checker("cluster", "join").stderr
+    a.stop()
     a.cluster = cluster.settings
     a.configure(a.identity)
-    assert "checkerd is running" in a.checker("cluster", "join").stderr
-    a.stop()
-    unjoined = subprocess.run("checkerd", env=a.env, capture_output=True, text=True, timeout=60)
-    assert unjoined.returncode == 2 and "checker cluster join" in unjoined.stderr
-    assert a.json("cluster", "join").items() >= {"tasks": 2, "schedules": 2}.items()
     cluster.start()
-    assert [task["task_uuid"] for task in b.tasks()] == before
+    until(lambda: [task["task_uuid"] for task in b.tasks()] == before)
     assert (a.listed()["job"]["schedule"], a.listed()["job"]["failing"]) == (["@yearly"], True)
     until(lambda: (b.listed()["placed"]["schedule"], b.listed()["placed"]["paused"]) == (["@yearly"], True))
     assert f"held by task {running} on a" in b.wait(b.execute("long"))["run_error"]
@@ -149,9 +181,20 @@ def test_join_carries_history_schedules_and_runs_under_way(make_cluster):
     assert b.wait(running)["task_status"] == b.json("task", "retry", failed, "--wait")["task_status"] == "SUCCESS"
     assert a.marks == ["one on a", "two", "long", "two"]
 
+    b.json("procedure", "schedule", "placed", "--cron", "@monthly")
+    until(lambda: len(a.listed()["placed"]["schedule"]) == 2)
+    a.stop()
+    a.cluster = None
+    a.configure(a.identity)
+    a.start()
+    assert [task["task_name"] for task in a.tasks()] == ["job", "long", "job"]
+    assert sorted(a.listed()["placed"]["schedule"]) == ["@monthly", "@yearly"] and a.listed()["placed"]["paused"]
+    b.json("node", "forget", "a")
+    assert cluster.states(b) == {"b": "up"} and b.show(running)["task_status"] == "SUCCESS"
+
 
 def test_a_run_that_is_given_up_fails_once_and_its_retry_clears_that(make_cluster):
-    a, b = cluster = make_cluster(**{"silent-after": "1s"})
+    a, b = cluster = make_cluster(key=KEY, **{"silent-after": "1s"})
     cluster.write("job", "steps: {s: {action: {shell: '[ $NODE = b ] || gate work'}}}\nconfig: {run-on-vip: true}")
     cluster.start()
     task = a.execute("job")

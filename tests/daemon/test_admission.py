@@ -144,7 +144,6 @@ def test_max_commands_limits_processes_and_not_waiting_runs(site):
         ("cluster: {vip: 192.0.2.77}", "run-on-vip: true", "the VIP 192.0.2.77"),
     ],
 )
-@pytest.mark.sqlite_only
 def test_a_run_for_another_node_does_not_run_here(site, settings, config, reason):
     site.configure(settings)
     record = site.run(f"steps: {{s: {{action: {{apicall: mark ran}}}}}}\nconfig: {{{config}, timeout: 60}}")

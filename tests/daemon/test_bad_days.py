@@ -63,7 +63,6 @@ def descriptors(site):
     return len(os.listdir(f"/proc/{site.daemon.pid}/fd"))
 
 
-@pytest.mark.sqlite_only
 def test_a_full_state_disk_starts_nothing_and_loses_neither_an_outcome_nor_its_alert(site, web, root_only):
     site.configure(f"defaults: {{notify: {{healthchecks: 'http://{web.address}/ping', on: failure}}}}")
     site.write("job", TWO_STEPS)
@@ -90,7 +89,6 @@ def test_a_full_state_disk_starts_nothing_and_loses_neither_an_outcome_nor_its_a
     assert (status_of(site, "plain"), site.marks) == ("SUCCESS", ["g", "plain"])
 
 
-@pytest.mark.sqlite_only
 def test_a_full_disk_at_the_start_is_not_taken_for_a_damaged_database(site, root_only):
     disk = SmallDisk(site, "state")
     disk.fill()
@@ -141,7 +139,6 @@ def test_deleted_folders_come_back_and_the_run_under_way_goes_on(site):
     assert (site.wait(task)["task_status"], site.marks) == ("SUCCESS", ["g", "plain", "next"])
 
 
-@pytest.mark.sqlite_only
 def test_nothing_is_acknowledged_into_a_database_that_has_gone(site):
     site.write("plain", PLAIN)
     site.start()
@@ -156,7 +153,6 @@ def test_nothing_is_acknowledged_into_a_database_that_has_gone(site):
     assert site.show(done["task_uuid"])["task_status"] == "SUCCESS"
 
 
-@pytest.mark.sqlite_only
 def test_a_damaged_record_is_named_and_stops_no_run(site):
     site.write("plain", PLAIN + "\nconfig: {keep: {runs: 1}}")
     site.start()

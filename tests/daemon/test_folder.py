@@ -181,7 +181,6 @@ def test_changes_lost_to_an_overflow_of_events_are_found(site):
 
 
 @pytest.mark.parametrize("limit", ["instances", "watches"])
-@pytest.mark.sqlite_only
 def test_at_a_limit_of_inotify_the_folder_is_polled_until_that_lifts(site, limit):
     if subprocess.run(["unshare", "-Ur", "true"]).returncode:
         pytest.skip("needs a user namespace, which has limits of its own")

@@ -11,7 +11,7 @@ import pytest
 from tests.crash import crash_repeatedly
 from tests.harness import is_alive, parent_of, until
 
-pytestmark = pytest.mark.both_databases
+pytestmark = pytest.mark.also_in_a_cluster
 
 TWO_STEPS = """
     vars: {kept: {type: string}, answer: {type: string}}

@@ -85,7 +85,6 @@ def test_a_file_in_the_way_of_a_folder_or_a_socket_is_named(site, name, said):
     assert said in refusal_of_daemon(site)
 
 
-@pytest.mark.sqlite_only
 def test_a_corrupt_database_is_named(site):
     (site.root / "state").mkdir()
     (site.root / "state/checkerd.db").write_bytes(b"not a database" * 100)
@@ -150,7 +149,6 @@ def test_a_value_that_cannot_be_stored_harms_no_other_run(site, more):
     assert site.marks == ["plain"]
 
 
-@pytest.mark.sqlite_only
 def test_a_database_that_cannot_be_written_starts_nothing_and_recovers(site):
     site.write("job", "steps: {a: {action: {apicall: gate g}}, b: {action: {apicall: mark next}}}")
     site.write("other", "steps: {s: {action: {apicall: mark other}}}")

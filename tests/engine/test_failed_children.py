@@ -120,7 +120,7 @@ def failed_child(site):
     return site.tasks("--procedure", "child", "--status", "error")[0]["task_uuid"]
 
 
-@pytest.mark.both_databases
+@pytest.mark.also_in_a_cluster
 @pytest.mark.parametrize("form", FORMS)
 def test_a_retry_retries_only_the_failed_children(site, form):
     fail_parent(site, form)

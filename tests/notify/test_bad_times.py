@@ -12,7 +12,6 @@ from tests.peers import free_port
 FAILING = "steps: {s: {action: {apicall: 'false'}}}"
 
 
-@pytest.mark.sqlite_only
 def test_a_database_that_cannot_be_written_is_told_of_once_and_so_is_its_return(site, web, root_only):
     site.configure(
         f"""
@@ -36,7 +35,6 @@ def test_a_database_that_cannot_be_written_is_told_of_once_and_so_is_its_return(
     assert "again" in relief["title"]
 
 
-@pytest.mark.sqlite_only
 def test_a_daemon_that_cannot_open_its_database_says_so_once_however_often_it_is_started(site, web):
     site.configure(f"defaults: {{notify: {{healthchecks: 'http://{web.address}'}}}}")
     (site.root / "state").mkdir()
@@ -49,7 +47,7 @@ def test_a_daemon_that_cannot_open_its_database_says_so_once_however_often_it_is
     assert "Traceback" not in site.daemon_log
 
 
-def test_a_node_that_waits_for_its_database_says_so(site, web):
+def test_a_node_that_starts_without_its_cluster_says_so(site, web):
     site.configure(
         f"""
         cluster: {{database: 'postgresql://127.0.0.1:{free_port()}/checkerd'}}

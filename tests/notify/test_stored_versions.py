@@ -3,8 +3,6 @@
 import sqlite3
 from contextlib import closing
 
-import pytest
-
 from tests.harness import until
 
 JOB = """
@@ -15,7 +13,6 @@ config: {notify: {mail: ops@example.com, on: success, message: 'ran {{ @run.task
 """
 
 
-@pytest.mark.sqlite_only
 def test_a_taken_gauge_name_and_an_unknown_field_stop_neither_a_run_nor_the_last_good_version(site):
     site.tool("sendmail", 'mark "$(tail -n 1)"')
     site.write("job", JOB)

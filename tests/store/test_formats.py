@@ -8,8 +8,6 @@ from checkerd.store.migrations import MIGRATIONS
 from tests.harness import until
 from tests.store.dump_format import FORMATS, PROCEDURES
 
-pytestmark = pytest.mark.sqlite_only
-
 
 def make_database(site, script):
     (site.root / "state").mkdir()

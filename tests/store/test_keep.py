@@ -1,11 +1,7 @@
 from pathlib import Path
 
-import pytest
-
 from tests.harness import until
 from tests.schedule.waits import confirm_steps_after
-
-pytestmark = pytest.mark.both_databases
 
 JOB = "steps: {s: {action: {apicall: seq-of job %s}}}\nconfig: {keep: {%s}}"
 
@@ -25,7 +21,6 @@ def test_old_runs_and_their_logs_go_but_not_the_latest_success_or_the_counters(s
     until(lambda: site.metrics().get(("runs_total", "job", "error")) == 4)
 
 
-@pytest.mark.sqlite_only
 def test_a_run_whose_logs_cannot_be_removed_stays_and_shows_as_a_fault(site):
     site.write("job", JOB % ("ok", "runs: 1"))
     site.start()

@@ -4,6 +4,7 @@ import signal
 import pytest
 
 from tests.cluster.conftest import make_cluster  # noqa: F401
+from tests.cluster.nodes import KEY
 from tests.harness import until
 from tests.metrics.monitoring import hours_ago
 from tests.postgres import PostgresServer
@@ -44,7 +45,8 @@ def test_the_jobs_of_every_node_show_with_where_their_trouble_is(start):
             "b/asks": "steps: {s: {approve: 'Go on b?'}}",
             "a/differs": JOB % ("true", ""),
             "b/differs": "steps: [",
-        }
+        },
+        key=KEY,
     )
     assert browser.post("/procedures/each/run", data={"node": "b", "now": "on"}).status_code == 303
     failed = a.wait(a.tasks()[0]["task_uuid"])["task_uuid"]
@@ -118,7 +120,7 @@ def test_with_the_database_away_the_pages_say_so_and_keep_what_they_knew(start):
         until(lambda: "database is away" in browser.get("/").text)
         assert troubles(browser) == {"bad": {"broken": ["b"]}}
         assert all("database is away" in browser.get(path).text for path in ("/nodes", "/procedures/bad"))
-        assert "Cannot reach the database" in browser.get("/tasks").text
+        assert "database is away" in (page := browser.get("/tasks")).text and page.status_code == 200
         b.write("bad", JOB % ("true", ""))
         server.start()
         until(lambda: troubles(browser) == {"bad": {}} and "database is away" not in browser.get("/").text)

@@ -3,8 +3,6 @@ import re
 import sqlite3
 from contextlib import closing
 
-import pytest
-
 from tests.harness import until
 from tests.web.dashboard import Dashboard
 
@@ -90,7 +88,6 @@ def test_a_retry_can_start_from_a_step_of_the_mended_file(site, dashboard):
     assert "it broke" in browser.get(f"/tasks/{failed}").text
 
 
-@pytest.mark.sqlite_only
 def test_a_daemon_that_cannot_store_is_not_said_to_be_down(site, dashboard):
     site.write("p", IDLE)
     site.checker("reload")

@@ -4,29 +4,27 @@ import math
 import re
 import time
 from collections import Counter
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import Protocol, TypeVar, cast
 
 import anyio
 
 from checkerd.api.jobs import JobDetails, JobList, JobRecord, JobSource, ListJobs, RunSummary, ShowJob, ShowSource
 from checkerd.api.procedures import ShowProcedure
-from checkerd.base.errors import NotFound, Refused
+from checkerd.base.errors import NotFound, Outage, Refused
 from checkerd.base.status import FAILED, Status
 from checkerd.base.times import iso_time
 from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.language.values import shorten
 from checkerd.metrics.exposition import ProcedureFigures
+from checkerd.runner.event_topics import Topic
 from checkerd.runner.runner import Runner
 from checkerd.service.jobs.masked_source import shown_source
 from checkerd.service.jobs.merging import merged, nodes_by_state
 from checkerd.service.jobs.own_statuses import OwnStatuses
 from checkerd.service.jobs.status import NEEDS_ATTENTION, STATES, JobStatus, drain
 from checkerd.service.procedures import ProcedureOperations
-from checkerd.store.database import Outage
+from checkerd.store.history import TaskSearch
 from checkerd.store.task import TaskSummary
-
-if TYPE_CHECKING:
-    from checkerd.service.jobs.peer_statuses import PeerStatuses
 
 Value = TypeVar("Value")
 _STRIP = 30
@@ -39,6 +37,18 @@ _NUMBER = re.compile("[0-9]+")
 _RANKS: dict[str, int] = {state: rank for rank, state in enumerate(STATES) if state != "paused"}
 
 
+class Peers(Protocol):
+    """Holds the other nodes' statuses, and publishes to `changed` each job that a refresh has changed."""
+
+    changed: Topic[str]
+
+    def of(self, key: str) -> dict[str, JobStatus]:
+        """Returns the job's status on each other node, by the node's name."""
+
+    async def refresh(self) -> None:
+        """Reads what has changed. In an outage, what was last read stays."""
+
+
 class JobOperations:
     """Keeps every job's status in order, by its history name. A lone node has no `peers`."""
 
@@ -48,10 +58,12 @@ class JobOperations:
         folder: ProcedureFolder,
         procedures: ProcedureOperations,
         own: OwnStatuses,
-        peers: "PeerStatuses | None",
+        search: TaskSearch,
+        peers: Peers | None,
     ) -> None:
         self._resources = runner.resources
-        self._history = runner.resources.history
+        self._runner = runner
+        self._search = search
         self._folder = folder
         self._procedures = procedures
         self._own = own
@@ -83,7 +95,7 @@ class JobOperations:
             keys = [key for key in keys if key in states and not wanted.isdisjoint(states[key])]
         page = {key: self._job_statuses[key] for key in keys[offset : offset + min(operation.limit, _MOST_ROWS)]}
         tags = Counter(tag for job_status in self._job_statuses.values() for tag in job_status.tags)
-        recent = await self._recent(list(page), _STRIP)
+        recent = await self._search.recent(list(page), _STRIP)
         return {
             "total": len(keys),
             "counts": {name: counts[name] for name in ("all", "attention", *STATES)},
@@ -111,7 +123,7 @@ class JobOperations:
         if not (job_status := merged(by_node) if by_node else own):
             raise NotFound(f"no wrapped job '{name}' of {user} has reported to the daemon")
         instances = _instances(figures, own) if figures and own else {}
-        runs = (await self._recent([key], _RUNS_SEARCHED if instances or instance else _RUNS_SHOWN))[key]
+        runs = (await self._search.recent([key], _RUNS_SEARCHED if instances or instance else _RUNS_SHOWN))[key]
         by_instance: dict[str, list[TaskSummary]] = {}
         for run in runs:
             if job_status.is_placed or not self._is_elsewhere(run):
@@ -145,7 +157,7 @@ class JobOperations:
         failure = max(job_status.failures, key=lambda run: run["finished"], default=None)
         # A wrapped job could name anybody's task.
         try:
-            failed = await self._history.get(failure["task"]) if failure else None
+            failed = await self._runner.task(failure["task"]) if failure else None
         except Outage:
             failed = None
         failed = failed if failed and (failed.name, failed.user) == (job_status.name, job_status.user) else None
@@ -191,14 +203,7 @@ class JobOperations:
         return record
 
     def _is_elsewhere(self, run: TaskSummary) -> bool:
-        return self._peers is not None and run.node != self._resources.node.name
-
-    async def _recent(self, keys: list[str], limit: int) -> dict[str, list[TaskSummary]]:
-        """Returns each job's newest runs, or none in an outage, when the statuses are still worth showing."""
-        try:
-            return await self._history.recent(keys, limit)
-        except Outage:
-            return {key: [] for key in keys}
+        return self._peers is not None and (run.is_copy or run.node != self._resources.node.name)
 
     def _by_node(self, key: str, own: JobStatus | None) -> dict[str, JobStatus]:
         """Returns the job's status on each node of a cluster, and nothing on a lone node."""

@@ -41,6 +41,7 @@ class JobStatus(msgspec.Struct, omit_defaults=True):
     error: str | None = None
     approval: PendingApproval | None = None
     is_placed: bool = False
+    run_on_node: str | None = None
     is_away: bool = False  # its node is silent or stopped
 
     @classmethod
@@ -80,6 +81,7 @@ class JobStatus(msgspec.Struct, omit_defaults=True):
             error,
             approval,
             bool(config and config.is_placed),
+            config.run_on_node if config else None,
         )
 
     def once_away(self, *, is_stranded: bool) -> "JobStatus":

@@ -1,13 +1,10 @@
 """Checks this node's place in its cluster, and the other nodes. It says nothing on a lone node."""
 
-import os
-import uuid
 from collections.abc import Iterator
-from contextlib import suppress
 from shlex import quote
 
 from checkerd.api.nodes import ListNodes, NodeRecord
-from checkerd.store.sqlite import database_path
+from checkerd.cluster.identity import cluster_uuid
 from checkerd.tools.doctor.findings import Finding
 from checkerd.tools.doctor.host import Host
 
@@ -19,14 +16,9 @@ def check_cluster(host: Host) -> Iterator[Finding]:
         yield from _check_nodes(nodes)
         yield from _check_placement(host, nodes)
         yield Finding("ok", f"{len(nodes)} up, on {cluster['database']}")
-    elif cluster or host.is_waiting_for_database:
+    elif cluster:
         yield Finding("unchecked", "the other nodes are known only through the database, which is away")
-    elif not (settings and settings.cluster.database):
-        return
-    elif os.path.exists(path := database_path(settings.places.state_dir)):
-        problem = f"cluster.database is set, and checkerd will not start while it has a history of its own in {path}"
-        yield Finding("fault", problem, f"{'stop checkerd, then ' * bool(host.status)}run 'checker cluster join'")
-    else:
+    elif settings and settings.cluster.database:
         yield Finding("unchecked", "the database and the other nodes are known only to a daemon that answers")
 
 
@@ -58,17 +50,9 @@ def _check_placement(host: Host, nodes: list[NodeRecord]) -> Iterator[Finding]:
     for name, entry in (host.entries or {}).items():
         if not entry.procedure:
             continue
-        if (wanted := entry.procedure.config.run_on_node) and known.isdisjoint(_spellings(wanted)):
+        if (wanted := entry.procedure.config.run_on_node) and known.isdisjoint((wanted.lower(), cluster_uuid(wanted))):
             problem = f"run-on-node asks for '{wanted}', which is not in the cluster, so every run is refused"
             yield Finding("fault", problem, "name one from 'checker node list', or start checkerd there", (name,))
         if entry.procedure.config.run_on_vip and vip and not is_vip_held:
             problem = f"no node that is up holds the VIP {vip}, so run-on-vip tasks wait"
             yield Finding("fault", problem, "check keepalived, or whatever assigns it, and cluster.vip", (name,))
-
-
-def _spellings(name_or_uuid: str) -> set[str]:
-    """Returns each way that a node may be listed. One whose uuid is free text goes by a UUID made from that."""
-    spellings = {name_or_uuid.lower(), str(uuid.uuid5(uuid.NAMESPACE_OID, name_or_uuid.lower()))}
-    with suppress(ValueError):
-        spellings.add(str(uuid.UUID(name_or_uuid)))
-    return spellings

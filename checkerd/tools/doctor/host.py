@@ -28,7 +28,6 @@ from checkerd.config.settings import Settings, load_settings
 from checkerd.language.model import Procedure
 from checkerd.runner.node_placement import Node
 from checkerd.schedule.systemd import SystemctlError, Systemd, service_in
-from checkerd.store.database import Outage
 from checkerd.tools.doctor.accounts import Account
 from checkerd.tools.doctor.procedure_files import LoadedFile, load_folder
 from checkerd.tools.doctor.unit import SERVICE, Unit
@@ -77,11 +76,6 @@ class Host:
         finally:
             os.environ.clear()
             os.environ.update(own)
-
-    @property
-    def is_waiting_for_database(self) -> bool:
-        """Returns whether the daemon has yet to reach its cluster, and so refuses every request with that reason."""
-        return isinstance(self.silence, Refused) and self.silence.exit_status == Outage.exit_status
 
     @cached_property
     def rows(self) -> list[ProcedureRecord]:

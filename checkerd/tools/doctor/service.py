@@ -24,8 +24,6 @@ def check_service(host: Host) -> Iterator[Finding]:
         yield from _check_status(host, host.status, restart)
     elif isinstance(host.silence, TimeIsUp):
         yield Finding("fault", f"the daemon did not answer in {PATIENCE:.0f} s", restart)
-    elif host.is_waiting_for_database:
-        yield Finding("fault", str(host.silence), _MEND_DATABASE)
     elif host.pid is not None:
         yield Finding("fault", str(host.silence), restart)
     elif isinstance(host.silence, NoPermission):
@@ -54,7 +52,7 @@ def check_service(host: Host) -> Iterator[Finding]:
 def _check_status(host: Host, status: DaemonStatus, restart: str) -> Iterator[Finding]:
     # A daemon that has not been restarted since an upgrade may not name the parts.
     for fault, part in zip_longest(status["faults"], status.get("fault_parts", ())):
-        if part == "database" and (cluster := status.get("cluster")) and not cluster["database_up"]:
+        if part == "cluster" and (cluster := status.get("cluster")) and not cluster["database_up"]:
             yield Finding("fault", fault, _MEND_DATABASE)
         elif part != "notifier":
             yield Finding("fault", fault, "remove the cause, then run 'checker reload'; the daemon's log has more")

@@ -5,20 +5,29 @@ from contextlib import suppress
 import anyio
 import msgspec
 
+from checkerd.base.errors import Outage
+from checkerd.cluster.database import SharedDatabase
 from checkerd.runner.event_topics import Topic
 from checkerd.service.jobs.status import JobStatus
-from checkerd.store.database import Outage
-from checkerd.store.postgres.database import THIS_NODE, PostgresDatabase
 
 _PAGE = 1000
-_PEERS = f"""
+_PEERS = """
     SELECT uuid, name, is_stopped OR silent_at < now(), COALESCE(newest, 0), total,
-        ARRAY(SELECT tasks.name FROM tasks WHERE silent_at < now() AND status = 'RUNNING' AND owner = nodes.uuid)
-    FROM nodes, LATERAL (SELECT max(change) AS newest, count(*) AS total FROM standings WHERE node = uuid) AS own
-    WHERE uuid <> {THIS_NODE} ORDER BY name
+        ARRAY(SELECT history.name FROM history WHERE silent_at < now() AND status = 'RUNNING' AND owner = nodes.uuid)
+    FROM nodes, LATERAL (SELECT max(change) AS newest, count(*) AS total FROM job_statuses WHERE node = uuid) AS own
+    WHERE uuid <> %(node)s ORDER BY name
 """
-_CHANGES = f"SELECT change, whole_key, data FROM standings WHERE node = ? AND change > ? ORDER BY change LIMIT {_PAGE}"
+_CHANGES = f"""
+    SELECT change, key, data FROM job_statuses WHERE node = %(peer)s AND change > %(last)s ORDER BY change LIMIT {_PAGE}
+"""
 _decode = msgspec.msgpack.Decoder(JobStatus).decode
+
+
+def status_in(data: bytes) -> JobStatus | None:
+    """Returns None for a status that another version wrote and this one cannot read."""
+    with suppress(ValueError, msgspec.DecodeError):
+        return _decode(data)
+    return None
 
 
 class _Peer(msgspec.Struct):
@@ -26,13 +35,11 @@ class _Peer(msgspec.Struct):
     is_away: bool
     last_change: int = 0
     stranded: set[str] = set()  # jobs with a run there, while it is silent
-    job_statuses: dict[str, JobStatus | None] = {}  # None for one that another version wrote and this cannot read
+    job_statuses: dict[str, JobStatus | None] = {}
 
 
 class PeerStatuses:
-    """Holds the other nodes' statuses, and publishes to `changed` each job that a refresh has changed."""
-
-    def __init__(self, database: PostgresDatabase) -> None:
+    def __init__(self, database: SharedDatabase) -> None:
         self._database = database
         self._peers: dict[str, _Peer] = {}
         self._read_in = 0
@@ -40,7 +47,6 @@ class PeerStatuses:
         self.changed = Topic[str]()
 
     def of(self, key: str) -> dict[str, JobStatus]:
-        """Returns the job's status on each other node, by the node's name."""
         return {
             peer.name: job_status.once_away(is_stranded=key in peer.stranded) if peer.is_away else job_status
             for peer in self._peers.values()
@@ -48,16 +54,15 @@ class PeerStatuses:
         }
 
     async def refresh(self) -> None:
-        """Reads what has changed. In an outage, what was last read stays."""
         async with self._turn:
             with suppress(Outage):
                 await self._read()
 
     async def _read(self) -> None:
-        rows = await self._database.read(_PEERS)
-        # A new connection may be to a standby, whose numbers for changes can be behind.
-        if self._read_in != self._database.near.times_connected:
-            self._read_in = self._database.near.times_connected
+        rows = await self._database.ask(_PEERS)
+        # A new session may be to a standby, whose numbers for changes can be behind.
+        if self._read_in != self._database.session:
+            self._read_in = self._database.session
             for peer in self._peers.values():
                 peer.last_change = 0
         for node in self._peers.keys() - {row[0] for row in rows}:
@@ -77,19 +82,16 @@ class PeerStatuses:
                 await self._drop_deleted(node, peer)
 
     async def _read_changes(self, node: str, peer: _Peer) -> bool:
-        rows = await self._database.read(_CHANGES, [node, peer.last_change])
+        rows = await self._database.ask(_CHANGES, peer=node, last=peer.last_change)
         for change, whole_key, data in rows:
-            key, peer.last_change = whole_key.decode(errors="surrogatepass"), change
-            try:
-                peer.job_statuses[key] = _decode(data)
-            except msgspec.DecodeError:
-                peer.job_statuses[key] = None
+            key, peer.last_change = whole_key.decode(errors="replace"), change
+            peer.job_statuses[key] = status_in(data)
             self._announce(key)
         return bool(rows)
 
     async def _drop_deleted(self, node: str, peer: _Peer) -> None:
-        rows = await self._database.read("SELECT whole_key FROM standings WHERE node = ?", [node])
-        for key in peer.job_statuses.keys() - {key.decode(errors="surrogatepass") for (key,) in rows}:
+        rows = await self._database.ask("SELECT key FROM job_statuses WHERE node = %(peer)s", peer=node)
+        for key in peer.job_statuses.keys() - {key.decode(errors="replace") for (key,) in rows}:
             del peer.job_statuses[key]
             self._announce(key)
 

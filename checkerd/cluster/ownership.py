@@ -1,0 +1,70 @@
+"""Confirms that a task which needs the cluster is still this node's, and gives up those of silent nodes."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import anyio
+
+from checkerd.base.stop import Stop, StopReason, cancelled
+from checkerd.cluster.connection import as_text
+from checkerd.cluster.database import IS_UNFINISHED, SharedDatabase
+from checkerd.cluster.heartbeat import Heartbeat
+from checkerd.cluster.history_copier import HistoryCopier
+from checkerd.cluster.placement import needs_cluster
+from checkerd.cluster.queue import GivenUp, asking
+from checkerd.runner.live_run import Run
+from checkerd.runner.shared_resources import Resources
+
+_REQUEST_POLL = 0.05
+_OWNERSHIP = """
+    SELECT error, owner = %(node)s, EXISTS (SELECT FROM requests WHERE task = uuid) FROM history WHERE uuid = %(task)s
+"""
+_GIVE_UP = f"""
+    UPDATE history SET status = 'ERROR', error = %(error)s, ended = extract(epoch FROM now()), destination = NULL
+    WHERE uuid = %(task)s AND {IS_UNFINISHED} AND needs_cluster
+        AND (SELECT silent_at < now() FROM nodes WHERE nodes.uuid = owner)
+"""
+
+
+@dataclass
+class Ownership:
+    _resources: Resources
+    _database: SharedDatabase
+    _copier: HistoryCopier
+    _heartbeat: Heartbeat
+
+    async def confirm(self, run: Run) -> None:
+        """Returns once the run may act, and stops it if it was given up. Its state is copied first, for a retry."""
+        if not needs_cluster(run.task, run.procedure.config, self._resources.node):
+            return
+        if run.task.started is None:
+            await self._resources.store.commit()
+        while not await self._database.retry(partial(self._is_confirmed, run), run.show_waiting):
+            await anyio.sleep(_REQUEST_POLL)
+
+    async def give_up(self, task_id: str, message: str) -> None:
+        """Ends the task and frees its lock, if its node is silent and cannot act on it without asking."""
+        error = {"task": task_id, "error": as_text(Stop(StopReason.INTERRUPTED, message).error)}
+        await self._database.transact((_GIVE_UP, error), asking(task_id, GivenUp(message), "error IS NOT NULL"))
+
+    async def _is_confirmed(self, run: Run) -> bool:
+        node = self._resources.node
+        if run.task.run_on_vip and not node.vip and not node.holds_vip:
+            await self._heartbeat.beat(self._database.connection)  # the lease may only have run out, and still be there
+        self._copier.note([run.task.seq])
+        for error, is_ours, has_requests in await self._copier.flush((_OWNERSHIP, {"task": run.task.uuid})):
+            if error:
+                stop_as_given_up(run, error.partition(": ")[2])
+            elif not is_ours:
+                run.cancel(cancelled("another node has a task with this id"), force=True)
+            else:
+                return not has_requests  # a cancel must reach it first
+        return False
+
+
+def stop_as_given_up(run: Run, message: str) -> None:
+    """Stops the run's steps. Its `finally` still tidies up on this node."""
+    run.task.is_given_up = True
+    run.checkpoints.task_changed()
+    if run.task.started is None or not run.state.verdict:
+        run.cancel(Stop(StopReason.INTERRUPTED, message))

@@ -1,1 +1,0 @@
-"""Keeps the store in the PostgreSQL database that a cluster shares."""
