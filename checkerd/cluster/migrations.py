@@ -132,7 +132,7 @@ MIGRATIONS = (
         task TEXT COLLATE "C" REFERENCES history ON DELETE CASCADE, digest BYTEA, data BYTEA NOT NULL,
         PRIMARY KEY (task, digest)
     );
-    CREATE TABLE sendings (id TEXT PRIMARY KEY, sender TEXT NOT NULL);
+    CREATE TABLE sendings (id TEXT PRIMARY KEY, task TEXT NOT NULL);
     ALTER TABLE ticks ADD spender TEXT;
 
     -- Keys are the user's text in part, so they may be too long for an index.

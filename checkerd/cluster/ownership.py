@@ -6,6 +6,7 @@ from functools import partial
 import anyio
 
 from checkerd.base.stop import Stop, StopReason, cancelled
+from checkerd.cluster.batches import Batches
 from checkerd.cluster.connection import as_text
 from checkerd.cluster.database import IS_UNFINISHED, SharedDatabase
 from checkerd.cluster.heartbeat import Heartbeat
@@ -14,10 +15,12 @@ from checkerd.cluster.placement import needs_cluster
 from checkerd.cluster.queue import GivenUp, asking
 from checkerd.runner.live_run import Run
 from checkerd.runner.shared_resources import Resources
+from checkerd.store.database import Row
 
 _REQUEST_POLL = 0.05
 _OWNERSHIP = """
-    SELECT error, owner = %(node)s, EXISTS (SELECT FROM requests WHERE task = uuid) FROM history WHERE uuid = %(task)s
+    SELECT uuid, error, owner = %(node)s, EXISTS (SELECT FROM requests WHERE task = uuid) FROM history
+    WHERE uuid = ANY(%(ids)s::text[])
 """
 _GIVE_UP = f"""
     UPDATE history SET status = 'ERROR', error = %(error)s, ended = extract(epoch FROM now()), destination = NULL
@@ -32,6 +35,9 @@ class Ownership:
     _database: SharedDatabase
     _copier: HistoryCopier
     _heartbeat: Heartbeat
+
+    def __post_init__(self) -> None:
+        self._questions = Batches(self._ask)
 
     async def confirm(self, run: Run) -> None:
         """Returns once the run may act, and stops it if it was given up. Its state is copied first, for a retry."""
@@ -52,7 +58,8 @@ class Ownership:
         if run.task.run_on_vip and not node.vip and not node.holds_vip:
             await self._heartbeat.beat(self._database.connection)  # the lease may only have run out, and still be there
         self._copier.note([run.task.seq])
-        for error, is_ours, has_requests in await self._copier.flush((_OWNERSHIP, {"task": run.task.uuid})):
+        if row := await self._questions.ask(run.task.uuid):
+            _, error, is_ours, has_requests = row
             if error:
                 stop_as_given_up(run, error.partition(": ")[2])
             elif not is_ours:
@@ -60,6 +67,9 @@ class Ownership:
             else:
                 return not has_requests  # a cancel must reach it first
         return False
+
+    async def _ask(self, task_ids: list[str]) -> dict[str, Row]:
+        return {row[0]: row for row in await self._copier.flush((_OWNERSHIP, {"ids": task_ids}))}
 
 
 def stop_as_given_up(run: Run, message: str) -> None:

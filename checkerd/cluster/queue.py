@@ -38,18 +38,18 @@ class Retried(msgspec.Struct, tag=True):
 Request = Cancel | Approve | GivenUp | Retried
 
 
-def posting(tasks: Sequence[Task], only_if: Statement = ("SELECT", {})) -> Statement:
-    """Returns a statement that puts the tasks in the queue, and gives a row, if `only_if` gives one.
+def posting(tasks: Sequence[Task], only_if: Statement = ("SELECT NULL::text", {})) -> Statement:
+    """Returns a statement that gives the rows of `only_if`, and queues the tasks whose ids those are, or all for NULL.
 
     A task that this node owns and has not started goes back into the queue. Any other with the same id stays as it is.
     """
     sql = f"""
-        WITH allowed AS ({only_if[0]}), posted AS (
+        WITH allowed (id) AS ({only_if[0]}), posted AS (
             INSERT INTO history (seq, uuid, name, status, created, data, destination)
             SELECT * FROM unnest(
                 %(seq)s::bigint[], %(ids)s::text[], %(names)s::text[], %(statuses)s::text[], %(created)s::float[],
                 %(data)b::bytea[], %(destinations)s::text[]
-            ) WHERE EXISTS (SELECT FROM allowed)
+            ) AS new (seq, uuid) WHERE EXISTS (SELECT FROM allowed WHERE id IS NULL OR id = uuid)
             ON CONFLICT (uuid) DO UPDATE SET owner = NULL, destination = excluded.destination, data = excluded.data,
                 progress = '', waits = '', needs_cluster = true
             WHERE history.owner = %(node)s AND history.status = 'PENDING'

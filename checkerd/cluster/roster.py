@@ -1,6 +1,7 @@
 """Finds, lists and forgets the cluster's nodes."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from checkerd.api.nodes import ForgetNode, ListNodes, NodeName, NodeRecord
@@ -14,6 +15,7 @@ from checkerd.cluster.identity import cluster_uuid
 from checkerd.runner.node_placement import Node
 
 IS_NAMED = "(lower(nodes.name) = lower(%(name)s) OR nodes.uuid = %(uuid)s)"
+_FRESH_FOR = 1.0
 _IS_AWAY = "(is_stopped OR silent_at < now())"
 _LIST = """
     SELECT uuid, name, version, extract(epoch FROM seen_at)::float, silent_at < now(), is_stopped, holds_vip, faults,
@@ -33,12 +35,16 @@ class Roster:
     _database: SharedDatabase
     _node: Node
     _copier: HistoryCopier
+    _found: dict[str, tuple[float, Peer]] = field(default_factory=dict)  # and when, so that a burst asks once
 
     async def find(self, name_or_uuid: str) -> Peer:
         """Returns the node, or raises NotFound. Only for another node does it need the database."""
         if self._node.is_called(name_or_uuid):
             return Peer(self._database.node, self._node.name)
+        if (found := self._found.get(name_or_uuid.lower())) and time.monotonic() - found[0] < _FRESH_FOR:
+            return found[1]
         if rows := await self._database.ask(f"SELECT uuid, name FROM nodes WHERE {IS_NAMED}", **named(name_or_uuid)):
+            self._found[name_or_uuid.lower()] = time.monotonic(), Peer(*rows[0])
             return Peer(*rows[0])
         names = [name for (name,) in await self._database.ask("SELECT name FROM nodes ORDER BY name")]
         raise NotFound(f"unknown node '{name_or_uuid}'{suggestion(name_or_uuid, names) or '; see checker node list'}")
@@ -77,6 +83,7 @@ class Roster:
             f"SELECT {_IS_AWAY} FROM nodes WHERE uuid = %(gone)s",
         )
         if not (left := await self._database.transact(*((sql, parameters) for sql in statements))):
+            self._found.clear()
             return {"name": peer.name, "uuid": peer.uuid}
         if not left[0][0]:
             raise Refused(f"the node '{peer.name}' is up; stop checkerd there first")

@@ -14,6 +14,7 @@ from checkerd.base.errors import NotFound, Outage, Refused
 from checkerd.base.ids import new_task_id
 from checkerd.base.status import Status, Trigger
 from checkerd.base.stop import Stop, StopReason
+from checkerd.cluster.batches import Batches
 from checkerd.cluster.database import SharedDatabase
 from checkerd.cluster.endings import Endings, as_vanished
 from checkerd.cluster.history_copier import HistoryCopier
@@ -31,7 +32,10 @@ from checkerd.runner.runner import MAX_LIVE_TASKS
 from checkerd.runner.shared_resources import Resources
 from checkerd.store.task import QueueEntry, Task
 
-_FIRST_TIME = "INSERT INTO sendings VALUES (%(sending)s, %(node)s) ON CONFLICT DO NOTHING RETURNING 1"
+_FIRST_TIME = """
+    INSERT INTO sendings SELECT * FROM unnest(%(sendings)s::text[], %(ids)s::text[]) ON CONFLICT DO NOTHING
+    RETURNING task
+"""
 _FORGET = "DELETE FROM sendings WHERE id = ANY(%(spent)s::text[])"
 
 
@@ -57,6 +61,7 @@ class Sender:
         self._group = group
         self._spent: list[str] = []  # sendings that the database can forget
         self._first_tries: dict[str, anyio.Event] = {}
+        self._posts = Batches(self._post)
 
     def resume(self) -> None:
         for sent in self._sent.by_id.values():
@@ -159,25 +164,31 @@ class Sender:
 
     async def _deliver(self, sent: SentTask) -> None:
         await self._resources.store.commit()
-        await self._database.retry(partial(self._post, sent))
+        await self._database.retry(partial(self._try_to_post, sent.task.uuid))
 
-    async def _post(self, sent: SentTask) -> None:
-        """Queues the task unless that was done before, with any cancel, so that no node sees one without the other."""
-        task = sent.task
+    async def _try_to_post(self, task_id: str) -> None:
         try:
-            if task.finished is None and (entry := task.queue_entry):
-                queued = msgspec.structs.replace(task, queue_entry=await self._addressed(entry, sent.node))
-                first_time = _FIRST_TIME, {"sending": sent.sending}
-                spent, self._spent = self._spent, []
-                cancels = cancelling(task.uuid, sent.cancel) if sent.cancel else []
-                await self._copier.flush(
-                    posting([queued], first_time), *cancels, *[(_FORGET, {"spent": spent})] * bool(spent)
-                )
-            if self._sent.by_id.get(task.uuid) is sent:
-                self._sent.posted.add(task.uuid)
+            await self._posts.ask(task_id)
         finally:
-            if tried := self._first_tries.pop(task.uuid, None):
+            if tried := self._first_tries.pop(task_id, None):
                 tried.set()
+
+    async def _post(self, task_ids: list[str]) -> dict[str, None]:
+        """Queues the tasks unless that was done before, with any cancel, so that no node sees one without the other."""
+        known = list(filter(None, map(self._sent.by_id.get, task_ids)))
+        queued, sendings, cancels = [], [], []
+        for sent in known:
+            if sent.task.finished is None and (entry := sent.task.queue_entry):
+                queued.append(msgspec.structs.replace(sent.task, queue_entry=await self._addressed(entry, sent.node)))
+                sendings.append(sent.sending)
+                cancels += cancelling(sent.task.uuid, sent.cancel) if sent.cancel else []
+        if queued:
+            spent, self._spent = self._spent, []
+            await self._copier.flush(
+                posting(queued, (_FIRST_TIME, {"sendings": sendings})), *cancels, (_FORGET, {"spent": spent})
+            )
+        self._sent.posted.update(sent.task.uuid for sent in known if self._sent.by_id.get(sent.task.uuid) is sent)
+        return {}
 
     async def _addressed(self, entry: QueueEntry, node: str | None) -> QueueEntry:
         """Returns the entry with its destination. A task for an unknown node comes back here to be recorded."""

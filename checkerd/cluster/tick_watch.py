@@ -30,7 +30,8 @@ _NAMED_NODE = f"""
 """
 _FIRST_TO_REPORT = """
     INSERT INTO ticks VALUES ('report/' || %(schedule)s, %(report)s)
-    ON CONFLICT (schedule) DO UPDATE SET spent = excluded.spent WHERE ticks.spent <> excluded.spent RETURNING 1
+    ON CONFLICT (schedule) DO UPDATE SET spent = excluded.spent WHERE ticks.spent <> excluded.spent
+    RETURNING NULL::text
 """
 
 

@@ -25,7 +25,7 @@ _NAMED_NODE_PATIENCE = 2.0
 _SPEND = """
     INSERT INTO ticks VALUES (%(schedule)s, %(spent)s, %(spender)s)
     ON CONFLICT (schedule) DO UPDATE SET spent = excluded.spent, spender = excluded.spender
-    WHERE ticks.spent = %(before)s RETURNING 1
+    WHERE ticks.spent = %(before)s RETURNING NULL::text
 """
 _LONG_WAITING = f"""
     SELECT {COLUMNS} FROM history

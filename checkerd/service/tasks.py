@@ -112,7 +112,11 @@ class TaskOperations:
 
     async def wait(self, operation: tasks.WaitForTasks) -> list[TaskRecord]:
         # Held on to, since one may be pruned while another is still awaited.
-        found = [await self._runner.retry_on_outage(partial(self.find, task)) for task in operation.tasks]
+        ids = [task for task in operation.tasks if re.fullmatch(TASK_ID, task)]
+        by_id = await self._runner.retry_on_outage(partial(self._runner.tasks, ids))
+        found = [
+            by_id.get(task) or await self._runner.retry_on_outage(partial(self.find, task)) for task in operation.tasks
+        ]
         return await self._runner.records([await self._runner.ending_of(task) for task in found])
 
     async def cancel(self, operation: tasks.CancelTask) -> TaskRecord:

@@ -73,15 +73,14 @@ def fail_repeatedly(cluster, seconds, chance, load):
         "crash": lambda: database_down(cluster, signal.SIGQUIT),
         "freeze": cluster.server.frozen,
     }
-    end, made = time.monotonic() + seconds, Counter()
-    for number in count():
+    end, made, numbers = time.monotonic() + seconds, Counter(), count()
+    while time.monotonic() < end:
         fail_nodes(cluster, chance.uniform(5, 20), chance, load, made)
-        if time.monotonic() > end:
-            return made
-        kind, is_long = chance.choice(list(of_database)), number % 4 == 1
+        kind, is_long = chance.choice(list(of_database)), next(numbers) % 4 == 1
         made["long " * is_long + kind] += 1
         with of_database[kind]():
             fail_nodes(cluster, LONG_OUTAGE if is_long else chance.choice([0, 0, 1]), chance, load, made)
+    return made
 
 
 def write_ticking(cluster):
