@@ -33,9 +33,9 @@ class ClusterHistory:
         sent = {each: self._sent.by_id[each].task for each in task_ids if each in self._sent.by_id}
         try:
             found = await self._others("uuid = ANY(%(ids)s::text[])", ids=list(map(as_text, task_ids)))
-        except Outage:
-            if sent.keys() != set(task_ids):
-                raise
+        except Outage as error:
+            if unknown := set(task_ids) - sent.keys():
+                raise _not_here(min(unknown), error) from None
             found = []
         return sent | {task.uuid: task for task in found}
 
@@ -50,10 +50,12 @@ class ClusterHistory:
             others = await self._others(
                 f"(name = %(name)s OR {_IS_WRAPPED_JOB}) ORDER BY {order} LIMIT 1", name=as_text(name)
             )
-        except Outage:
+        except Outage as error:
             runs_here = config and config.run_on_node and self._resources.node.is_called(config.run_on_node)
             if not (runs_here or any(task.finished is None for task in known)):
-                raise
+                if not own and await self._resources.history.starting_with(name.lower()):
+                    return None  # it is the start of an id
+                raise _not_here(name, error) from None
             others = []
         return max([*others, *known], key=_rank, default=None)
 
@@ -64,9 +66,9 @@ class ClusterHistory:
             others = await self._others(
                 "uuid >= %(prefix)s AND uuid < %(prefix)s || '~' LIMIT 5", prefix=as_text(prefix)
             )
-        except Outage:
+        except Outage as error:
             if not (own or sent):
-                raise
+                raise _not_here(prefix, error) from None
             others = []
         return _merged(sent, others, own)
 
@@ -115,6 +117,10 @@ class ClusterHistory:
 
     async def _others(self, condition: str, **parameters: Any) -> list[Task]:
         return copies_in(await self._database.ask(f"{_OTHERS} AND {condition}", **parameters))
+
+
+def _not_here(reference: str, error: Outage) -> Outage:
+    return Outage(f"'{reference}' may mean a task on another node, which cannot be looked up now: {error}")
 
 
 def _rank(task: Task) -> tuple[bool, bool, int]:

@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import math
 import os
 import re
 import socket
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -47,6 +49,12 @@ _TRANSIENT_STATES = ("08", "57", "25", "40", "55P03")
 logging.getLogger("psycopg").setLevel(logging.ERROR)
 
 
+class Unfit(Outage):
+    """Says that the server is of a kind that checkerd cannot use."""
+
+    exit_status = 2
+
+
 class Server:
     """Holds the options from a database's URL. They may include a password, so only `name` is shown."""
 
@@ -66,11 +74,17 @@ class Server:
 class Connection:
     """Sends transactions to the server, one after another, from a thread of its own.
 
-    A failure raises Outage, and a server that can never do raises Refused. While `outage` says why, nothing is tried.
+    A failure raises Outage. While `outage` says why, nothing is tried. If it `is_fenced`, a transaction that was
+    abandoned with its connection cannot commit after a later one.
     """
 
     def __init__(
-        self, server: Server, node: str, *set_up: str, outage: Callable[[], str | None] = lambda: None
+        self,
+        server: Server,
+        node: str,
+        *set_up: str,
+        outage: Callable[[], str | None] = lambda: None,
+        is_fenced: bool = False,
     ) -> None:
         self.server = server
         self._outage = outage
@@ -79,7 +93,9 @@ class Connection:
         self._link: psycopg.Connection[Row] | None = None
         self._thread = ThreadPoolExecutor(1, "postgres")
         self._is_hung_up = False
-        self.times_connected = 0
+        self._is_fenced = is_fenced
+        self.number = 0  # it goes up with each connection
+        self.busy_since = math.inf
 
     async def ask(self, sql: str, **parameters: Any) -> list[Row]:
         return await self.transact((sql, parameters))
@@ -125,6 +141,7 @@ class Connection:
         if not was_open and (outage := self._outage()):
             raise Outage(outage)  # or each of those in line would wait out a connection attempt of its own
         try:
+            self.busy_since = time.monotonic()
             return self._send(self._link or self._connect(), statements)
         except psycopg.Error as error:
             self._close()
@@ -135,22 +152,27 @@ class Connection:
             if self._is_hung_up or not was_open:
                 said = "it does not answer" if self._is_hung_up else said
                 raise Outage(f"cannot reach {self.server.name}: {said}") from None
+        finally:
+            self.busy_since = math.inf
         return self._perform(statements)  # it may have broken long ago, and the server be back
 
     def _connect(self) -> psycopg.Connection[Row]:
         link = self._link = psycopg.connect(autocommit=True, prepare_threshold=None, **self.server.options)
         if problem := unfitness_of(link.info):
             self._close()
-            raise Refused(f"{self.server.name} {problem}")
+            raise Unfit(f"{self.server.name} {problem}")
         link.execute(";".join((_KEEPALIVES, *self._set_up)))
-        self.times_connected += 1
+        self.number += 1
         return link
 
     def _send(self, link: psycopg.Connection[Row], statements: Sequence[Statement]) -> list[Row]:
+        fence = [("SELECT fence(%(node)s, %(number)s)", {"number": self.number})] if self._is_fenced else []
         with link.pipeline():
             link.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
             link.execute(_SETTINGS)
-            *_, last = [link.execute(sql, {"node": self._node, **parameters}) for sql, parameters in statements]
+            *_, last = [
+                link.execute(sql, {"node": self._node, **parameters}) for sql, parameters in (*fence, *statements)
+            ]
             link.execute("COMMIT")
         return last.fetchall() if last.description else []
 

@@ -3,11 +3,11 @@
 import math
 import time
 from collections.abc import Awaitable, Callable
-from typing import NoReturn, TypeVar
+from typing import TypeVar
 
 import anyio
 
-from checkerd.base.errors import Outage, Refused
+from checkerd.base.errors import Outage
 from checkerd.base.status import UNFINISHED
 from checkerd.cluster.connection import Connection, Server
 from checkerd.runner.event_topics import Topic
@@ -17,7 +17,6 @@ T = TypeVar("T")
 IS_UNFINISHED = f"status IN {status_list(UNFINISHED)}"
 AWAITED = "the cluster's database, which is away"
 _RETRY_DELAY = 0.5
-_FAILURES_BEFORE_FAULT = 5
 
 
 class SharedDatabase:
@@ -30,7 +29,7 @@ class SharedDatabase:
         self.session = 0  # it goes up whenever the database may lack something that it was sent, or notices were lost
         self.session_began = Topic[()]()
         self.notices = Topic[str, str]()  # the kind, and a task or a node
-        self.connection = Connection(self.server, node, outage=lambda: self.outage)
+        self.connection = Connection(self.server, node, outage=lambda: self.outage, is_fenced=True)
         self.ask, self.transact = self.connection.ask, self.connection.transact
         self._settling_time = settling_time
         self._up_since = math.inf
@@ -69,38 +68,3 @@ class SharedDatabase:
                 if show and has_waited:
                     show(None)
                 return result
-
-
-class Worker:
-    """Does a piece of work at the start of each session and whenever it is woken, until that succeeds.
-
-    Whatever goes wrong shows as a fault, since nothing in the database may bring the daemon down.
-    """
-
-    def __init__(self, database: SharedDatabase, work: Callable[[], Awaitable[None]], pause: float = 0) -> None:
-        self._database = database
-        self._work = work
-        self._pause = pause  # before the work, so that changes gather
-        self._is_wanted = anyio.Event()
-        database.session_began.subscribe(self.wake)
-
-    def wake(self) -> None:
-        self._is_wanted.set()
-
-    async def run(self, on_fault: Callable[[str | None], None]) -> NoReturn:
-        failures = 0
-        while True:
-            await self._is_wanted.wait()
-            await anyio.sleep(self._pause)
-            self._is_wanted = anyio.Event()
-            try:
-                await self._work()
-            except Exception as error:
-                failures = 0 if self._database.outage else failures + 1
-                problem = str(error) if isinstance(error, Refused) else f"the cluster's work failed: {error!r}"
-                on_fault(problem if failures >= _FAILURES_BEFORE_FAULT else None)
-                await self._database.await_another_try()
-                self.wake()
-            else:
-                failures = 0
-                on_fault(None)

@@ -8,8 +8,9 @@ import anyio
 import msgspec
 
 from checkerd.base.status import Status
+from checkerd.cluster.background import Worker
 from checkerd.cluster.copies import COLUMNS, copies_in
-from checkerd.cluster.database import IS_UNFINISHED, SharedDatabase, Worker
+from checkerd.cluster.database import IS_UNFINISHED, SharedDatabase
 from checkerd.cluster.sent_tasks import SentTasks
 from checkerd.store.task import Task
 

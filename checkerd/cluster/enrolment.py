@@ -12,6 +12,7 @@ from checkerd.language.zones import host_timezone_name, read_timezone
 from checkerd.runner.shared_resources import Resources
 
 _POLL_INTERVAL = 0.2
+_UNSEEN_CONNECTIONS = 1_000_000  # more than an earlier daemon can have made without a commit
 _FOUND = "INSERT INTO cluster (zone) SELECT %(zone)s WHERE NOT EXISTS (SELECT FROM cluster)"
 _NAMESAKE = "SELECT uuid, name FROM nodes WHERE lower(name) = lower(%(name)s) AND uuid <> %(node)s"
 # Two nodes with different settings could each take themselves for the VIP's holder.
@@ -25,9 +26,10 @@ _TAKE_PLACE = f"""
         now() + %(silent_after)s * interval '1s'
     WHERE NOT EXISTS ({_NAMESAKE}) AND NOT EXISTS ({_DISAGREEING})
     ON CONFLICT (uuid) DO UPDATE SET name = excluded.name, incarnation = excluded.incarnation, vip = excluded.vip,
-        version = excluded.version, is_stopped = false, seen_at = now(), silent_at = excluded.silent_at
+        version = excluded.version, is_stopped = false, seen_at = now(), silent_at = excluded.silent_at,
+        connection = nodes.connection + {_UNSEEN_CONNECTIONS}
     WHERE nodes.incarnation = excluded.incarnation OR nodes.is_stopped OR nodes.silent_at < now()
-    RETURNING (SELECT zone FROM cluster), store, key_check
+    RETURNING (SELECT zone FROM cluster), store, key_check, connection
 """
 
 
@@ -35,8 +37,11 @@ class Twin(Refused):
     """Says that another daemon is up under this node's uuid, so that both would run what is placed on it."""
 
 
-async def enrol(connection: Connection, resources: Resources, identity: Identity) -> str:
-    """Takes the place once nobody else is in it, and returns the cluster's time zone. Raises Refused."""
+async def enrol(connection: Connection, resources: Resources, identity: Identity) -> tuple[str, int]:
+    """Takes the place once nobody else is in it, or raises Refused.
+
+    Returns the cluster's time zone, and a number above those of this node's earlier connections.
+    """
     node, vault, first_seen = resources.node, resources.store.vault, None
     own = {"name": node.name, "incarnation": identity.incarnation, "version": __version__, "vip": node.vip}
     own |= {"zone": host_timezone_name()}
@@ -62,7 +67,7 @@ async def enrol(connection: Connection, resources: Resources, identity: Identity
                     "give a cloned machine a new /etc/machine-id, or set node.uuid"
                 )
         await anyio.sleep(_POLL_INTERVAL)
-    zone, store, key_check = rows[0]
+    zone, store, key_check, number = rows[0]
     now = {"store": identity.store, "key_check": vault.sign(b"") if vault.is_shared else None}
     if store != identity.store or key_check != now["key_check"]:
         await connection.transact(
@@ -72,6 +77,6 @@ async def enrol(connection: Connection, resources: Resources, identity: Identity
             ("UPDATE nodes SET store = %(store)s, key_check = %(key_check)s WHERE uuid = %(node)s", now),
         )
     try:
-        return read_timezone(zone)
+        return read_timezone(zone), number
     except ValueError as error:
         raise Refused(f"the cluster's time zone cannot be used here: {error}") from None

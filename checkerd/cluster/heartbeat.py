@@ -10,6 +10,7 @@ from typing import NoReturn
 import anyio
 
 from checkerd.base.errors import Outage, Refused
+from checkerd.cluster.background import problem_in
 from checkerd.cluster.connection import Connection, as_text
 from checkerd.cluster.database import SharedDatabase
 from checkerd.cluster.enrolment import enrol
@@ -21,9 +22,10 @@ from checkerd.runner.event_topics import Topic
 from checkerd.runner.shared_resources import Resources
 
 BEATS_BEFORE_SILENCE = 5
-_RETRY_DELAY = 0.5
+_FIRST_PAUSE = 0.5
 _ADDRESS_POLL = 0.25
 _PATIENCE = 5.0
+_WORK_PATIENCE = 20.0  # for a transaction on the other connection, which may be large
 _LARGEST_SKEW = 30.0
 _BEAT = """
     WITH lease AS (
@@ -81,21 +83,30 @@ class Heartbeat:
         try:
             while not (self._is_enrolled and await self.beat(self._line)):
                 await self._enrol()
-        except Refused as error:
+        except Exception as error:
             self._is_enrolled = False
-            self._database.note_outage(str(error))
+            self._database.note_outage(problem := problem_in(error))
             self._database.connection.hang_up()
-            self._report("cluster", f"{error}; local jobs go on, and what needs the cluster waits")
-            raise
-        session = self._line.times_connected, self._server_started_at
+            self._report("cluster", f"{problem}; local jobs go on, and what needs the cluster waits")
+            raise (error if isinstance(error, Refused) else Outage(problem)) from None
+        if time.monotonic() - self._database.connection.busy_since > _WORK_PATIENCE:
+            self._database.connection.hang_up()
+        session = self._line.number, self._server_started_at
         if self._database.outage or session != self._session:
             self._session = session
             self._database.begin_session()
             self._report("cluster", None)
 
     async def run(self) -> NoReturn:
+        pause = _FIRST_PAUSE
         while True:
-            await (anyio.sleep(_RETRY_DELAY) if self._database.outage else self._listen())
+            if self._database.outage:
+                await anyio.sleep(pause)
+                # No longer than a beat, so that this node is back before the others count it as silent.
+                pause = min(pause * 1.2, max(self._silent_after / BEATS_BEFORE_SILENCE, _FIRST_PAUSE))
+            else:
+                pause = _FIRST_PAUSE
+                await self._listen()
             with suppress(Refused):  # it shows as a fault
                 await self.connect()
 
@@ -133,7 +144,8 @@ class Heartbeat:
         if not is_ready:
             await migrate(self._line)
         with self._patience(self._silent_after):
-            zone = await enrol(self._line, self._resources, self._identity)
+            zone, number = await enrol(self._line, self._resources, self._identity)
+        self._database.connection.number = max(self._database.connection.number, number)
         self._is_enrolled, self._session = True, (0, 0.0)
         self.enrolled.publish(zone)
 

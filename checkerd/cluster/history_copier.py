@@ -14,8 +14,9 @@ import msgspec
 from checkerd.base.errors import Refused
 from checkerd.base.status import Status
 from checkerd.cluster import outputs
+from checkerd.cluster.background import Worker
 from checkerd.cluster.connection import Statement
-from checkerd.cluster.database import IS_UNFINISHED, SharedDatabase, Worker
+from checkerd.cluster.database import IS_UNFINISHED, SharedDatabase
 from checkerd.cluster.placement import needs_cluster
 from checkerd.cluster.progress import Progress, Waits
 from checkerd.cluster.retry_states import copying_state
@@ -58,7 +59,13 @@ _PUT = f"""
     WHERE history.owner IN (%(node)s, '')
         AND (history.error IS NULL OR excluded.size IS NOT NULL OR NOT history.needs_cluster)
 """
-_DELETE = f"DELETE FROM history WHERE {IS_OWN_COPY} AND seq = ANY(%(seqs)s::bigint[]) AND uuid <> ALL(%(sent)s::text[])"
+_IS_GONE = f"{IS_OWN_COPY} AND seq = ANY(%(seqs)s::bigint[]) AND uuid <> ALL(%(sent)s::text[])"
+# Of one that was given up before this node had stored it, the row is the only record.
+_DELETE = f"""
+    WITH kept AS (UPDATE history SET owner = '' WHERE {_IS_GONE} AND error IS NOT NULL RETURNING uuid),
+        unasked AS (DELETE FROM requests WHERE task IN (SELECT uuid FROM kept))
+    DELETE FROM history WHERE {_IS_GONE} AND error IS NULL
+"""
 
 
 class HistoryCopier:
@@ -138,11 +145,12 @@ class HistoryCopier:
 
     async def _copy(self, seqs: list[int], *afterwards: Statement) -> list[Row]:
         stored = self._resources.history.numbered(seqs)
-        tasks = [task for task, _ in stored]
+        readable = [(task, size) for task, size in stored.values() if task]  # a damaged one keeps the copy that it has
+        tasks = [task for task, _ in readable]
         # Taken out until the commit is certain, so that all of a task is sent again if it is not.
         before = {seq: self._copied.pop(seq, (0, set())) for seq in seqs}
         copied, rows, states = {}, [], []
-        for task, size in stored:
+        for task, size in readable:
             run, (old_hash, digests) = self._live.get(task.uuid) if task.finished is None else None, before[task.seq]
             if hash(row := self._row(task, size, run)) != old_hash:
                 rows.append(row)
@@ -155,7 +163,7 @@ class HistoryCopier:
             if task.finished is None:
                 copied[task.seq] = hash(row), digests
         statements: list[Statement] = []
-        if gone := list(before.keys() - {task.seq for task in tasks}):
+        if gone := list(before.keys() - stored.keys()):
             statements.append((_DELETE, {"seqs": gone, "sent": [task.uuid for task in self._sent.unposted]}))
         if rows:
             statements.append((_PUT, dict(zip(_COLUMNS, map(list, zip(*rows, strict=True)), strict=True))))

@@ -12,9 +12,10 @@ from checkerd.api.tasks import StartTask
 from checkerd.base.errors import Outage, Refused
 from checkerd.base.status import Status, Trigger
 from checkerd.base.stop import Stop, StopReason
+from checkerd.cluster.background import Worker, problem_in
 from checkerd.cluster.connection import as_text
 from checkerd.cluster.copies import COLUMNS, copies_in
-from checkerd.cluster.database import SharedDatabase, Worker
+from checkerd.cluster.database import SharedDatabase
 from checkerd.cluster.endings import Endings
 from checkerd.cluster.history_copier import HistoryCopier
 from checkerd.cluster.ownership import stop_as_given_up
@@ -23,6 +24,7 @@ from checkerd.cluster.queue import VIP, Approve, Cancel, GivenUp, Request, Retri
 from checkerd.runner.live_run import Run
 from checkerd.runner.retry import check_retry, prepare_retry
 from checkerd.runner.runner import MAX_DEPTH, Runner
+from checkerd.schedule.schedule import LAST_MOMENT
 from checkerd.store.task import QueueEntry, Task
 
 _MOST_CLAIMED = 500
@@ -61,7 +63,7 @@ class Inbox:
         done = []
         for number, task_id, data in requests:
             request = None
-            with suppress(ValueError, msgspec.DecodeError):
+            with suppress(ValueError, RecursionError, msgspec.DecodeError):
                 request = msgspec.json.decode(data, type=Request)
             if not request or self._obey(task_id, request):
                 done.append(number)
@@ -84,7 +86,7 @@ class Inbox:
             case Cancel():
                 run.cancel(request.stop, force=request.force)
             case GivenUp() if needs_cluster(run.task, run.procedure.config, self._resources.node):
-                stop_as_given_up(run, request.message)
+                stop_as_given_up(run, request)
             case Approve() if (run.lifecycle.step_name, len(run.task.approvals)) == (request.step, request.approvals):
                 if run.question is None:
                     return run.state.position.stage != "approve"  # it may only just have been resumed
@@ -102,11 +104,14 @@ class Inbox:
         # A node that cannot store a task leaves it for another that may come to hold the VIP.
         if rows := [] if store.fault else await self._database.ask(_CLAIM, holds_vip=self._resources.node.holds_vip):
             claimed = sorted(copies_in(rows), key=lambda task: task.seq)
+            # Found at once, since one of these could be passed on while the others are taken up.
+            taken_up = self._runner.own([task.uuid for task in claimed])
             for task_id in {row[0] for row in rows} - {task.uuid for task in claimed}:
                 unreadable = Stop(StopReason.REFUSED, "its row in the queue cannot be read")
                 await self._database.transact(ending_in_queue(task_id, unreadable, "owner = %(node)s"))
             for task in claimed:
-                await self._take_up(task)
+                if task.uuid not in taken_up:
+                    await self._take_up(task)
             await store.commit()
             self._copier.note(task.seq for task in self._runner.own([task.uuid for task in claimed]).values())
             if len(rows) == _MOST_CLAIMED:
@@ -122,11 +127,11 @@ class Inbox:
             return
         try:
             async with self._runner.retry_turn:
-                runs = await self._prepare(queued, entry) if not self._runner.own([queued.uuid]) else []
+                runs = await self._prepare(queued, entry)
         except Outage:
             raise
-        except Refused as error:
-            await self._refuse(queued, entry.sender, error)
+        except Exception as error:
+            await self._refuse(queued, entry.sender, problem_in(error))
             return
         for run in runs:
             run.task.requested_by = queued.requested_by
@@ -151,7 +156,7 @@ class Inbox:
             origin = StartTask(task_id=queued.uuid, parent=queued.parent, who=queued.requested_by)
             return await prepare_retry(runner, failed, queued.from_step, origin)
         procedure, start = self._resources.catalog.find(queued.name).runnable(), self._resources.start_of(queued)
-        delay = None if entry.starts_at is None else max(entry.starts_at - time.time(), 0)
+        delay = None if entry.starts_at is None else max(min(entry.starts_at, LAST_MOMENT) - time.time(), 0)
         trigger, task_id, parent = _known(queued.trigger), queued.uuid, queued.parent
         return [
             runner.prepare(
@@ -159,9 +164,9 @@ class Inbox:
             )
         ]
 
-    async def _refuse(self, queued: Task, sender: str, error: Refused) -> None:
+    async def _refuse(self, queued: Task, sender: str, problem: str) -> None:
         node = self._resources.node.name
-        ending = Status.ERROR, Stop(StopReason.REFUSED, f"the node '{node}' cannot run it: {error}").error
+        ending = Status.ERROR, Stop(StopReason.REFUSED, f"the node '{node}' cannot run it: {problem}").error
         lacks_file = queued.is_placed and not config_of(self._resources, queued.name)
         if lacks_file and await self._database.ask(_IS_UP, peer=as_text(sender)):
             # Only a node with the file knows whom to tell.
@@ -171,8 +176,6 @@ class Inbox:
             self._record_unrun(queued, node, *ending)
 
     def _record_unrun(self, queued: Task, node: str, status: Status, error: str) -> None:
-        if self._runner.own([queued.uuid]):
-            return
         task = Task.stand_in(
             queued.name, Status.PENDING, _known(queued.trigger), node, uuid=queued.uuid, was_queued=True
         )

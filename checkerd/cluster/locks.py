@@ -42,6 +42,10 @@ class _Contender(NamedTuple):
         return f"task {self.task} on {self.node}{', which is silent' * self.is_silent}"
 
 
+def holds_cluster_lock(run: Run) -> bool:
+    return bool(run.task.started and run.task.lock and run.procedure.config.has_cluster_lock)
+
+
 @dataclass
 class ClusterLocks:
     """Gives a lock to the first task in its line. A task leaves the line when its end is copied."""
@@ -85,6 +89,13 @@ class ClusterLocks:
     async def keep(self, run: Run) -> None:
         """Puts a run that is under way in the line. It may have begun before its node joined, or the row be lost."""
         await self._line_up(run, may_wait=True)
+
+    async def regain(self, run: Run) -> None:
+        """Waits a moment for a run under way that is not first in the line, as after the database lost rows."""
+        if (line := await self._line_up(run, may_wait=True)) and line[0].task != run.task.uuid:
+            run.show_waiting(f"the lock '{lock_name(run.task.lock or '')}', held by {line[0]}")
+            with anyio.move_on_after(_RECHECK_INTERVAL):
+                await self._endings.news_of(line[0].task)
 
     async def _those_ahead(self, run: Run) -> list[_Contender]:
         while not (line := await self._line_up(run, may_wait=run.overlap != "skip")):

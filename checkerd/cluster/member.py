@@ -1,6 +1,6 @@
 """Starts and stops this node's work for its cluster. The node is ready whether or not the database answers."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import NoReturn
@@ -11,11 +11,12 @@ from anyio.abc import TaskGroup
 from checkerd.api.nodes import ClusterStatus
 from checkerd.base.confirmed_clock import days_before
 from checkerd.base.errors import Outage, Refused
-from checkerd.base.status import Status
-from checkerd.cluster.database import Worker
+from checkerd.cluster.background import Worker
+from checkerd.cluster.connection import Unfit
 from checkerd.cluster.deadlock import break_deadlocks
 from checkerd.cluster.enrolment import Twin
 from checkerd.cluster.inbox import Inbox, Requests
+from checkerd.cluster.locks import holds_cluster_lock
 from checkerd.cluster.parts import ClusterParts
 from checkerd.cluster.shared_schedules import SharedSchedules
 from checkerd.cluster.status_publisher import StatusPublisher
@@ -36,14 +37,12 @@ class Member:
         scheduler: Scheduler,
         statuses: OwnStatuses,
         group: TaskGroup,
-        report: Callable[[str, str | None], None],
     ) -> None:
         self.parts = parts
         self._database = parts.database
         self._runner = runner
         self._resources = runner.resources
         self._group = group
-        self._report = report
         self._inbox = Inbox(runner, parts.database, parts.copier, parts.endings)
         self._statuses = StatusPublisher(statuses, parts.database)
         self._lock_keeper = Worker(parts.database, self._keep_locks)
@@ -57,13 +56,14 @@ class Member:
         try:
             await self.parts.heartbeat.connect()
         except Refused as error:
-            if isinstance(error, Twin) or not (self.parts.zone or isinstance(error, Outage)):
+            is_passing = isinstance(error, Outage) and not isinstance(error, Unfit)
+            if isinstance(error, Twin) or not (self.parts.zone or is_passing):
                 raise
         self._group.start_soon(self.parts.heartbeat.run)
 
     async def catch_up(self) -> None:
         """Learns of the pauses and cancels that were made while this node was down, if the database answers soon."""
-        with suppress(Refused), anyio.move_on_after(_PATIENCE):
+        with suppress(Exception), anyio.move_on_after(_PATIENCE):  # the workers meet it again, and report it
             await self.parts.shared.exchange()
             self._requests = await self._inbox.requests()
 
@@ -74,18 +74,23 @@ class Member:
         parts.sender.resume()
         workers = {
             "history": parts.copier.worker,
-            "comparison": parts.copier.comparer,
+            "older history": parts.copier.comparer,
             "queue": self._inbox.worker,
             "endings": parts.endings.worker,
             "locks": self._lock_keeper,
-            "entries": parts.shared.worker,
+            "pauses and schedules": parts.shared.worker,
             "statuses": self._statuses.worker,
         }
-        for name, worker in workers.items():
-            self._group.start_soon(worker.run, partial(self._report, f"cluster {name}"))
-        for loop in parts.endings.poll, self._statuses.keep_time, self._prune:
-            self._group.start_soon(loop)
-        self._group.start_soon(break_deadlocks, self._runner.live, self._database, parts.endings)
+        for kind, worker in workers.items():
+            self._group.start_soon(worker.run, parts.background, kind)
+        loops: dict[str, Callable[[], Awaitable[object]]] = {
+            "endings": parts.endings.poll,
+            "statuses": self._statuses.keep_time,
+            "pruning": self._prune,
+            "search for deadlocks": partial(break_deadlocks, self._runner.live, self._database, parts.endings),
+        }
+        for kind, loop in loops.items():
+            parts.background.start(kind, loop)
 
     def status(self) -> ClusterStatus:
         health = self.parts.heartbeat.health
@@ -99,14 +104,14 @@ class Member:
     async def stop(self) -> None:
         """Says that this node has stopped. Its lease is kept until it runs out, so that a restart does not move it."""
         sql = "UPDATE nodes SET is_stopped = true WHERE uuid = %(node)s AND incarnation = %(incarnation)s"
-        with suppress(Refused), anyio.move_on_after(_PATIENCE):
+        with suppress(Exception), anyio.move_on_after(_PATIENCE):
             await self.parts.shared.exchange()
             await self._statuses.publish()
             await self.parts.copier.flush((sql, {"incarnation": self.parts.identity.incarnation}))
 
     async def _keep_locks(self) -> None:
         for run in list(self._runner.live.values()):
-            if run.task.status == Status.RUNNING and run.task.lock and run.procedure.config.has_cluster_lock:
+            if holds_cluster_lock(run):
                 await self.parts.locks.keep(run)
 
     async def _prune(self) -> NoReturn:

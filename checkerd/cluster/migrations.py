@@ -105,7 +105,8 @@ MIGRATIONS = (
     CREATE INDEX unfetched_by_node ON unfetched (node);
 
     ALTER TABLE nodes RENAME seat TO incarnation;
-    ALTER TABLE nodes DROP number, DROP term, DROP batch, ADD store TEXT, ADD key_check BYTEA;
+    ALTER TABLE nodes DROP number, DROP term, DROP batch, ADD store TEXT, ADD key_check BYTEA,
+        ADD connection BIGINT NOT NULL DEFAULT 0;
     UPDATE nodes SET is_stopped = true;
 
     -- A row with a destination is in the queue. Any other is a copy of its owner's task; an empty owner is nobody.
@@ -115,7 +116,7 @@ MIGRATIONS = (
     ALTER TABLE history DROP CONSTRAINT tasks_pkey, DROP CONSTRAINT tasks_uuid_key, ADD PRIMARY KEY (uuid),
         DROP is_watched, ALTER owner DROP DEFAULT, ALTER seq TYPE BIGINT USING seq / 1000,
         ADD size INTEGER, ADD progress BYTEA NOT NULL DEFAULT '', ADD waits BYTEA NOT NULL DEFAULT '',
-        ADD needs_cluster BOOLEAN NOT NULL DEFAULT true, ADD retried_as TEXT,
+        ADD needs_cluster BOOLEAN NOT NULL DEFAULT true, ADD retried_as TEXT, ADD retried_by TEXT,
         ADD error TEXT, ADD ended DOUBLE PRECISION;
     CREATE INDEX history_by_seq ON history (seq);
     CREATE INDEX history_by_owner ON history (owner, seq);
@@ -146,14 +147,23 @@ MIGRATIONS = (
     ALTER TABLE job_statuses RENAME whole_key TO key;
     CREATE UNIQUE INDEX job_statuses_by_key ON job_statuses (node, sha256(key));
 
+    -- Lets a node's transactions in one at a time, and none from an older connection after one from a newer.
+    CREATE FUNCTION fence(TEXT, BIGINT) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+        PERFORM pg_advisory_xact_lock(hashtext('checkerd'), hashtext($1));
+        UPDATE nodes SET connection = $2 WHERE uuid = $1 AND connection < $2;
+        IF EXISTS (SELECT FROM nodes WHERE uuid = $1 AND connection > $2) THEN
+            RAISE 'this node has a newer connection';
+        END IF;
+    END $$;
+
     CREATE FUNCTION announce_end() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
         DELETE FROM locks WHERE task = NEW.uuid;
+        IF FOUND OR OLD.needs_cluster THEN PERFORM pg_notify('checkerd', 'ended ' || NEW.uuid); END IF;
         DELETE FROM retry_states WHERE task = NEW.uuid AND NEW.status = 'SUCCESS';
-        PERFORM pg_notify('checkerd', 'ended ' || NEW.uuid);
         RETURN NULL;
     END $$;
     CREATE TRIGGER announce_end AFTER UPDATE OF status ON history FOR EACH ROW
-        WHEN (OLD.needs_cluster AND NEW.status NOT IN ('PENDING', 'RUNNING')) EXECUTE FUNCTION announce_end();
+        WHEN (NEW.status <> OLD.status AND NEW.status NOT IN ('PENDING', 'RUNNING')) EXECUTE FUNCTION announce_end();
 
     CREATE FUNCTION announce_post() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
         DELETE FROM locks WHERE task = NEW.uuid;
@@ -174,12 +184,12 @@ MIGRATIONS = (
 
 async def is_up_to_date(connection: Connection) -> bool:
     """Returns whether the database has this version's format. Raises Refused if it has a later one."""
-    return await _format_of(connection) == len(MIGRATIONS)
+    return await format_of(connection) == len(MIGRATIONS)
 
 
 async def migrate(connection: Connection) -> None:
     """Applies the migrations that are missing, in one transaction. Several nodes may do it at once."""
-    if 0 < await _format_of(connection) < len(MIGRATIONS):
+    if 0 < await format_of(connection) < len(MIGRATIONS):
         await _await_stop_of_others(connection)
     # Each is checked for under the lock, since another node may have been first.
     steps = "".join(
@@ -215,10 +225,10 @@ async def _await_stop_of_others(connection: Connection) -> None:
         await anyio.sleep(_POLL_INTERVAL)
 
 
-async def _format_of(connection: Connection) -> int:
+async def format_of(connection: Connection) -> int:
     if not await connection.ask("SELECT 1 FROM pg_tables WHERE (schemaname, tablename) = ('checkerd', 'formats')"):
         return 0
-    found: int = (await connection.ask("SELECT max(number) FROM formats"))[0][0]
+    found: int = (await connection.ask("SELECT COALESCE(max(number), 0) FROM formats"))[0][0]
     if found > len(MIGRATIONS):
         raise Refused(
             f"{connection.server.name} has format {found}, and this checkerd reads formats up to {len(MIGRATIONS)}; "

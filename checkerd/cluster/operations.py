@@ -15,7 +15,7 @@ from checkerd.cluster.database import SharedDatabase
 from checkerd.cluster.ownership import Ownership
 from checkerd.cluster.placement import config_of, procedure_of
 from checkerd.cluster.progress import remote_states
-from checkerd.cluster.queue import Approve, Cancel, asking, cancelling
+from checkerd.cluster.queue import Approve, Cancel, GivenUp, asking, cancelling
 from checkerd.cluster.sender import Sender
 from checkerd.cluster.sent_tasks import SentTasks
 from checkerd.engine.start import Start
@@ -99,13 +99,13 @@ class TasksAcrossNodes:
                 f"task {task.uuid} needs nothing of the cluster, so it may be going on at '{state.node}'; cancel it, "
                 f"or if that node is gone for good: checker node forget {state.node}"
             )
-        await self._ownership.give_up(
-            task.uuid, message := f"given up by {who}, since the node '{state.node}' was silent"
-        )
+        config = config_of(self._resources, task.name) if task.is_placed else None
+        message = f"given up by {who}, since the node '{state.node}' was silent"
+        await self._ownership.give_up(task.uuid, GivenUp(message, is_counted=config is not None))
         if not ((task := await self._afresh(task)).error or "").endswith(message):
             raise Refused(f"the node '{state.node}' has just come back; see 'checker task show {task.uuid}'")
         task.step, task.log_dir = state.progress.step, None
-        if (config := config_of(self._resources, task.name)) and task.is_placed:
+        if config:
             self._resources.events.task_ended.publish(task, config, {})  # its own node may never get to
             await self._resources.store.commit(patient=False)
         return task

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from anyio.abc import TaskGroup
 
+from checkerd.cluster.background import Background
 from checkerd.cluster.cluster_history import ClusterHistory
 from checkerd.cluster.database import SharedDatabase
 from checkerd.cluster.endings import Endings
@@ -44,18 +45,18 @@ class ClusterParts:
         self.zone = (store.read_one("facts", ZONE_FACT) or b"").decode() or None  # None until it has joined
         self.database = database = SharedDatabase(settings.database, identity.uuid, settling_time=max(2 * beat, 1))
         self.heartbeat = Heartbeat(resources, database, identity, faults, report)
+        self.background = background = Background(database, group, report)
         sent = SentTasks(store)
         self.copier = copier = HistoryCopier(resources, live, database, sent)
         self.roster = Roster(database, node, copier)
         self.history = history = ClusterHistory(resources, database, sent)
         self.endings = endings = Endings(database, sent)
-        self.sender = sender = Sender(resources, live, database, sent, self.roster, copier, endings, group)
-        ownership = Ownership(resources, database, copier, self.heartbeat)
+        self.sender = sender = Sender(resources, live, database, sent, self.roster, copier, endings, background)
         self.locks = ClusterLocks(resources, database, copier, endings)
+        ownership = Ownership(resources, database, copier, self.heartbeat, self.locks)
         self.runs = RunsAcrossNodes(resources, database, sent, history, copier, endings, sender, ownership, self.locks)
         self.tasks = TasksAcrossNodes(resources, database, sent, history, sender, ownership)
-        self.ticks = TicksAcrossNodes(
-            node, identity, database, TickWatch(database, group, settings.silent_after + beat), group
-        )
+        watch = TickWatch(database, background, settings.silent_after + beat)
+        self.ticks = TicksAcrossNodes(node, identity, database, watch, background)
         self.shared = SharedEntries(store, database)
         self.peers = PeerStatuses(database)

@@ -29,6 +29,7 @@ class Approve(msgspec.Struct, tag=True):
 
 class GivenUp(msgspec.Struct, tag=True):
     message: str
+    is_counted: bool = False  # by the node that gave it up, which has told the notifiers too
 
 
 class Retried(msgspec.Struct, tag=True):

@@ -29,9 +29,14 @@ from checkerd.runner.shared_resources import Resources
 from checkerd.store.task import Task
 
 _AWAY_CHECK_INTERVAL = 1.0
+_LOCAL_RETRY_PATIENCE = 2.0
+# A claim that this node made on a task of its own, and has no record of, was made for a retry that came to nothing.
 _CLAIM_RETRY = """
-    UPDATE history SET retried_as = %(retry)s
-    WHERE uuid = %(task)s AND (%(is_forced)s OR retried_as IS NULL OR retried_as = %(known)s::text)
+    UPDATE history SET retried_as = %(retry)s, retried_by = %(node)s
+    WHERE uuid = %(task)s AND (
+        %(is_forced)s OR retried_as IS NULL OR retried_as = %(known)s::text
+        OR (retried_by = %(node)s AND owner = %(node)s)
+    )
 """
 
 
@@ -135,16 +140,17 @@ class RunsAcrossNodes:
     async def claim_retry(self, failed: Task, retry_id: str, from_step: str | None) -> None:
         given = {"task": failed.uuid, "retry": retry_id, "known": failed.retried_as, "is_forced": from_step is not None}
         tell_owner, request = asking(failed.uuid, Retried(retry_id), "owner <> %(node)s AND retried_as = %(retry)s")
+        # One that needed the cluster may have been given up, and be going on elsewhere by now.
+        must_ask = failed.is_copy or needs_cluster(
+            failed, config_of(self._resources, failed.name), self._resources.node
+        )
+        rows = []
         try:
-            rows = await self._copier.flush(
-                (_CLAIM_RETRY, given),
-                (tell_owner, {**request, **given}),
-                ("SELECT retried_as FROM history WHERE uuid = %(task)s", given),
-            )
+            with anyio.move_on_after(None if must_ask else _LOCAL_RETRY_PATIENCE):
+                outcome = "SELECT retried_as FROM history WHERE uuid = %(task)s", given
+                rows = await self._copier.flush((_CLAIM_RETRY, given), (tell_owner, {**request, **given}), outcome)
         except Outage as error:
-            # One that needed the cluster may have been given up, and be going on elsewhere by now.
-            if failed.is_copy or needs_cluster(failed, config_of(self._resources, failed.name), self._resources.node):
+            if must_ask:
                 raise Outage(f"task {failed.uuid} may have been retried on another node, and {error}") from None
-            return
         if rows and rows[0][0] != retry_id:
             raise Refused(f"task {failed.uuid} has just been retried as {rows[0][0]}; see 'checker task list'")

@@ -7,13 +7,13 @@ from functools import partial
 
 import anyio
 import msgspec
-from anyio.abc import TaskGroup
 
 from checkerd.api.tasks import StartTask
 from checkerd.base.errors import NotFound, Outage, Refused
 from checkerd.base.ids import new_task_id
 from checkerd.base.status import Status, Trigger
 from checkerd.base.stop import Stop, StopReason
+from checkerd.cluster.background import Background
 from checkerd.cluster.batches import Batches
 from checkerd.cluster.database import SharedDatabase
 from checkerd.cluster.endings import Endings, as_vanished
@@ -49,7 +49,7 @@ class Sender:
         roster: Roster,
         copier: HistoryCopier,
         endings: Endings,
-        group: TaskGroup,
+        background: Background,
     ) -> None:
         self._resources = resources
         self._live = live
@@ -58,14 +58,14 @@ class Sender:
         self._roster = roster
         self._copier = copier
         self._endings = endings
-        self._group = group
+        self._background = background
         self._spent: list[str] = []  # sendings that the database can forget
         self._first_tries: dict[str, anyio.Event] = {}
         self._posts = Batches(self._post)
 
     def resume(self) -> None:
         for sent in self._sent.by_id.values():
-            self._group.start_soon(self._follow, sent)
+            self._background.start("tasks for other nodes", partial(self._follow, sent))
 
     async def destination_of(self, config: Config, wanted: str | None) -> str | None:
         """Returns the name of the node that a task belongs on, or None for a VIP that is elsewhere. Raises Refused."""
@@ -121,7 +121,7 @@ class Sender:
             parent.task.has_sent = True
             parent.checkpoints.task_changed()
         self._first_tries[task.uuid] = anyio.Event()
-        self._group.start_soon(self._follow, sent)
+        self._background.start("tasks for other nodes", partial(self._follow, sent))
 
     async def await_first_try(self, task_id: str) -> None:
         if tried := self._first_tries.get(task_id):
@@ -133,7 +133,7 @@ class Sender:
         if sent.task.finished is None and not (sent.cancel and sent.cancel.force >= force):
             sent.cancel = Cancel(stop.error, force)
             self._sent.put(sent)
-            self._group.start_soon(self._deliver, sent)
+            self._background.start("cancels", partial(self._deliver, sent))
 
     def children_of(self, parent: Run, task_ids: Sequence[str]) -> list[SentTask]:
         """Returns those of these tasks that the parent has sent, and that are not known to have ended."""
@@ -159,18 +159,16 @@ class Sender:
         if parent := self._live.get(sent.task.parent or ""):
             self._sent.put(sent)
             await parent.ended.wait()
-        self._sent.remove(task_id)
+        if self._sent.by_id.get(task_id) is sent:
+            self._sent.remove(task_id)
         self._resources.store.after_commit(partial(self._spent.append, sent.sending))
 
     async def _deliver(self, sent: SentTask) -> None:
         await self._resources.store.commit()
-        await self._database.retry(partial(self._try_to_post, sent.task.uuid))
-
-    async def _try_to_post(self, task_id: str) -> None:
         try:
-            await self._posts.ask(task_id)
+            await self._posts.ask(sent.task.uuid)
         finally:
-            if tried := self._first_tries.pop(task_id, None):
+            if tried := self._first_tries.pop(sent.task.uuid, None):
                 tried.set()
 
     async def _post(self, task_ids: list[str]) -> dict[str, None]:

@@ -3,10 +3,8 @@
 import time
 from contextlib import suppress
 
-import msgspec
-
-from checkerd.base.errors import Refused
-from checkerd.cluster.database import SharedDatabase, Worker
+from checkerd.cluster.background import Worker
+from checkerd.cluster.database import SharedDatabase
 from checkerd.cluster.migrations import CHANNEL
 from checkerd.runner.event_topics import Topic
 from checkerd.store.store import Store
@@ -42,7 +40,7 @@ class SharedEntries:
         self._unsent: set[str] = set()
         self._version = self._compared_in = 0
         self.worker = Worker(database, self.exchange)
-        # By kind. Each gets the name and content of an entry that another node has changed, and may raise ValueError.
+        # By kind. Each gets the name and content of an entry that another node has changed, and raises to reject it.
         self.changed: dict[str, Topic[str, bytes]] = {kind: Topic() for kind in ("pause", "schedule", "last-run")}
         database.notices.subscribe(self._note)
 
@@ -83,7 +81,7 @@ class SharedEntries:
         kind, _, name = key.partition("/")
         # The highest stamps are left out, or no later change could follow.
         if kind in self.changed and self._entries.get(key, b"") < data < b"\x80":
-            with suppress(ValueError, msgspec.DecodeError, Refused):  # no node wrote that
+            with suppress(Exception):  # no node wrote that
                 self.changed[kind].publish(name, data[_STAMP_SIZE:])
                 self._keep(key, data)
 

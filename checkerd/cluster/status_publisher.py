@@ -6,7 +6,8 @@ from itertools import count, islice
 import anyio
 import msgspec
 
-from checkerd.cluster.database import SharedDatabase, Worker
+from checkerd.cluster.background import Worker
+from checkerd.cluster.database import SharedDatabase
 from checkerd.service.jobs.own_statuses import OwnStatuses
 from checkerd.service.jobs.status import drain
 

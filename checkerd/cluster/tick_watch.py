@@ -1,23 +1,25 @@
 """Reports a tick whose `run-on-node` names a node that is unknown or silent, or that does not have it to run."""
 
+import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import anyio
 import msgspec
-from anyio.abc import TaskGroup
 
-from checkerd.base.errors import Refused
+from checkerd.base.errors import Outage
 from checkerd.base.status import Status, Trigger
 from checkerd.base.stop import Stop, StopReason
 from checkerd.base.times import iso_time
+from checkerd.cluster.background import Background
 from checkerd.cluster.database import SharedDatabase
 from checkerd.cluster.identity import cluster_uuid
 from checkerd.cluster.peer_statuses import status_in
 from checkerd.cluster.queue import posting
 from checkerd.cluster.roster import IS_NAMED, named
 from checkerd.language.model import Procedure
-from checkerd.schedule.schedule import LAST_MOMENT, Schedule
+from checkerd.schedule.schedule import GRACE, Schedule
 from checkerd.schedule.scheduler import Scheduler
 from checkerd.store.task import QueueEntry
 
@@ -40,7 +42,7 @@ class TickWatch:
     """Looks once the named node would count as silent. One node reports, at most once an hour for one cause."""
 
     _database: SharedDatabase
-    _group: TaskGroup
+    _background: Background
     _delay: float
 
     def take(self, scheduler: Scheduler, schedule_id: str, procedure: Procedure) -> None:
@@ -51,7 +53,7 @@ class TickWatch:
         scheduler.events.figures_changed.publish(procedure.name)
         # After ticks that this node did not see, it knows nothing of the other's state at the time.
         if due and not due.missed and not self._database.outage:
-            self._group.start_soon(self._look, scheduler, schedule_id, procedure, tick)
+            self._background.start("watch on ticks", partial(self._look, scheduler, schedule_id, procedure, tick))
 
     async def _look(self, scheduler: Scheduler, schedule_id: str, procedure: Procedure, tick: float) -> None:
         await anyio.sleep(self._delay)
@@ -59,7 +61,7 @@ class TickWatch:
         in_force = scheduler.in_force(procedure.name)
         if not (schedule and name and in_force and in_force.config.run_on_node == name and self._database.is_settled):
             return
-        with suppress(Refused):  # an outage is reported as such
+        with suppress(Outage):  # an outage is reported as such
             if found := await self._trouble(schedule_id, schedule, name, tick):
                 task = scheduler.task_for(schedule, procedure, Trigger.SCHEDULE)
                 task.node, status, cause = found
@@ -95,8 +97,8 @@ class TickWatch:
 
 
 def stretches_in(spent: bytes) -> list[tuple[float, float]]:
-    """Returns the stretches in a row of `ticks`, and none for one that no node can have written."""
-    with suppress(ValueError, msgspec.DecodeError):
+    """Returns the stretches in a row of `ticks`, less any that would spend ticks which are still to come."""
+    with suppress(ValueError, RecursionError, msgspec.DecodeError):
         stretches = msgspec.json.decode(spent, type=list[tuple[float, float]])
-        return [(start, end) for start, end in stretches if 0 <= start <= end <= LAST_MOMENT]
+        return [(start, end) for start, end in stretches if 0 <= start <= end <= time.time() + GRACE]
     return []

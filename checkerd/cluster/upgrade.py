@@ -12,7 +12,7 @@ from checkerd.cluster.copies import COLUMNS, copies_in
 from checkerd.cluster.database import IS_UNFINISHED
 from checkerd.cluster.history_copier import IS_OWN_COPY
 from checkerd.cluster.identity import STORE_FACT, cluster_uuid, new_store_id
-from checkerd.cluster.migrations import is_up_to_date, migrate
+from checkerd.cluster.migrations import format_of, is_up_to_date, migrate
 from checkerd.cluster.queue import VIP, posting
 from checkerd.cluster.sent_tasks import SENT_FACTS, SentTask
 from checkerd.cluster.shared_schedules import ZONE_FACT
@@ -31,17 +31,20 @@ _OWN_TASKS = f"""
 """
 
 
-async def fetch_own_store(settings: Settings) -> None:
-    """Makes the store if this node is such a one, and can be repeated if it is cut off. Raises StoreError.
+async def fetch_own_store(settings: Settings, seat: str) -> None:
+    """Makes the store unless there is one, and can be repeated if it is cut off. Raises StoreError.
 
-    Only the link `seat` shows that the node trusted the database before. No other node takes procedures from it.
+    `seat` is the link which shows that this node trusted the database before. No other takes procedures from there.
     """
     state_dir = settings.places.state_dir
-    if not (settings.cluster.database and os.path.islink(seat := f"{state_dir}/seat")):
-        return
     if not os.path.exists(database_path(state_dir)):
-        connection = Connection(Server(settings.cluster.database), cluster_uuid(Node(settings).uuid))
+        afresh = f"or to start with none of them, remove {seat}"
         try:
+            if not settings.cluster.database:
+                raise Refused(f"put cluster.database back for one start, {afresh}")
+            connection = Connection(Server(settings.cluster.database), cluster_uuid(Node(settings).uuid))
+            if not (await format_of(connection) and await connection.ask("SELECT 1 FROM nodes WHERE uuid = %(node)s")):
+                raise Refused(f"{connection.server.name} does not know this node; mend cluster.database, {afresh}")
             await _fetch(connection, state_dir)
         except Refused as error:
             raise StoreError(f"this node's schedules and runs are still in the cluster's database: {error}") from None
@@ -110,7 +113,7 @@ async def _fetch_tasks(connection: Connection, draft: SqliteDatabase) -> tuple[d
             numbers[task.seq], task.seq = seq, seq
             task.has_sent = task.status != Status.SUCCESS
             if error and task.finished is None:  # it was given up, so it is resumed only to be stopped
-                task.cancelled, task.is_given_up = error, True
+                task.cancelled = error
             if task.finished is None:
                 unfinished.add(task.uuid)
             kept.append(task)

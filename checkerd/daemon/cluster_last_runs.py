@@ -1,8 +1,10 @@
 """Lets a job's last run follow it from node to node, so that a success on one clears a failure on another."""
 
+import time
+
 import msgspec
 
-from checkerd.base.status import Status, Trigger
+from checkerd.base.status import FAILED, Status, Trigger
 from checkerd.cluster.placement import config_of
 from checkerd.cluster.shared_entries import SharedEntries
 from checkerd.daemon.notifications import Notifications, job_of
@@ -10,6 +12,7 @@ from checkerd.metrics.series import Series
 from checkerd.metrics.totals import Totals
 from checkerd.notify.events import AlertState
 from checkerd.runner.shared_resources import Resources
+from checkerd.schedule.schedule import GRACE
 from checkerd.store.task import Task
 
 
@@ -38,12 +41,20 @@ class ClusterLastRuns:
             last_run = _LastRun(series, self._notifications.state_of(job_of(task)))
             self._shared.put("last-run", f"{task.name}/{task.instance}", msgspec.json.encode(last_run))
 
+    def _is_credible(self, name: str, series: Series) -> bool:
+        """Returns whether another node can have made this last run. None can clear a failure of what runs here."""
+        run, config = series["last_run"], config_of(self._resources, name)
+        if not all(0 <= moment <= time.time() + GRACE for moment in (run["finished"], series.get("last_success", 0))):
+            return False
+        if config and config.run_on_node and self._resources.node.is_called(config.run_on_node):
+            return run["status"] in FAILED
+        return not config or config.is_placed
+
     def _receive(self, key: str, content: bytes) -> None:
         name, _, instance = key.partition("/")
         last_run = msgspec.json.decode(content, type=_LastRun)
         last_run.series.pop("gauges", None)
-        # What runs on each node has a last run of its own on each, which no other can clear.
-        if "last_run" not in last_run.series or ((config := config_of(self._resources, name)) and not config.is_placed):
+        if not self._is_credible(name, last_run.series):
             return
         if self._totals.adopt(name, instance, last_run.series) and last_run.notifications:
             job = job_of(Task.stand_in(name, Status.SUCCESS, Trigger.UNKNOWN, "", instance=instance))

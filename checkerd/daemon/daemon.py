@@ -102,7 +102,7 @@ class Daemon:
             from checkerd.cluster.member import Member
             from checkerd.daemon.cluster_last_runs import ClusterLastRuns
 
-            member = Member(cluster, runner, scheduler, statuses, group, faults.report)
+            member = Member(cluster, runner, scheduler, statuses, group)
             ClusterLastRuns(cluster.shared, resources, totals, notifications)
             handlers.add(cluster.roster)
         reports = ReportSocket(runner, notifications, wrapped).protocol

@@ -59,10 +59,10 @@ def _serve(config: str | None) -> None:
     set_up_logging()
 
     async def run() -> None:
-        if settings.cluster.database:
+        if os.path.islink(seat := f"{settings.places.state_dir}/seat"):  # left by 0.2.0 in a cluster
             from checkerd.cluster.upgrade import fetch_own_store
 
-            await fetch_own_store(settings)
+            await fetch_own_store(settings, seat)
         async with anyio.create_task_group() as group:
             with reporting_damage():  # of what is read at the start
                 await Daemon(settings, config, group).run()

@@ -62,7 +62,7 @@ class TaskObserver:
         log.warning("task waits for approval", procedure=task.name, task=task.uuid, question=question)
 
     def _task_ended(self, task: Task, config: Config, gauges: dict[str, Json]) -> None:
-        if task.is_given_up and task.is_placed:
+        if task.is_given_up and task.status != Status.SUCCESS:
             # The node that gave it up has counted it, and a retry may have succeeded since.
             self._totals.task_left(task)
             log.warning("task stopped", procedure=task.name, task=task.uuid, error=task.error)

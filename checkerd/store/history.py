@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -106,10 +106,16 @@ class History:
         sql = "SELECT data FROM tasks WHERE uuid >= ? AND uuid < ? LIMIT 5"
         return tasks_in(self._database.read_now(sql, [prefix, prefix + "~"]))
 
-    def numbered(self, seqs: Sequence[int]) -> list[tuple[Task, int]]:
-        """Returns each of the tasks with these numbers as it was last committed, and the size of its record."""
-        rows = self._database.read_now(f"SELECT data FROM tasks WHERE seq IN ({marks(len(seqs))})", seqs)
-        return [(task, len(data)) for task, (data,) in zip(tasks_in(rows), rows, strict=True)]
+    def numbered(self, seqs: Sequence[int]) -> dict[int, tuple[Task | None, int]]:
+        """Returns each of these tasks as last committed, or None if its record is damaged, and the record's size."""
+        found: dict[int, tuple[Task | None, int]] = {}
+        for seq, data in self._database.read_now(
+            f"SELECT seq, data FROM tasks WHERE seq IN ({marks(len(seqs))})", seqs
+        ):
+            found[seq] = None, len(data)
+            with suppress(StoreError):
+                found[seq] = tasks_in([(data,)])[0], len(data)
+        return found
 
     async def sizes(self, after: int, limit: int) -> list[Row]:
         """Returns the number and the record's size of each task past this number, in order."""

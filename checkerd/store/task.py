@@ -66,7 +66,7 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     max_rss_bytes: int = 0
     lock: str | None = None
     cancelled: str | None = None
-    is_given_up: bool = False  # while this node was silent
+    is_given_up: bool = False  # and counted as failed, by another node while this one was silent
     is_forced: bool = False  # the cancel takes in `finally`
     requested_by: str | None = None
     approvals: list[Approval] = []

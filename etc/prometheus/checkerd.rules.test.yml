@@ -609,7 +609,7 @@ tests:
         eval_time: 20m
         exp_samples:
           - {labels: '{alertname="CheckerdDatabaseAway", instance="a"}', value: 1}
-          - {labels: '{alertname="CheckerdJobOverdue", instance="a", procedure="dump"}', value: 1}
+          - {labels: '{alertname="CheckerdJobOverdue", instance="a", procedure="dump", runner="daemon"}', value: 1}
       - {expr: *firing, eval_time: 28m, exp_samples: []}
     alert_rule_test:
       - alertname: CheckerdDatabaseAway

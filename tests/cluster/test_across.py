@@ -2,7 +2,7 @@
 
 import signal
 
-from tests.cluster.nodes import KEY, refusal
+from tests.cluster.nodes import KEY, doing, refusal
 from tests.harness import is_alive, until
 
 CHILD = """
@@ -147,6 +147,20 @@ def test_locks_hold_on_a_node_unless_they_are_the_cluster_s(make_cluster):
     a.execute("replaces")
     a.reach_gate("replaces-a")
     assert "replaced by" in a.show(first)["run_error"]
+
+
+def test_a_lock_is_freed_though_its_run_has_since_stopped_needing_the_cluster(make_cluster):
+    (a,) = make_cluster("a")
+    a.configure(a.identity + "defaults: {lock-scope: cluster}")
+    a.write("job", doing("gate job", "lock: shared"))
+    a.write("next", doing("here next", "lock: shared, lock-scope: cluster"))
+    a.start()
+    task = a.execute("job")
+    a.reach_gate("job")
+    a.configure(a.identity)
+    a.restart()
+    a.open_gate("job")
+    assert a.wait(task)["task_status"] == a.wait(a.execute("next"))["task_status"] == "SUCCESS"
 
 
 def test_waits_that_circle_through_nodes_end(make_cluster):

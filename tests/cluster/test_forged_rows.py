@@ -26,7 +26,7 @@ def queue(cluster, task_id=None, data=None, **fields):
 
 
 def share(cluster, key, content):
-    data = time.time_ns().to_bytes(8) + json.dumps(content).encode()
+    data = time.time_ns().to_bytes(8) + (content if isinstance(content, bytes) else json.dumps(content).encode())
     sql = "WITH counted AS (UPDATE cluster SET shared_version = shared_version + 1 RETURNING shared_version) "
     cluster.sql(f"{sql} INSERT INTO shared SELECT %s, %s, shared_version FROM counted", key.encode(), data)
 
@@ -41,14 +41,16 @@ def test_a_row_in_the_queue_gives_only_a_name_and_public_values(make_cluster):
     queue(cluster, task_id="../../victim")
     queue(cluster, name="../outside")
     queue(cluster, created=1e300)
+    junk = queue(cluster, sealed="anVuaw==")
     private = queue(cluster, values={"target": "/"})
     success = queue(cluster, posting={"destination": "", "ending": ["SUCCESS", ""]}, log_dir=str(victim))
     plain = queue(cluster, values={"word": "public"}, variables={"target": "/"}, log_dir=str(victim), user="root")
+    assert "cannot run it" in a.wait(junk)["run_error"]
     assert "'target' is private" in a.wait(private)["run_error"]
     assert (a.wait(success)["task_status"], a.show(success)["log_dir"]) == ("ERROR", None)
     assert a.wait(plain)["log_dir"].startswith(str(a.root / "log"))
     until(lambda: not cluster.sql("SELECT 1 FROM history WHERE destination IS NOT NULL"))
-    assert (a.marks, a.json("status")["faults"], len(a.tasks())) == (["public safe on a"], [], 3)
+    assert (a.marks, a.json("status")["faults"], len(a.tasks())) == (["public safe on a"], [], 4)
 
 
 def test_a_node_takes_no_procedure_or_checkpoint_from_the_database(make_cluster):
@@ -125,9 +127,37 @@ def test_shared_entries_and_requests_that_no_node_wrote_do_no_harm(make_cluster)
     share(cluster, "last-run/job/", {"series": {"last_run": last_run}, "alerts": None})
     share(cluster, "pause/job", {"since": 0, "until": 1e300})
     share(cluster, "schedule/0123456789ab", {"procedure": "job", "calendar": {"text": "daily\nExecStart=/bin/true"}})
+    share(
+        cluster, "schedule/aaaaaaaaaaaa", b'{"procedure": "job", "values": {"v": ' + b"[" * 9999 + b"]" * 9999 + b"}}"
+    )
     share(cluster, "schedule/../../x", {"procedure": "job", "calendar": {"text": "@daily"}})
     share(cluster, "schedule/ba9876543210", {"procedure": "job", "calendar": {"text": "@yearly"}})
     until(lambda: a.listed()["job"]["schedule"] and not cluster.sql("SELECT 1 FROM requests"))
     assert (
         a.listed()["job"].items() >= {"schedule": ["@yearly"], "paused": False, "failing": True, "running": 1}.items()
     )
+
+
+def test_no_row_silences_a_named_node_s_ticks_clears_its_failure_or_ends_a_daemon(make_cluster):
+    a, b = cluster = make_cluster(**{"silent-after": "1s"})
+    every = "schedule: '* * * * * *'"
+    a.write("own", doing("false", f"{every}, run-on-node: a"))
+    a.write("watched", doing("true", f"{every}, run-on-node: b"))
+    cluster.start()
+    b.stop()
+    until(lambda: a.listed()["own"]["failing"])
+    a.json("procedure", "pause", "own")
+    until(lambda: not a.listed()["own"]["running"])
+    last_run = {"task": "", "status": "SUCCESS", "finished": time.time(), "duration": 0, "cpu_seconds": 0}
+    cluster.sql("DELETE FROM shared")
+    share(cluster, "last-run/own/", {"series": {"last_run": last_run | {"max_rss_bytes": 0}}, "alerts": None})
+    cluster.sql("UPDATE ticks SET spent = '[[0, 7000000000]]', spender = 'another'")
+    cluster.sql("UPDATE nodes SET seen_at = 'infinity' WHERE name = 'b'")
+    until(lambda: any("watch on ticks" in fault for fault in a.json("status")["faults"]))
+    assert a.listed()["own"]["failing"]
+    seen = len(a.tasks("--procedure", "own"))
+    a.json("procedure", "resume", "own")
+    until(lambda: len(a.tasks("--procedure", "own")) > seen)
+    cluster.sql("DELETE FROM formats")
+    a.restart()
+    assert a.wait(a.execute("own"))["task_status"] in ("ERROR", "SKIPPED")

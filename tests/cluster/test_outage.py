@@ -1,7 +1,11 @@
 """The database is away: what is local goes on, what needs the cluster waits, and afterwards the history is whole."""
 
 import json
+import os
+import signal
+import sqlite3
 from collections import Counter
+from contextlib import closing
 from datetime import datetime
 
 import pytest
@@ -157,6 +161,86 @@ def test_a_node_starts_with_no_database_and_fills_one_that_is_new(make_cluster, 
     )
     until(lambda: is_all_on_b() and cluster.sql("SELECT 1 FROM shared WHERE key > 'schedule'"))
     until(lambda: not any(node.json("status")["faults"] for node in cluster))
+
+
+def test_a_frozen_database_costs_no_tick_and_a_refused_retry_blocks_no_later_one(make_cluster, server):
+    (a,) = cluster = make_cluster("a", server.new_database())
+    a.write("named", doing("here named", "schedule: '*/2 * * * * *', run-on-node: a"))
+    a.write("locked", doing("seq-of locked FAIL ok", "lock-scope: cluster"))
+    cluster.start()
+    failed = a.wait(a.execute("locked"))["task_uuid"]
+    until(lambda: cluster.sql("SELECT 1 FROM history WHERE status = 'ERROR'"))
+    with server.frozen():
+        assert "may have been retried" in refusal(a, "task", "retry", failed)
+    until(lambda: a.json("status")["cluster"]["database_up"])
+    assert a.json("task", "retry", failed, "--wait")["task_status"] == "SUCCESS"
+    assert "named on a" in a.marks and not a.tasks("--status", "missed")
+
+
+def test_a_transaction_that_was_abandoned_cannot_overwrite_a_later_one(make_cluster, server):
+    (a,) = cluster = make_cluster("a", server.new_database())
+    a.write("job", doing("gate job"))
+    cluster.start()
+    sessions = "SELECT pid FROM pg_stat_activity WHERE application_name = 'checkerd'"
+    until(lambda: cluster.sql("SELECT 1 FROM job_statuses"))
+    for (pid,) in (stalled := until(lambda: len(pids := cluster.sql(f"{sessions} AND state = 'idle'")) == 2 and pids)):
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        a.execute("job")
+        a.reach_gate("job")
+        a.open_gate("job")
+        until(lambda: cluster.sql("SELECT status FROM history") == [("SUCCESS",)])
+    finally:
+        for (pid,) in stalled:
+            os.kill(pid, signal.SIGCONT)
+    until(lambda: set(stalled).isdisjoint(cluster.sql(sessions)))
+    assert cluster.sql("SELECT status FROM history") == [("SUCCESS",)]
+
+
+def test_a_holder_whose_lock_the_database_has_lost_waits_for_it_again(make_cluster):
+    a, b = cluster = make_cluster()
+    config = "lock: shared, lock-scope: cluster, overlap: queue"
+    a.write("job", TIDYING % ("one: {action: {apicall: gate one}}, two: {action: {apicall: here two}}", "job", config))
+    b.write("job", doing("gate other", config))
+    cluster.start()
+    first = a.execute("job")
+    a.reach_gate("one")
+    a.stop()
+    cluster.sql("DELETE FROM history")
+    second = b.execute("job")
+    b.reach_gate("other")
+    a.open_gate("one")
+    a.start()
+    until(lambda: f"held by task {second} on b" in (a.show(first)["waiting_for"] or ""))
+    assert a.marks == ["one", "other"]
+    b.open_gate("other")
+    assert a.wait(first)["task_status"] == "SUCCESS"
+
+
+def test_a_damaged_record_holds_up_nothing_else(make_cluster):
+    a, b = cluster = make_cluster()
+    cluster.write("job", doing("here job"))
+    a.start()
+    damaged = a.wait(a.execute("job"))["task_uuid"]
+    a.stop()
+    cluster.sql("UPDATE history SET size = NULL, status = 'RUNNING'")
+    with closing(sqlite3.connect(a.root / "state/checkerd.db")) as database, database:
+        database.execute("UPDATE tasks SET data = x'00'")
+    cluster.start()
+    assert a.wait(a.execute("job", "--node", "b"))["task_status"] == b.show(damaged)["task_status"] == "SUCCESS"
+
+
+def test_a_task_that_is_given_up_where_its_file_is_not_is_reported_by_its_own_node(make_cluster, web):
+    a, b = cluster = make_cluster(**{"silent-after": "1s"})
+    a.write("job", doing("gate job", f'run-on-node: a, lock: shared, notify: {{url: "json://{web.address}"}}'))
+    cluster.start()
+    task = a.execute("job")
+    a.reach_gate("job")
+    a.stop(signal.SIGKILL)
+    until(lambda: b.show(task)["can_be_given_up"])
+    b.json("task", "give-up", task)
+    a.start()
+    assert "given up by" in until(lambda: web.requests)[0].body
 
 
 def test_forgetting_a_node_ends_its_local_runs_until_it_says_otherwise(make_cluster):

@@ -129,17 +129,27 @@ def test_a_released_cluster_opens_whole(make_cluster, released, web, how):
 def test_the_first_start_needs_the_database_and_loses_nothing_without_it(make_cluster, released):
     with PostgresServer() as server:
         (a,) = make_cluster("a", server.new_database())
-        a.write("job", "steps: {one: {action: {apicall: gate one}}, two: {action: {apicall: here two}}}")
+        a.write("job", doing("gate job", "lock-scope: cluster"))
         install(a, released)
         a.start()
         task = a.execute("job")
-        a.reach_gate("one")
+        a.reach_gate("job")
         a.stop()
-        a.open_gate("one")
-        server.stop()
+        a.open_gate("job")
         install(a, BIN)
+        wrong = {
+            "{}": "put cluster.database back",
+            f"{{database: '{server.new_database()}'}}": "does not know this node",
+        }
+        for section, said in wrong.items():
+            a.configure(f"{a.identity}cluster: {section}")
+            a.launch()
+            assert a.daemon.wait(30) == 1 and said in a.daemon_log
+        a.configure(a.identity)
+        server.stop()
         a.launch()
-        assert a.daemon.wait(30) == 1 and "are still in the cluster's database" in a.daemon_log
+        assert a.daemon.wait(30) == 1 and "are still in the cluster's database: cannot reach" in a.daemon_log
         server.start()
         a.start()
-        assert (a.wait(task)["task_status"], a.marks) == ("SUCCESS", ["one", "two on a"])
+        assert (a.wait(task)["task_status"], a.marks) == ("SUCCESS", ["job"])
+        assert a.wait(a.execute("job"))["task_status"] == "SUCCESS"

@@ -18,6 +18,8 @@ def check_cluster(host: Host) -> Iterator[Finding]:
         yield Finding("ok", f"{len(nodes)} up, on {cluster['database']}")
     elif cluster:
         yield Finding("unchecked", "the other nodes are known only through the database, which is away")
+    elif settings and settings.cluster.database and host.status:
+        yield Finding("fault", "cluster.database is set, and the daemon was started without it", "restart checkerd")
     elif settings and settings.cluster.database:
         yield Finding("unchecked", "the database and the other nodes are known only to a daemon that answers")
 
