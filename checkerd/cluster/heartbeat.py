@@ -14,8 +14,9 @@ from checkerd.cluster.background import problem_in
 from checkerd.cluster.connection import Connection, as_text
 from checkerd.cluster.database import SharedDatabase
 from checkerd.cluster.enrolment import enrol
+from checkerd.cluster.formats import CHANNEL
 from checkerd.cluster.identity import Identity
-from checkerd.cluster.migrations import CHANNEL, is_up_to_date, migrate
+from checkerd.cluster.migrations import is_up_to_date, migrate
 from checkerd.cluster.queue import VIP
 from checkerd.metrics.health import ClusterHealth
 from checkerd.runner.event_topics import Topic

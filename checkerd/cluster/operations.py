@@ -21,7 +21,7 @@ from checkerd.cluster.sent_tasks import SentTasks
 from checkerd.engine.start import Start
 from checkerd.language.config import Config
 from checkerd.runner.shared_resources import Resources
-from checkerd.service.tasks import StartRequest
+from checkerd.service.cluster_tasks import StartRequest
 from checkerd.store.database import StoreError
 from checkerd.store.task import Task
 

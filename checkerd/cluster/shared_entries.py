@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from checkerd.cluster.background import Worker
 from checkerd.cluster.database import SharedDatabase
-from checkerd.cluster.migrations import CHANNEL
+from checkerd.cluster.formats import CHANNEL
 from checkerd.runner.event_topics import Topic
 from checkerd.store.store import Store
 
