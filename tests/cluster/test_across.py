@@ -116,6 +116,22 @@ def test_a_parent_s_cancel_and_retry_take_in_its_children(make_cluster):
     assert sorted(a.marks) == ["x", "x", "x on b", "y", "y", "y on a"]
 
 
+def test_a_parent_that_was_given_up_cancels_its_children_when_its_node_is_back(make_cluster):
+    a, b = cluster = make_cluster()
+    cluster.write("child", CHILD)
+    a.write("parent", "steps: {s: {action: {apicall: checker procedure execute child --var word=x --node b --wait}}}")
+    cluster.start()
+    parent = b.execute("parent", "--node", "a")
+    command = b.reach_gate("x")
+    a.stop(signal.SIGKILL)
+    until(lambda: b.checker("task", "give-up", parent).returncode == 0)
+    (child,) = (task["task_uuid"] for task in b.tasks() if task["parent_uuid"] == parent)
+    assert b.show(child)["task_status"] == "RUNNING"
+    a.start()
+    assert b.wait(child)["run_error"] == f"Cancelled: its parent {parent} was stopped" and not is_alive(command)
+    assert a.wait(parent)["run_error"].startswith("Interrupted: given up")
+
+
 def test_locks_hold_on_a_node_unless_they_are_the_cluster_s(make_cluster):
     a, b = cluster = make_cluster()
     job = "steps: {s: {action: {shell: 'gate NAME-$NODE'}}}\nconfig: {CONFIG}"
