@@ -130,9 +130,10 @@ class Load:
                 assert left == wanted, task
                 until(lambda task_id=task_id: f"failed {task_id}" in self._mail.read_text())
             else:
-                # A child is cancelled when its parent is stopped, and then has only the parent's excuse.
-                cause = tasks[task["parent_uuid"]] if task["run_error"].startswith("Cancelled: its parent") else task
-                assert task_id in self.refused or (cause["run_error"] or "").startswith(excuses), (task, cause)
+                if task["run_error"].startswith("Cancelled: its parent"):
+                    assert task["parent_uuid"] in self.given_up, task  # nothing else here stops a parent
+                else:
+                    assert task_id in self.refused or task["run_error"].startswith(excuses), task
                 assert left == wanted[: len(left)], task
         inside = [line for line in lines if line[1] in ("enter", "leave")]
         inside = [

@@ -119,7 +119,7 @@ def test_a_parent_s_cancel_and_retry_take_in_its_children(make_cluster):
 def test_a_parent_that_was_given_up_cancels_its_children_when_its_node_is_back(make_cluster):
     a, b = cluster = make_cluster()
     cluster.write("child", CHILD)
-    a.write("parent", "steps: {s: {action: {apicall: checker procedure execute child --var word=x --node b --wait}}}")
+    a.write("parent", doing("checker procedure execute child --var word=x --node b --wait"))
     cluster.start()
     parent = b.execute("parent", "--node", "a")
     command = b.reach_gate("x")
