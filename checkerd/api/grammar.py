@@ -1,11 +1,11 @@
 """Defines the `checker` command line. A command only parses: it returns the Request, for the caller to carry out."""
 
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from checkerd import __version__
-from checkerd.api import nodes, procedures, tasks
+from checkerd.api import health, nodes, procedures, tasks
 from checkerd.api.local_commands import LOCAL_COMMANDS
 from checkerd.api.options import (
     DURATION,
@@ -26,6 +26,9 @@ from checkerd.base.errors import Refused
 from checkerd.base.status import Status, Trigger
 
 _STATUSES = list(map(str, Status))
+_STATES = [*get_args(health.StateName), "ok"]
+_job_name = click.argument("name", shell_complete=offer("procedure"))
+_whose = click.option("--user", help="Whose wrapped job is meant, if a procedure or another user's has the same name.")
 _wait = click.option("--wait", is_flag=True, help="Wait for the run to end, and exit as it did.")
 _follow = click.option("--follow", "-f", is_flag=True, help="Like --wait, and show its steps and output.")
 _node = click.option("--node", metavar="NAME", help="The node to run it on, by name or uuid.")
@@ -59,13 +62,51 @@ def reload() -> Request:
     return Request(nodes.Reload())
 
 
+@checker.group(example="checker job list --check")
+def job() -> None:
+    """See whether procedures and wrapped jobs are getting their work done."""
+
+
+@job.command("list", example="checker job list --state failing --state overdue")
+@click.option(
+    "--state",
+    "states",
+    type=click.Choice(_STATES, case_sensitive=False),
+    multiple=True,
+    metavar="STATE",
+    help=f"Only those in one of: {', '.join(_STATES)}.",
+)
+@click.option("--tag", "tags", multiple=True, help="Only those with this tag.")
+@click.option("--check", is_flag=True, help="Exit 1 if any that is listed needs attention.")
+def list_jobs(states: tuple[health.StateName, ...], tags: tuple[str, ...], check: bool) -> Request:
+    """List jobs, the worst first, with the reason for each state."""
+    return Request(health.ListHealth(states=states, tags=tags), check=check)
+
+
+@job.command("show", example="checker job show backup")
+@_job_name
+@_whose
+def show_job(name: str, user: str | None) -> Request:
+    """Show a job's states and open failures, and what to run next."""
+    return Request(health.ShowHealth(name=name, user=user))
+
+
+@job.command(example='checker job acknowledge backup --note "loaded by hand"')
+@_job_name
+@_whose
+@click.option("--note", metavar="TEXT", help="Shown by 'checker job show'.")
+def acknowledge(name: str, user: str | None, note: str | None) -> Request:
+    """Close a job's open failures, and end 'overdue' until its next tick."""
+    return Request(health.Acknowledge(name=name, user=user, note=note))
+
+
 @checker.group(example="checker procedure execute backup --wait")
 def procedure() -> None:
     """List, start and schedule the daemon's procedures."""
 
 
 @procedure.command("list", example="checker procedure list --failed")
-@click.option("--failed", is_flag=True, help="Only those that are broken or whose last run failed.")
+@click.option("--failed", is_flag=True, help="Only those that are broken or failing.")
 @click.option("--tag", "tags", multiple=True, help="Only those with this tag.")
 def list_procedures(failed: bool, tags: tuple[str, ...]) -> Request:
     """List procedures, with their last and next runs."""

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Literal, NotRequired, TypedDict
 
+from checkerd.api.health import StateRecord
 from checkerd.api.operation import Operation
 from checkerd.api.procedures import ScheduleRecord, VariableRecord
 from checkerd.base.task_record import StatusName
 
-# The most urgent first. All but the last two need somebody.
+# The words of `health`, but for needs-approval, with one more for a job that has a run under way.
 JobState = Literal["stuck", "failing", "overdue", "broken", "approval", "running", "paused"]
 
 
@@ -34,6 +35,8 @@ class JobRecord(TypedDict):
     description: str | None
     tags: Sequence[str]
     states: Sequence[JobState]
+    health: list[StateRecord]
+    for_another_node: bool
     error: str | None
     failure: RunSummary | None
     failing_instances: int
@@ -72,6 +75,7 @@ class JobDetails(JobRecord):
     paused: NotRequired[bool]
     paused_until: NotRequired[str | None]
     pause_reason: NotRequired[str | None]
+    paused_by: NotRequired[str | None]
 
 
 class JobSource(TypedDict):
@@ -83,7 +87,7 @@ class JobSource(TypedDict):
 class ListJobs(Operation[JobList]):
     op = "job.list"
     search: str = ""
-    state: JobState | Literal["attention"] | None = None
+    state: JobState | Literal["attention", "needs-approval"] | None = None
     tag: str | None = None
     kind: Literal["procedure", "wrapped"] | None = None
     offset: int = 0

@@ -31,6 +31,7 @@ class Request(NamedTuple):
     action: Operation[Any] | LocalCall
     wait: bool = False
     follow: bool = False
+    check: bool = False  # it fails if a job in the answer needs attention
     as_json: bool = False
     config: str | None = None
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NotRequired, TypedDict
 
-from checkerd.api.operation import Caller, Operation
+from checkerd.api.health import StateRecord
+from checkerd.api.operation import Attributed, Caller, Operation
 from checkerd.base.task_record import StatusName
 
 
@@ -18,6 +19,9 @@ class ProcedureRecord(TypedDict):
     paused: bool
     paused_until: str | None
     pause_reason: str | None
+    paused_by: str | None
+    for_another_node: bool
+    health: list[StateRecord]
     running: int
     failing: bool
     last_status: StatusName | None
@@ -99,7 +103,7 @@ class ListTicks(Operation[list[TickRecord]]):
     count: int = 5
 
 
-class PauseProcedure(Operation[ProcedureRecord]):
+class PauseProcedure(Attributed[ProcedureRecord]):
     op = "procedure.pause"
     name: str
     until: float | None = None

@@ -1,14 +1,31 @@
 """Defines what `checker-wrap` reports of a job, to the daemon's report.sock or to its own notifiers."""
 
+from collections.abc import Sequence
 from typing import TypedDict
 
 from checkerd.base.file_lock import safe_name
 from checkerd.base.status import Status
+from checkerd.health.facts import JobFacts, StartedRun, Tick, Work
+from checkerd.health.states import Finding
 from checkerd.metrics.exposition import ProcedureFigures, procedures_text
 from checkerd.metrics.files import replace_files
-from checkerd.metrics.series import Series
+from checkerd.metrics.series import Series, close_failures, stuck_after
 
 MAX_REPORT_BYTES = 16 << 20
+_WORK = Work("", "")
+
+
+class WrappedState(TypedDict, total=False):
+    """Holds how a job stands. The wrapper keeps it, so that it is the same with a daemon and without."""
+
+    series: Series
+    running: dict[str, float]  # when each run under way started, by its id
+    schedule: tuple[str, str | None, float] | None  # its text, its zone, and the longest start delay
+    next_run: float | None  # with that delay
+    skipped: tuple[float, str] | None  # when and why a run was first skipped for another's lock, since the last start
+    stuck_after: float | None
+    expect_success: float | None
+    expected_since: float | None
 
 
 class Report(TypedDict):
@@ -27,22 +44,48 @@ class Report(TypedDict):
     subject: str | None
     failures_before: int
     is_count_kept: bool
-    series: Series  # the wrapper keeps the totals, so that they are the same with a daemon and without
-    running_since: list[float]
-    next_run: float | None
+    state: WrappedState
+    state_file: str | None  # where the wrapper keeps it, for a daemon that has missed some reports
     notify: list[str] | None  # the notifiers' names, or None for the config's default
 
 
-def figures_of(user: str, report: Report) -> ProcedureFigures:
-    running = {"": report["running_since"]} if report["running_since"] else {}
-    next_runs = {"": report["next_run"]} if report["next_run"] else {}
-    labels = {"procedure": report["name"], "runner": "wrap", "user": user}
-    return ProcedureFigures(labels, None, None, {"": report["series"]}, running, next_runs)
+def facts_of(state: WrappedState) -> JobFacts:
+    series, running, ticks = state.get("series", {}), state.get("running", {}), []
+    limit = state.get("stuck_after") or stuck_after(series)
+    if (next_run := state.get("next_run")) and not running:  # not every scheduler starts a job beside its own run
+        ticks.append(Tick(_WORK, next_run - (schedule[2] if (schedule := state.get("schedule")) else 0), next_run))
+    if skipped := state.get("skipped"):
+        ticks.append(Tick(_WORK, skipped[0], skipped[0], True, skipped[1]))
+    return JobFacts(
+        failures={"": series.get("open_failures", [])},
+        started=[StartedRun(None, "", since, limit) for since in running.values()],  # its task is stored when it ends
+        ticks=ticks,
+        expect_success=state.get("expect_success"),
+        expected_since={"": since} if (since := state.get("expected_since")) else {},
+    )
 
 
-def write_metrics(folder: str, user: str, report: Report) -> None:
+def apply_acknowledgement(state: WrappedState, at: float) -> None:
+    """Closes the failures and excuses the skipped runs from before that time."""
+    close_failures(state.get("series", {}), at)
+    if (skipped := state.get("skipped")) and skipped[0] <= at:
+        state["skipped"] = None
+    if since := state.get("expected_since"):
+        state["expected_since"] = max(since, at)
+
+
+def figures_of(user: str, name: str, state: WrappedState, findings: Sequence[Finding], now: float) -> ProcedureFigures:
+    running = {"": list(state["running"].values())} if state.get("running") else {}
+    next_runs = {"": next_run} if (next_run := state.get("next_run")) else {}
+    labels, series = {"procedure": name, "runner": "wrap", "user": user}, {"": state.get("series", {})}
+    return ProcedureFigures(labels, None, None, series, running, next_runs, findings, now, state.get("stuck_after"))
+
+
+def write_metrics(folder: str, figures: ProcedureFigures) -> None:
     """Writes a job's textfile. Wrapper and daemon use the same one, so that no series stands twice."""
-    replace_files(folder, {metrics_file(user, report["name"]): procedures_text([figures_of(user, report)])})
+    replace_files(
+        folder, {metrics_file(figures.labels["user"], figures.labels["procedure"]): procedures_text([figures])}
+    )
 
 
 def metrics_file(user: str, name: str) -> str:

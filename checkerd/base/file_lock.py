@@ -7,7 +7,7 @@ import time
 from _blake2 import blake2b  # hashlib would load OpenSSL too, a tenth of the wrapper's start-up
 from contextlib import suppress
 
-OVERDUE_AFTER = 3600
+_LONG_HOLD = 3600
 _UNUSED_AFTER = 3600
 _TRIES = 200
 # While a folder has this file, it has not been emptied under a holder.
@@ -46,25 +46,32 @@ class FileLock:
         os.close(self.descriptor)
 
 
-def task_as_holder(task_id: str) -> str:
-    return f"task {task_id} of process {os.getpid()}"
+def task_as_holder(task_id: str, identity: str = "") -> str:
+    return f"task {task_id} of process {os.getpid()}\n{identity}"
 
 
 def holder_of(path: str) -> str:
+    return _holder_lines(path)[0] or "another process"
+
+
+def holder_identity(path: str) -> str:
+    return _holder_lines(path)[1]
+
+
+def _holder_lines(path: str) -> tuple[str, str]:
     with suppress(OSError), open(_deleted_but_held(path) or path, errors="replace") as file:
-        return file.readline().strip() or "another process"
-    return "another process"
+        return file.readline().strip(), file.readline().strip()
+    return "", ""
 
 
-def overdue_holder(path: str, now: float) -> str | None:
-    """Returns who has held the lock so long that a run skipped for it counts as missed. `now` is confirmed time."""
+def is_held_long(path: str, now: float) -> bool:
+    """Returns whether the lock has been held for over an hour. `now` is the confirmed time."""
     with suppress(OSError):
         taken_at = os.stat(file := _deleted_but_held(path) or path).st_mtime
-        if taken_at > time.time() + OVERDUE_AFTER:  # the clock was ahead then, so its age counts from here
+        if taken_at > time.time() + _LONG_HOLD:  # the clock was ahead then, so its age counts from here
             os.utime(file)
-        elif now - taken_at > OVERDUE_AFTER:
-            return holder_of(path)
-    return None
+        return now - taken_at > _LONG_HOLD
+    return False
 
 
 def remove_unused_locks(folder: str) -> None:

@@ -31,7 +31,7 @@ class Trigger(StrEnum):
     # These are for records of tasks that never ran, and are not stored.
     TEST = "test"
     NOTIFY_TEST = "checker notify test"
-    DATABASE = "database"
+    DAEMON = "daemon"
     UNKNOWN = ""
 
     @classmethod

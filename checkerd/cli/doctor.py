@@ -16,6 +16,7 @@ from checkerd.tools.doctor.config import check_config
 from checkerd.tools.doctor.findings import Finding, merged, some_of
 from checkerd.tools.doctor.folders import check_folders
 from checkerd.tools.doctor.host import Host
+from checkerd.tools.doctor.jobs import check_jobs
 from checkerd.tools.doctor.metrics import check_metrics
 from checkerd.tools.doctor.notifiers import check_notifiers
 from checkerd.tools.doctor.procedures import check_procedures
@@ -31,6 +32,7 @@ _CHECKS = {
     "folders": check_folders,
     "metrics": check_metrics,
     "procedures": check_procedures,
+    "jobs": check_jobs,
     "timers": check_timers,
     "notifiers": check_notifiers,
     "alerts": check_alerts,

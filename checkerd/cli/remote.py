@@ -43,6 +43,8 @@ def ask_daemon(request: Request, operation: Operation[Any]) -> int:
     ):
         complain(f"{cluster['database']} is away, so only this node's tasks are listed", "warning")
     (print_json if request.as_json else VIEWS.get(type(operation), print_json))(answer)
+    if request.check:
+        return int(any(job["needs_attention"] for job in answer))
     return next(filter(None, map(exit_status, answer)), 0) if isinstance(operation, WaitForTasks) else 0
 
 

@@ -19,11 +19,12 @@ _COLOURS = {
     Status.PENDING: "cyan",
     Status.ERROR: "red",
     Status.TIMEOUT: "red",
-    "BROKEN": "red",
     Status.CANCELLED: "yellow",
     Status.SKIPPED: "yellow",
     Status.MISSED: "yellow",
-    "PAUSED": "yellow",
+    "OK": "green",
+    **dict.fromkeys(("STUCK", "FAILING", "OVERDUE", "BROKEN"), "red"),
+    **dict.fromkeys(("NEEDS-APPROVAL", "PAUSED"), "yellow"),
 }
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _EXIT_STATUSES: dict[str, int] = {Status.SUCCESS: 0, Status.TIMEOUT: 124, Status.SKIPPED: 75, Status.MISSED: 75}
@@ -43,7 +44,7 @@ def styled(text: str, stream: TextIO | None = None, **style: Any) -> str:
 
 
 def status_text(status: str, stream: TextIO | None = None) -> str:
-    return styled(status, stream, fg=_COLOURS[status]) if status in _COLOURS else status
+    return styled(status, stream, fg=colour) if (colour := _COLOURS.get(status.upper())) else status
 
 
 def width_of(stream: TextIO) -> int:

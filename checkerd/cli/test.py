@@ -8,10 +8,10 @@ import msgspec
 
 from checkerd.api.options import Request
 from checkerd.base.errors import Refused
+from checkerd.base.times import show_duration
 from checkerd.cli.terminal import complain, harmless, print_json, styled
 from checkerd.config.settings import load_settings
 from checkerd.language.loader import procedure_name
-from checkerd.language.scalars import show_duration
 from checkerd.language.yaml_file.document import LoadError, read_source
 from checkerd.tools.testing.cases import is_test_file, load_tests, test_path_of
 from checkerd.tools.testing.junit import junit_xml

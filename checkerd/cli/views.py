@@ -3,14 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-from checkerd.api import nodes, procedures, tasks
+from checkerd.api import health, nodes, procedures, tasks
 from checkerd.api.nodes import ClusterStatus, DaemonStatus, NodeRecord
 from checkerd.api.operation import Operation
 from checkerd.api.procedures import ProcedureDetails, ProcedureRecord, ScheduleRecord, TickRecord, VariableRecord
-from checkerd.base.status import Status
+from checkerd.base.status import FAILED, Status
 from checkerd.base.task_record import Approval, TaskRecord
+from checkerd.base.times import show_duration
+from checkerd.cli import health_views
 from checkerd.cli.terminal import compact, complain, harmless, local_time, print_fields, print_table, status_text
-from checkerd.language.scalars import show_duration
+
+_MOST_STATES = 10
 
 
 def show_status(status: DaemonStatus) -> None:
@@ -85,10 +88,17 @@ def show_procedures(rows: list[ProcedureRecord]) -> None:
 
 
 def _state(row: ProcedureRecord) -> str:
-    return "BROKEN" if row["error"] else Status.RUNNING if row["running"] else row["last_status"] or ""
+    """Returns the worst state that the last run does not already show, or else how that went."""
+    if row["error"]:
+        return "BROKEN"
+    shown = {"paused", "failing"} if row["last_status"] in FAILED and not row["running"] else {"paused"}
+    worst = next((each["state"].upper() for each in row["health"] if each["state"] not in shown), None)
+    return worst or (Status.RUNNING if row["running"] else row["last_status"] or "")
 
 
 def _next_run(row: ProcedureRecord) -> str:
+    if row["for_another_node"] and not row["paused"]:
+        return "for another node"
     return "PAUSED" if row["paused"] else local_time(row["next_run_at"])
 
 
@@ -110,7 +120,12 @@ def show_procedure(row: ProcedureDetails) -> None:
             "vars": "\n".join(_variable(name, each) for name, each in row["vars"].items()),
             "timeout": row["timeout"] and show_duration(row["timeout"]),
             "schedules": "\n".join(map(_schedule, row["schedules"])),
-            "paused": row["paused"] and _pause(row),
+            "paused": row["paused"] and _pause(row) + (f" (by {row['paused_by']})" if row["paused_by"] else ""),
+            "state": "\n".join(
+                f"{each['state']}: {health_views.placed_reason(each)}"
+                for each in row["health"][:_MOST_STATES]
+                if each["state"] not in ("broken", "paused")
+            ),
             "running": str(row["running"] or ""),
             "last run": row["last_status"] and f"{row['last_status']} at {local_time(row['last_run_at'])}",
         }
@@ -250,6 +265,9 @@ def show_cancel(record: TaskRecord) -> None:
 VIEWS: dict[type[Operation[Any]], Callable[[Any], None]] = {
     nodes.ShowStatus: show_status,
     nodes.Reload: show_reload,
+    health.ListHealth: health_views.show_jobs,
+    health.ShowHealth: health_views.show_job,
+    health.Acknowledge: health_views.show_acknowledged,
     procedures.ListProcedures: show_procedures,
     procedures.ShowProcedure: show_procedure,
     procedures.AddSchedule: show_schedule,

@@ -18,7 +18,7 @@ from checkerd.cluster.formats import CHANNEL
 from checkerd.cluster.identity import Identity
 from checkerd.cluster.migrations import is_up_to_date, migrate
 from checkerd.cluster.queue import VIP
-from checkerd.metrics.health import ClusterHealth
+from checkerd.metrics.daemon_metrics import ClusterHealth
 from checkerd.runner.event_topics import Topic
 from checkerd.runner.shared_resources import Resources
 

@@ -24,7 +24,7 @@ from checkerd.cluster.queue import VIP, Approve, Cancel, GivenUp, Request, Retri
 from checkerd.runner.live_run import Run
 from checkerd.runner.retry import check_retry, prepare_retry
 from checkerd.runner.runner import MAX_DEPTH, Runner
-from checkerd.schedule.schedule import LAST_MOMENT
+from checkerd.schedule.schedule import GRACE, LAST_MOMENT
 from checkerd.store.task import QueueEntry, Task
 
 _MOST_CLAIMED = 500
@@ -158,11 +158,11 @@ class Inbox:
         procedure, start = self._resources.catalog.find(queued.name).runnable(), self._resources.start_of(queued)
         delay = None if entry.starts_at is None else max(min(entry.starts_at, LAST_MOMENT) - time.time(), 0)
         trigger, task_id, parent = _known(queued.trigger), queued.uuid, queued.parent
-        return [
-            runner.prepare(
-                procedure, start.values, trigger, task_id=task_id, parent=parent, delay=delay, secrets=start.secrets
-            )
-        ]
+        run = runner.prepare(
+            procedure, start.values, trigger, task_id=task_id, parent=parent, delay=delay, secrets=start.secrets
+        )
+        run.task.scheduled_at = _tick_of(queued)
+        return [run]
 
     async def _refuse(self, queued: Task, sender: str, problem: str) -> None:
         node = self._resources.node.name
@@ -180,11 +180,17 @@ class Inbox:
             queued.name, Status.PENDING, _known(queued.trigger), node, uuid=queued.uuid, was_queued=True
         )
         task.seq, task.created = self._resources.history.next_seq(), min(queued.created, task.created)
-        for field in "values", "instance", "steps_total", "parent", "requested_by", "retry_of", "overdue_holder":
+        task.scheduled_at = _tick_of(queued)
+        for field in "values", "values_key", "instance", "steps_total", "parent", "requested_by", "retry_of":
             setattr(task, field, getattr(queued, field))
         task.run_on_node, task.run_on_vip = queued.run_on_node, queued.run_on_vip
         config = config_of(self._resources, task.name) or self._resources.settings.defaults.config
         self._runner.end_unrun(task, config, status if status in _UNRUN else Status.ERROR, error)
+
+
+def _tick_of(queued: Task) -> float | None:
+    """Returns the task's tick, unless no node can have made that. Its sender's clock may be a little ahead."""
+    return queued.scheduled_at if 0 < (queued.scheduled_at or 0) <= time.time() + GRACE else None
 
 
 def _known(trigger: Trigger) -> Trigger:

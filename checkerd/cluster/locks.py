@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import anyio
 
-from checkerd.base.file_lock import OVERDUE_AFTER
 from checkerd.base.stop import cancelled
+from checkerd.cluster.copies import COLUMNS, copies_in
 from checkerd.cluster.database import IS_UNFINISHED, SharedDatabase
 from checkerd.cluster.endings import Endings
 from checkerd.cluster.history_copier import HistoryCopier
 from checkerd.cluster.queue import Cancel, asking
 from checkerd.runner.live_run import Run, lock_name
+from checkerd.runner.lock_and_instance_names import identity_of
 from checkerd.runner.shared_resources import Resources
 
 _RECHECK_INTERVAL = 2.0
@@ -26,17 +27,18 @@ _LINE_UP = f"""
     ON CONFLICT DO NOTHING
 """
 _LINE = """
-    SELECT task, nodes.name, silent_at < now(), created
+    SELECT task, nodes.name, silent_at < now(), history.name
     FROM locks JOIN history ON history.uuid = task JOIN nodes ON nodes.uuid = owner
     WHERE lock = %(lock)s::bigint ORDER BY place
 """
+_TASKS = f"SELECT {COLUMNS} FROM history WHERE uuid = ANY(%(ids)s::text[])"
 
 
 class _Contender(NamedTuple):
     task: str
     node: str
     is_silent: bool
-    created: float
+    procedure: str
 
     def __str__(self) -> str:
         return f"task {self.task} on {self.node}{', which is silent' * self.is_silent}"
@@ -57,7 +59,7 @@ class ClusterLocks:
 
     async def take(self, run: Run) -> str | None:
         """Returns None once the run has the lock, or the reason to skip it."""
-        task, is_first_look = run.task, True
+        task, is_first_look, may_skip = run.task, True, run.overlap in ("skip", None)
         lock = f"the lock '{lock_name(task.lock or '')}'"
         # After a restart it must get the node's own lock back before those that queued behind it.
         task.steady_queued = task.steady_queued or self._resources.clock.now()
@@ -66,12 +68,10 @@ class ClusterLocks:
         try:
             while ahead := await self._database.retry(partial(self._those_ahead, run), run.show_waiting):
                 holder, last = ahead[0], ahead[-1]
-                if run.overlap == "skip" and self._database.is_settled:  # until then, the holder may have ended unseen
-                    is_overdue = (
-                        holder.is_silent or self._resources.confirmed_clock.now() - holder.created > OVERDUE_AFTER
-                    )
-                    task.overdue_holder = f"task {holder.task}" if is_overdue else None
-                    return f"{lock} is held by {holder}"
+                if may_skip and self._database.is_settled:  # until then, the holder may have ended unseen
+                    if reason := await self._database.retry(partial(self._reason_to_skip, run, lock, ahead)):
+                        return reason
+                    may_skip = False
                 if run.overlap == "replace" and is_first_look:
                     cancel = Cancel(cancelled(f"replaced by task {task.uuid}").error)
                     await self._database.retry(
@@ -79,7 +79,7 @@ class ClusterLocks:
                     )
                 is_first_look, run.ahead_in_cluster = False, last.task
                 run.show_waiting(f"{lock}, held by {holder}")
-                with anyio.move_on_after(_SHORT_PAUSE if run.overlap == "skip" else _RECHECK_INTERVAL):
+                with anyio.move_on_after(_SHORT_PAUSE if may_skip else _RECHECK_INTERVAL):
                     await self._endings.news_of(last.task)
         finally:
             run.ahead_in_cluster = None
@@ -96,6 +96,16 @@ class ClusterLocks:
             run.show_waiting(f"the lock '{lock_name(run.task.lock or '')}', held by {line[0]}")
             with anyio.move_on_after(_RECHECK_INTERVAL):
                 await self._endings.news_of(line[0].task)
+
+    async def _reason_to_skip(self, run: Run, lock: str, ahead: list[_Contender]) -> str | None:
+        """Returns why the run does not wait for those ahead. Behind its own run on a node that is up, it is excused."""
+        holder, ids = ahead[0], [each.task for each in ahead if each.procedure == run.task.name]
+        rows = await self._database.ask(_TASKS, ids=ids) if ids else []
+        alike = [task.uuid for task in copies_in(rows) if identity_of(task) == identity_of(run.task)]
+        run.task.is_excused = holder.task in alike and not holder.is_silent
+        if holder.task in alike or run.overlap == "skip":
+            return f"{lock} is held by {holder}"
+        return f"task {alike[0]} already waits for {lock}" if alike else None
 
     async def _those_ahead(self, run: Run) -> list[_Contender]:
         while not (line := await self._line_up(run, may_wait=run.overlap != "skip")):

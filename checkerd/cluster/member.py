@@ -86,6 +86,7 @@ class Member:
         loops: dict[str, Callable[[], Awaitable[object]]] = {
             "endings": parts.endings.poll,
             "statuses": self._statuses.keep_time,
+            "watch on the queue": parts.untaken.poll,
             "pruning": self._prune,
             "search for deadlocks": partial(break_deadlocks, self._runner.live, self._database, parts.endings),
         }

@@ -23,7 +23,7 @@ from checkerd.language.config import Config
 from checkerd.runner.shared_resources import Resources
 from checkerd.service.cluster_tasks import StartRequest
 from checkerd.store.database import StoreError
-from checkerd.store.task import Task
+from checkerd.store.task import RunResult, Task
 
 _SENDING_PATIENCE = 2.0
 _APPROVAL_PATIENCE = 10.0
@@ -106,7 +106,8 @@ class TasksAcrossNodes:
             raise Refused(f"the node '{state.node}' has just come back; see 'checker task show {task.uuid}'")
         task.step, task.log_dir = state.progress.step, None
         if config:
-            self._resources.events.task_ended.publish(task, config, {})  # its own node may never get to
+            # Its own node may never get to.
+            self._resources.events.task_ended.publish(task, config, RunResult(failed_at=(task.step, "action")))
             await self._resources.store.commit(patient=False)
         return task
 

@@ -23,6 +23,7 @@ from checkerd.cluster.shared_entries import SharedEntries
 from checkerd.cluster.shared_schedules import ZONE_FACT
 from checkerd.cluster.tick_watch import TickWatch
 from checkerd.cluster.ticks import TicksAcrossNodes
+from checkerd.cluster.untaken_ticks import UntakenTicks
 from checkerd.runner.live_run import Run
 from checkerd.runner.shared_resources import Resources
 
@@ -58,5 +59,6 @@ class ClusterParts:
         self.tasks = TasksAcrossNodes(resources, database, sent, history, sender, ownership)
         watch = TickWatch(database, background, settings.silent_after + beat)
         self.ticks = TicksAcrossNodes(node, identity, database, watch, background)
+        self.untaken = UntakenTicks(database, self.heartbeat, resources.events)
         self.shared = SharedEntries(store, database)
         self.peers = PeerStatuses(database)

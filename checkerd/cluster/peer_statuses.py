@@ -13,6 +13,7 @@ from checkerd.service.jobs.status import JobStatus
 _PAGE = 1000
 _PEERS = """
     SELECT uuid, name, is_stopped OR silent_at < now(), COALESCE(newest, 0), total,
+        extract(epoch FROM silent_at)::float,
         ARRAY(SELECT history.name FROM history WHERE silent_at < now() AND status = 'RUNNING' AND owner = nodes.uuid)
     FROM nodes, LATERAL (SELECT max(change) AS newest, count(*) AS total FROM job_statuses WHERE node = uuid) AS own
     WHERE uuid <> %(node)s ORDER BY name
@@ -34,7 +35,7 @@ class _Peer(msgspec.Struct):
     name: str
     is_away: bool
     last_change: int = 0
-    stranded: set[str] = set()  # jobs with a run there, while it is silent
+    stranded: dict[str, float] = {}  # the jobs with a run there, while it is silent, and since when it is
     job_statuses: dict[str, JobStatus | None] = {}
 
 
@@ -48,7 +49,7 @@ class PeerStatuses:
 
     def of(self, key: str) -> dict[str, JobStatus]:
         return {
-            peer.name: job_status.once_away(is_stranded=key in peer.stranded) if peer.is_away else job_status
+            peer.name: job_status.once_away(peer.stranded.get(key)) if peer.is_away else job_status
             for peer in self._peers.values()
             if (job_status := peer.job_statuses.get(key))
         }
@@ -68,13 +69,13 @@ class PeerStatuses:
         for node in self._peers.keys() - {row[0] for row in rows}:
             self._announce(*self._peers.pop(node).job_statuses)
         self._peers = {node: self._peers.get(node) or _Peer(name, is_away) for node, name, is_away, *_ in rows}
-        for node, name, is_away, newest, total, stranded in rows:
+        for node, name, is_away, newest, total, silent_at, stranded in rows:
             peer = self._peers[node]
             if (peer.name, peer.is_away) != (name, is_away):
                 peer.name, peer.is_away = name, is_away
                 self._announce(*peer.job_statuses)
-            self._announce(*peer.stranded.symmetric_difference(stranded))
-            peer.stranded = set(stranded)
+            self._announce(*peer.stranded.keys() ^ set(stranded))
+            peer.stranded = dict.fromkeys(stranded, float(silent_at))
             while peer.last_change < newest and await self._read_changes(node, peer):
                 pass
             # Every row that is there has been read, so any more than that were deleted.

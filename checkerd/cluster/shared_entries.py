@@ -10,6 +10,7 @@ from checkerd.runner.event_topics import Topic
 from checkerd.store.store import Store
 
 _FACTS = "cluster/shared/"
+_KINDS = ("pause", "schedule", "last-run", "acknowledgement")
 _STAMP_SIZE = 8
 # A node that is away for longer brings back what was removed meanwhile.
 _REMOVALS_KEPT = 366 * 86400
@@ -41,7 +42,7 @@ class SharedEntries:
         self._version = self._compared_in = 0
         self.worker = Worker(database, self.exchange)
         # By kind. Each gets the name and content of an entry that another node has changed, and raises to reject it.
-        self.changed: dict[str, Topic[str, bytes]] = {kind: Topic() for kind in ("pause", "schedule", "last-run")}
+        self.changed: dict[str, Topic[str, bytes]] = {kind: Topic() for kind in _KINDS}
         database.notices.subscribe(self._note)
 
     def put(self, kind: str, name: str, content: bytes, at: float | None = None) -> None:

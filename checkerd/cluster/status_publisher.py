@@ -1,7 +1,7 @@
 """Copies how this node's jobs stand to the database, for the other nodes."""
 
 from contextlib import suppress
-from itertools import count, islice
+from itertools import islice
 
 import anyio
 import msgspec
@@ -13,7 +13,6 @@ from checkerd.service.jobs.status import drain
 
 # However often a job runs, it costs one row in this time.
 _INTERVAL = 1.0
-_ROUNDS_BETWEEN_RETIREMENTS = 30
 _ROWS_AT_ONCE = 1000
 # A node sends one transaction at a time, so its rows appear in the order of `change`, and a reader can resume.
 _PUT = """
@@ -36,9 +35,7 @@ class StatusPublisher:
         own.changed.subscribe(self._changed.add)
 
     async def keep_time(self) -> None:
-        for number in count():
-            if number % _ROUNDS_BETWEEN_RETIREMENTS == 0:
-                self._own.forget_retired()
+        while True:
             self.worker.wake()
             await anyio.sleep(_INTERVAL)
 

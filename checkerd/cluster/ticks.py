@@ -25,6 +25,7 @@ from checkerd.store.task import QueueEntry, Task
 
 _NAMED_NODE_PATIENCE = 1.0
 _PAUSE_AFTER_NO_ANSWER = 10.0
+_HOLDERS_HEAD_START = 3.0
 _SPEND = """
     INSERT INTO ticks VALUES (%(schedule)s, %(spent)s, %(spender)s)
     ON CONFLICT (schedule) DO UPDATE SET spent = excluded.spent, spender = excluded.spender
@@ -105,6 +106,9 @@ class TicksAcrossNodes:
         self, scheduler: Scheduler, schedule_id: str, schedule: Schedule, procedure: Procedure
     ) -> None:
         """Spends the ticks in the statement that queues their task, unless another node was first."""
+        due, _ = _trial(scheduler, schedule, procedure, scheduler.clock.now())
+        if due and not (due.on_time or procedure.config.catchup or self._node.holds_vip):
+            await anyio.sleep(_HOLDERS_HEAD_START)  # only there does a missed tick make the job overdue
         while (before := (await self._spent(schedule_id))[0]) == b"" or schedule.calendar:
             schedule.spend_stretches(stretches_in(before))
             due, trial = _trial(scheduler, schedule, procedure, scheduler.clock.now())
@@ -132,6 +136,7 @@ class TicksAcrossNodes:
 
         def task_for(trigger: Trigger, destination: str, ending: tuple[Status, str] | None = None) -> Task:
             task = scheduler.task_for(schedule, procedure, trigger)
+            task.scheduled_at = due.latest
             task.node = "" if destination == VIP else task.node
             task.queue_entry = QueueEntry(destination, ending=ending, sender=own)
             return task
@@ -146,7 +151,6 @@ class TicksAcrossNodes:
             if waiting.trigger in TICKS and waiting.values == schedule.values:
                 skipped = Status.SKIPPED, f"Skipped: the earlier tick {waiting.uuid} is still waiting for its node"
                 tasks.append(task_for(trigger, own, skipped))
-                tasks[-1].overdue_holder = f"task {waiting.uuid}"
                 return tasks
         return [*tasks, task_for(trigger, VIP if procedure.config.run_on_vip else own)]
 

@@ -2,9 +2,9 @@
 
 import signal
 
+from checkerd.base.times import show_duration
 from checkerd.commands.kind import Call
 from checkerd.language.failures import ErrorType, Failure
-from checkerd.language.scalars import show_duration
 from checkerd.language.words import join_words
 from checkerd.process.protocol import Outcome, survivors_text
 

@@ -1,7 +1,7 @@
 """Defines `sleep`, which waits for a set time."""
 
+from checkerd.base.times import show_duration
 from checkerd.commands.kind import Call, Delay
-from checkerd.language.scalars import show_duration
 
 
 class Sleep(Delay):

@@ -20,17 +20,20 @@ from checkerd.base.times import iso_time
 from checkerd.config.settings import Settings
 from checkerd.daemon.active_faults import ActiveFaults
 from checkerd.daemon.control_socket import ControlConnection
+from checkerd.daemon.fault_alerts import FaultAlerts
+from checkerd.daemon.health_monitor import HealthMonitor
 from checkerd.daemon.history_pruner import HistoryPruner
 from checkerd.daemon.notifications import Notifications
 from checkerd.daemon.report_socket import ReportSocket
 from checkerd.daemon.sd_notify import SdNotifier
 from checkerd.daemon.socket_listener import SocketListener
+from checkerd.daemon.state_notifications import StateNotifications
 from checkerd.daemon.task_observer import TaskObserver
 from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.folder.trusted_files import load_trusted_settings
 from checkerd.folder.watcher import Watcher
 from checkerd.log import log
-from checkerd.metrics.health import Health
+from checkerd.metrics.daemon_metrics import Health
 from checkerd.metrics.textfiles import Textfiles
 from checkerd.metrics.totals import Totals
 from checkerd.runner.event_topics import EventTopics
@@ -41,11 +44,18 @@ from checkerd.runner.run_driver import drive_with
 from checkerd.runner.runner import Runner
 from checkerd.runner.shared_resources import Resources
 from checkerd.runner.task_runtime import TaskRuntime
+from checkerd.runner.waiting_runs import WaitingRuns
 from checkerd.schedule.internal import InternalScheduler
 from checkerd.schedule.registry import ScheduleRegistry
 from checkerd.schedule.scheduler import Scheduler
 from checkerd.schedule.systemd import Systemd
 from checkerd.schedule.timers import Timers
+from checkerd.service.health.job_health import JobHealth
+from checkerd.service.health.memory import JobMemories
+from checkerd.service.health.placement import Placement
+from checkerd.service.health.procedure_facts import ProcedureFacts
+from checkerd.service.jobs.health_operations import HealthOperations
+from checkerd.service.jobs.job_statuses import JobStatuses
 from checkerd.service.jobs.operations import JobOperations
 from checkerd.service.jobs.own_statuses import OwnStatuses
 from checkerd.service.procedures import ProcedureOperations
@@ -72,7 +82,7 @@ class Daemon:
         folder = ProcedureFolder(places.procedures_dir, settings.defaults, store, events, faults.reporter("procedures"))
         fork_server = partial(_make_fork_server, config_option, manager)
         resources = Resources("daemon", settings, places.state_dir, store, folder, events, fork_server)
-        totals = Totals(store, events.figures_changed.publish)
+        totals = Totals(store, resources.history, events.figures_changed.publish)
         notifications = Notifications(resources, group, faults)
         live: dict[str, Run] = {}
         cluster = member = None
@@ -86,35 +96,44 @@ class Daemon:
         )
         runner = Runner(resources, live, group, drive, registry.values_of, cluster.runs if cluster else None)
         scheduler = Scheduler(runner, registry, folder.in_force, cluster.ticks if cluster else None)
-        TaskObserver(resources, totals, notifications, scheduler)
+        wrapped, waiting, memories = WrappedJobs(resources), WaitingRuns(resources, live), JobMemories(store)
+        placement = Placement(resources, lambda: bool(cluster and cluster.database.outage))
+        untaken = cluster.untaken.by_procedure if cluster else {}
+        facts = ProcedureFacts(runner, folder, totals, scheduler, waiting, placement, memories, untaken)
+        health = JobHealth(resources, folder, totals, scheduler, wrapped, waiting, placement, memories, facts)
+        states = StateNotifications(resources, folder, wrapped, health, notifications)
+        TaskObserver(resources, totals, notifications, health, states, scheduler)
         has_timers = settings.scheduler == "systemd" or (settings.scheduler == "auto" and manager.service)
         timers = Timers(scheduler, manager, places, faults.reporter) if has_timers else None
-        procedures = ProcedureOperations(folder, totals, scheduler, timers.name_of if timers else lambda _: None)
-        wrapped = WrappedJobs(store)
-        statuses = OwnStatuses(runner, folder, procedures, wrapped)
-        textfiles = Textfiles(places.textfile_dir, procedures.figures, self._health, faults.reporter("metrics"))
+        timer_name = timers.name_of if timers else lambda _: None
+        procedures = ProcedureOperations(folder, totals, scheduler, health, timer_name)
+        own_statuses = OwnStatuses(resources, folder, wrapped, health)
+        statuses = JobStatuses(resources, health, own_statuses, cluster.peers if cluster else None)
+        textfiles = Textfiles(places.textfile_dir, health.figures, self._health, faults.reporter("metrics"))
         events.figures_changed.subscribe(textfiles.touch)
         search = cluster.history if cluster else resources.history
         handlers.add(self, procedures, TaskOperations(runner, search, cluster.tasks if cluster else None))
         handlers.add(ScheduleOperations(scheduler, folder, procedures, store))
-        handlers.add(JobOperations(runner, folder, procedures, statuses, search, cluster.peers if cluster else None))
+        handlers.add(JobOperations(runner, folder, procedures, health, statuses, search))
+        handlers.add(HealthOperations(resources, folder, health, statuses, search))
         if cluster:
             from checkerd.cluster.member import Member
             from checkerd.daemon.cluster_last_runs import ClusterLastRuns
 
-            member = Member(cluster, runner, scheduler, statuses, group)
-            ClusterLastRuns(cluster.shared, resources, totals, notifications)
+            member = Member(cluster, runner, scheduler, own_statuses, group)
+            ClusterLastRuns(cluster.shared, resources, totals, health, notifications)
             handlers.add(cluster.roster)
-        reports = ReportSocket(runner, notifications, wrapped).protocol
+        reports = ReportSocket(runner, notifications, states, wrapped, health).protocol
         control = partial(ControlConnection, handlers)
 
         self._config_option, self._group, self._started_at = config_option, group, time.time()
         self._resources, self._faults, self._folder, self._notifications = resources, faults, folder, notifications
         self._runner, self._scheduler, self._timers, self._textfiles = runner, scheduler, timers, textfiles
-        self._member = member
+        self._member, self._waiting, self._fault_alerts = member, waiting, FaultAlerts(resources, faults, notifications)
+        self._monitor = HealthMonitor(resources, folder, wrapped, waiting, health, states)
         self._notifier, self._reload_lock, self._watcher = SdNotifier(), anyio.Lock(), Watcher(folder)
         self._internal_scheduler = InternalScheduler(scheduler, timers.stopped_among if timers else None)
-        self._pruner = HistoryPruner(runner, folder, totals, faults.reporter("pruning"))
+        self._pruner = HistoryPruner(runner, folder, totals, health, faults.reporter("pruning"))
         self._listeners = (
             SocketListener(f"{places.runtime_dir}/report.sock", 0o666, None, reports, faults.reporter("report.sock")),
             SocketListener(places.control_socket, 0o660, resources.operators, control, faults.reporter("control.sock")),
@@ -197,6 +216,7 @@ class Daemon:
         if self._member:
             await self._member.catch_up()
         await resume_runs(self._runner)
+        self._waiting.excuse_downtime()
         if self._member:
             self._member.start()
         self._scheduler.run_boot_schedules()
@@ -216,7 +236,8 @@ class Daemon:
         )
         # Only after READY: asking systemd for units while it waits for this one can deadlock.
         self._resources.processes.pool.warm_up()
-        loops = self._textfiles.keep_current, self._watcher.run, self._internal_scheduler.run
+        self._fault_alerts.start()
+        loops = self._textfiles.keep_current, self._watcher.run, self._internal_scheduler.run, self._monitor.run
         for loop in (*loops, self._scheduler.watch_clock, self._pruner.run, self._report_to_systemd):
             self._group.start_soon(loop)
         if self._timers:
@@ -231,6 +252,7 @@ class Daemon:
             if self._timers:
                 await self._timers.save_stopped()
             await self._notifications.outbox.close()
+            self._waiting.note_alive()
             await self._resources.store.commit()
             await self._textfiles.write()
             if self._member:

@@ -16,6 +16,7 @@ from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.metrics.totals import Totals
 from checkerd.runner.live_run import deps_of
 from checkerd.runner.runner import Runner
+from checkerd.service.health.job_health import JobHealth
 from checkerd.store.database import StoreError
 from checkerd.store.task import Task
 
@@ -32,6 +33,7 @@ class HistoryPruner:
     _runner: Runner
     _folder: ProcedureFolder
     _totals: Totals
+    _health: JobHealth
     _on_fault: Callable[[str | None], None]
     _names: set[str] = field(default_factory=set)  # for the next pass
     _full_pass_at: float = 0
@@ -40,7 +42,8 @@ class HistoryPruner:
     def __post_init__(self) -> None:
         self._resources = self._runner.resources
         self._resources.events.task_counted.subscribe(lambda task: self.consider(task.name))
-        self._resources.events.wrapped_job_reported.subscribe(self.consider)
+        self._resources.events.wrapped_job_changed.subscribe(self.consider)
+        self._resources.events.acknowledged.subscribe(self.consider)
 
     def consider(self, name: str) -> None:
         self._names.add(name)
@@ -95,13 +98,15 @@ class HistoryPruner:
             await self._resources.store.commit()
 
     async def _unneeded(self, name: str, tasks: list[Task], awaited: set[str]) -> list[Task]:
-        latest = {each["last_run"]["task"] for each in self._totals.series_of(name).values() if "last_run" in each}
+        needed = {each["last_run"]["task"] for each in self._totals.series_of(name).values() if "last_run" in each}
+        for failures in self._health.series_failures(name).values() if self._health.has(name) else ():
+            needed.update(task_id for each in failures for task_id in (each["first_task"], *each["tasks"]))
         waiting = await self._parents_under_way(tasks)
         unneeded = []
         for task in tasks:
             if abs(time.time() - task.updated) < _INTERVAL:
                 self.consider(name)
-            elif task.uuid not in latest and task.uuid not in awaited and task.parent not in waiting:
+            elif task.uuid not in needed and task.uuid not in awaited and task.parent not in waiting:
                 unneeded.append(task)
         return unneeded
 

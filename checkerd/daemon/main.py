@@ -45,8 +45,8 @@ def _serve(config: str | None) -> None:
     import anyio
 
     from checkerd.daemon.daemon import Daemon
-    from checkerd.daemon.database_alert import tell_of_failed_start
     from checkerd.daemon.directory_setup import claim_folders
+    from checkerd.daemon.fault_alerts import tell_of_failed_start
     from checkerd.folder.trusted_files import load_trusted_settings
     from checkerd.log import set_up_logging
     from checkerd.store.database import StoreError

@@ -2,15 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import blake2b
 
 import msgspec
 from anyio.abc import TaskGroup
 
+from checkerd.config.settings import Settings
 from checkerd.daemon.active_faults import ActiveFaults
-from checkerd.daemon.database_alert import DatabaseAlert, cluster_notice, database_notice, known_notifiers, wants
 from checkerd.language.notifiers import Notifier
 from checkerd.log import log
 from checkerd.notify.delivery_queue import Notification
@@ -19,6 +18,7 @@ from checkerd.notify.notice import Notice
 from checkerd.notify.outbox import Outbox
 from checkerd.notify.sender import TryResult
 from checkerd.notify.wrapped import could_vouch_for_another
+from checkerd.runner.event_topics import Topic
 from checkerd.runner.shared_resources import Resources
 from checkerd.store.task import Task
 
@@ -32,17 +32,13 @@ class Notifications:
         self._states = resources.store.read_records("alerts", AlertState)
         self._loss_timers: dict[str, asyncio.TimerHandle] = {}  # anyio has no timers
         self.outbox = Outbox(resources.store, group, self)
-        notices = {"database": database_notice, "cluster": cluster_notice}
-        alerts = {part: DatabaseAlert(partial(self._tell_from_memory, notice)) for part, notice in notices.items()}
-        faults.reported.subscribe(lambda part, fault: alerts[part].note(fault) if part in alerts else None)
+        self.task_told = Topic[Task, str, str]()  # with the notifier's name, and the event
 
     def tell(
         self,
         task_event: TaskEvent,
         wanted: Iterable[Notifier | str],
         output: dict[str, str] | None = None,
-        *,
-        is_trusted: bool = True,
     ) -> list[str]:
         """Posts the event's notifications, in the task's transaction. Returns the notifiers that were withheld."""
         withheld: list[str] = []
@@ -53,15 +49,27 @@ class Notifications:
         before = msgspec.json.encode(state)
         for name, notice in notices_for(task_event, notifiers, state).items():
             notice.output = output if notice.with_output else None
-            if is_trusted or not could_vouch_for_another(notice, task_event, notifiers[name]):
-                notification = self._notification(name, notifiers[name], notice)
-                sealed = notification.destination is not None and notifiers[name].has_credentials
-                self.outbox.post(notification, sealed=sealed)
+            if task_event.is_trusted or not could_vouch_for_another(notice, task_event, notifiers[name]):
+                self.post(name, notifiers[name], notice)
+                self.task_told.publish(task_event.task, name, notice.event)
             else:
                 withheld.append(name)
         if msgspec.json.encode(state) != before:
             self.set_state(job, state)
         return withheld
+
+    def post(self, name: str, notifier: Notifier, notice: Notice, *, from_memory: bool = False) -> None:
+        destination = None if name in self._resources.settings.notifiers else notifier.destination
+        notification = Notification(name, notifier.kind, destination, notice, time.time())
+        if from_memory:
+            self.outbox.post_from_memory(notification)
+        else:
+            self.outbox.post(notification, sealed=destination is not None and notifier.has_credentials)
+
+    def forget_failures_told(self, job: str) -> None:
+        """Makes the job's next failure a new one, which `remind` does not hold back."""
+        if (state := self._states.get(job)) and state.alerted_at:
+            self.set_state(job, msgspec.structs.replace(state, alerted_at={}, clock=None))
 
     def state_of(self, job: str) -> AlertState | None:
         return self._states.get(job)
@@ -126,15 +134,9 @@ class Notifications:
         loop = asyncio.get_running_loop()
         self._loss_timers[name] = loop.call_later(_LOSS_SHOWN_FOR, self._faults.report, part, None)
 
-    def _tell_from_memory(self, notice_for: Callable[[str, str | None], Notice], fault: str | None) -> None:
-        notice = notice_for(self._resources.node.name, fault)
-        for name, notifier in self.resolve(self._resources.settings.defaults.config.notify).items():
-            if wants(notifier, notice):
-                self.outbox.post_from_memory(self._notification(name, notifier, msgspec.structs.replace(notice)))
 
-    def _notification(self, name: str, notifier: Notifier, notice: Notice) -> Notification:
-        destination = None if name in self._resources.settings.notifiers else notifier.destination
-        return Notification(name, notifier.kind, destination, notice, time.time())
+def known_notifiers(settings: Settings, wanted: Iterable[Notifier | str]) -> Iterator[Notifier]:
+    return filter(None, (settings.notifiers.get(each) if isinstance(each, str) else each for each in wanted))
 
 
 def job_of(task: Task) -> str:

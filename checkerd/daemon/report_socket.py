@@ -5,25 +5,26 @@ import os
 import re
 import time
 from collections import Counter
-from contextlib import suppress
 
 import anyio
 import msgspec
 
-from checkerd.api.report import MAX_REPORT_BYTES, Report, write_metrics
+from checkerd.api.report import MAX_REPORT_BYTES, Report
 from checkerd.base.errors import Refused, suggestion
 from checkerd.base.ids import TASK_ID
 from checkerd.base.sockets import peer_uid
 from checkerd.base.status import Status
 from checkerd.base.users import user_name
 from checkerd.daemon.notifications import Notifications
+from checkerd.daemon.state_notifications import StateNotifications
 from checkerd.log import log
 from checkerd.notify.wrapped import task_event_of
 from checkerd.runner.runner import Runner
+from checkerd.service.health.job_health import JobHealth
 from checkerd.service.wrapped_jobs import WrappedJobs
+from checkerd.service.wrapped_states import LAST_TIME, LONGEST_TEXT, STATUSES, is_plausible
 from checkerd.store.database import StoreError
 
-_STATUSES = {Status.RUNNING, Status.SUCCESS, Status.ERROR, Status.TIMEOUT, Status.SKIPPED}
 _CONNECTIONS_PER_USER = 32
 _READ_LIMIT = 5.0
 # Each user has an allowance that refills. A report costs 1, and 1 more for each 100 kB.
@@ -31,11 +32,19 @@ _ALLOWANCE = 1000.0
 _REFILL_PER_SECOND = 10.0
 _BYTES_PER_UNIT = 100_000
 _JOBS_PER_USER = 1000
-_LONGEST_TEXT = 4096
 
 
 class ReportSocket:
-    def __init__(self, runner: Runner, notifications: Notifications, wrapped: WrappedJobs) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        notifications: Notifications,
+        states: StateNotifications,
+        wrapped: WrappedJobs,
+        health: JobHealth,
+    ) -> None:
+        self._states = states
+        self._health = health
         self._runner = runner
         self._resources = runner.resources
         self._notifications = notifications
@@ -95,21 +104,24 @@ class ReportSocket:
         for name in report["notify"] or ():
             if name not in settings.notifiers:
                 raise Refused(f"unknown notifier '{name}'{suggestion(name, settings.notifiers)}")
+        key = f"{report['name']}/{user}"
+        self._wrapped.note(key, uid, report)
+        self._health.apply_acknowledgement(key)
         task_event = task_event_of(report, user, self._resources.node.name)
+        task_event.is_trusted = uid in (0, os.geteuid())
+        if report["status"] == Status.SKIPPED:
+            task_event = self._states.with_miss(task_event)
         if report["status"] != Status.RUNNING:
             task_event.task.seq = self._resources.history.next_seq()
             self._resources.history.put_ended(task_event.task)
             log.info("wrapped job ended", job=report["name"], user=user, status=report["status"])
-        withheld = self._notifications.tell(task_event, wanted, report["output"], is_trusted=uid in (0, os.geteuid()))
+        withheld = self._notifications.tell(task_event, wanted, report["output"])
         await store.commit(patient=False)
-        has_metrics = False
-        with suppress(OSError):
-            await anyio.to_thread.run_sync(write_metrics, settings.places.textfile_dir, user, report)
-            has_metrics = True
-        self._wrapped.note(task_event.task.history_name, user, report, has_metrics=has_metrics)
-        self._resources.events.wrapped_job_reported.publish(task_event.task.history_name)
+        has_metrics = bool((figures := self._health.figures(key)) and await self._wrapped.write_metrics(figures))
+        self._health.touch(key)
         events = {event for each in self._notifications.resolve(wanted).values() for event in each.reported_events}
-        return {"events": sorted(events), "has_metrics": has_metrics, "withheld": withheld}
+        answer = {"events": sorted(events), "has_metrics": has_metrics, "withheld": withheld}
+        return answer | {"acknowledged_at": min(self._health.memories.of(key).acknowledged_at, self._health.now())}
 
     def _check(self, report: Report, uid: int) -> None:
         if not _is_plausible(report):
@@ -121,26 +133,16 @@ class ReportSocket:
 
 
 def _is_plausible(report: Report) -> bool:
-    name, series = report["name"], report["series"]
-    ids, statuses = [report["task"]], {report["status"], *series.get("totals", ())}
+    name, times = report["name"], (report["started"], report["finished"], report["duration"])
     texts = report["command"], report["error"], report["log_dir"], report["missed_because"], report["subject"]
-    times = [report["started"], report["finished"], report["duration"], report["next_run"]]
-    times += [*report["running_since"], *series.get("longest", ())]
-    counts = [*series.get("totals", {}).values(), series.get("consecutive_failures", 0)]
-    if last := series.get("last_run"):
-        ids.append(last["task"])
-        statuses.add(last["status"])
-        times += [last["finished"], last["duration"]]
-        counts.append(last["max_rss_bytes"])
     return (
-        all(re.fullmatch(TASK_ID, each) for each in ids)
+        bool(re.fullmatch(TASK_ID, report["task"]))
         and (name.isprintable() and 0 < len(name) <= 200 and "/" not in name)
-        and statuses <= _STATUSES
-        and "gauges" not in series
-        and len(report["running_since"]) <= _JOBS_PER_USER
+        and report["status"] in STATUSES
+        and is_plausible(report["state"])
         and (report["finished"] is None) == (report["status"] == Status.RUNNING)
         and report["output"].keys() <= {"stdout", "stderr"}
-        and all(len(text or "") <= _LONGEST_TEXT for text in texts)
-        and all(0 <= (number or 0) < 1e11 for number in times)
-        and all(0 <= number < 1e18 for number in counts)
+        and len(report["notify"] or ()) <= _JOBS_PER_USER
+        and all(len(text or "") <= LONGEST_TEXT for text in (*texts, report["state_file"]))
+        and all(0 <= (number or 0) < LAST_TIME for number in times)
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import anyio
 
+from checkerd.base.times import show_duration
 from checkerd.commands.kind import Call, Delay, Immediate
 from checkerd.engine.messages import LogMessages
 from checkerd.engine.plan import Plan
@@ -13,7 +14,6 @@ from checkerd.engine.runtime import Runtime
 from checkerd.engine.state import CallState, RunState
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import Attempts
-from checkerd.language.scalars import show_duration
 from checkerd.language.values import Json
 
 _RETRYABLE = (ErrorType.COMMAND, ErrorType.TIMEOUT)

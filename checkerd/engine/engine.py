@@ -54,6 +54,8 @@ class Engine:
             if error := self._children.unread_error():
                 return error
             if at.flow == "exit" or (at.flow == "continue" and at.step + 1 == end):
+                for unreached in range(at.step + 1, end):
+                    self._state.note_reached(self._procedure.step_key(unreached), "start")
                 return None
             if at.flow == "repeat":
                 interval = Attempts(**steps[at.step].attempts).interval
@@ -80,6 +82,7 @@ class Engine:
                 await self._wait_until_met(step, at)
                 at.stage = "action"
             if at.stage == "action":
+                self._note_reached(at)
                 if step.action:
                     at.is_half_done = bool(step.when)
                     await self._perform(step.action, step.attempts_of(step.action))
@@ -105,6 +108,7 @@ class Engine:
         while at.condition < len(step.when) and not at.is_half_done:
             if found := await self._ask(step, step.when[at.condition], most=1):
                 self._runtime.report("skip", step=self._procedure.step_names[at.step], reason=found[0])
+                self._note_reached(at)
                 return False
             at.condition += 1
         return True
@@ -274,6 +278,9 @@ class Engine:
         result, at.has_read_statuses = await self._runtime.compute(lambda: (work(), at.has_read_statuses))
         return result
 
+    def _note_reached(self, at: Position) -> None:
+        self._state.note_reached(self._procedure.step_key(at.step), at.stage)
+
     def _note_statuses_read(self) -> None:
         self._state.position.has_read_statuses = True
 
@@ -294,6 +301,8 @@ class Engine:
         )
         at.handler = next(_matching_handlers(levels, failure), "_terminate")
         self._state.record_finished_calls()
+        if at.stage != "leave":
+            self._note_reached(at)
         at.stage, at.error = "handler", str(failure)
         name = self._procedure.step_names[at.step]
         self._state.end_command()

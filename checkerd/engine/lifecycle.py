@@ -7,11 +7,11 @@ import anyio
 
 from checkerd.base.status import Status
 from checkerd.base.stop import Stop, StopReason
+from checkerd.base.times import show_duration
 from checkerd.engine.engine import Engine
 from checkerd.engine.runtime import Runtime
 from checkerd.engine.state import RunState
 from checkerd.language.model import Procedure
-from checkerd.language.scalars import show_duration
 from checkerd.language.values import BEFORE_SHORTENING
 
 # The status and the `run_error`.
@@ -37,6 +37,21 @@ class Lifecycle:
         verdict, names = self._state.verdict, self._procedure.step_names
         index = verdict.position.step if verdict and verdict.is_final_word else self._state.position.step
         return names[index] if names else None
+
+    @property
+    def failed_at(self) -> tuple[str | None, str]:
+        """Returns the key of the step that a run which has ended badly failed in, and the stage."""
+        state, procedure = self._state, self._procedure
+        ended = state.verdict if state.verdict and state.verdict.is_final_word else state
+        at = ended.position
+        if not procedure.steps:
+            return None, "action"
+        # A child's failure may be raised some steps after the one that started it.
+        starters = (ended.failed_children[task].step for task in at.raised_children if task in ended.failed_children)
+        if (starter := next(filter(None, starters), None)) and starter != procedure.step_names[at.step]:
+            return starter, "action"
+        step = procedure.step_key(at.step)
+        return step, state.cut_short.get(step, "action") if at.stage in ("start", "handler", "leave") else at.stage
 
     def cancel(self, stop: Stop, *, force: bool = False) -> bool:
         """Stops the steps that are under way, and returns whether this is what ends them.

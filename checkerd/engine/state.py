@@ -125,6 +125,8 @@ class RunState:
     # By id, until a step or a handler has dealt with them.
     failed_children: dict[str, FailedChild] = field(default_factory=dict)
     child_calls: ChildCalls | None = None
+    # By each step that did not get to its action: the stage that it got to.
+    cut_short: dict[str, str] = field(default_factory=dict)
     messages: deque[str] | tuple[()] = ()
     stored_keys: set[str] = field(default_factory=set)
     _first_message: int = 0
@@ -177,6 +179,14 @@ class RunState:
 
     def note_child_calls(self, calls: ChildCalls) -> None:
         self.child_calls = self._changed["child-calls"] = calls
+
+    def note_reached(self, step: str, stage: Stage) -> None:
+        """Notes how far the step has got, which says what the run's success would prove."""
+        if stage in ("start", "when", "assert", "approve", "conditions"):
+            self.cut_short[step] = stage
+        elif not self.cut_short.pop(step, None):
+            return
+        self._changed["cut-short"] = self.cut_short
 
     def note_failures(self, failed: dict[str, FailedChild]) -> None:
         if failed or self.failed_children:
@@ -237,6 +247,7 @@ class RunState:
         self.learn_secrets(earlier.secrets.lines)
         if earlier.child_calls:
             self.note_child_calls(earlier.child_calls)
+        self.cut_short = self._changed["cut-short"] = dict(earlier.cut_short)
         for gauge in earlier.gauges.values():
             self.set_gauge(gauge)
 
@@ -283,6 +294,8 @@ class RunState:
                 self.finished_calls = msgspec.json.decode(entries[key])
             elif kind == "failed-children":
                 self.failed_children = msgspec.json.decode(entries[key], type=dict[str, FailedChild])
+            elif kind == "cut-short":
+                self.cut_short = msgspec.json.decode(entries[key])
             elif kind == "child-calls":
                 self.child_calls = msgspec.json.decode(entries[key], type=ChildCalls)
             elif kind == "verdict":

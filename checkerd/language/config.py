@@ -49,7 +49,7 @@ def _lock(reader: Reader, node: Node) -> bool | Template:
 
 class Keep(Section, frozen=True, kw_only=True):
     runs: Annotated[int, shapes.count] = KEPT_RUNS
-    """How many tasks to keep."""
+    """How many failures to keep, and as many other tasks."""
     days: Annotated[float, shapes.amount] = KEPT_DAYS
     """How many days to keep a task for."""
 
@@ -71,8 +71,8 @@ class Config(Section, frozen=True, kw_only=True):
     """true (the default) for one run at a time, false, or a name that procedures can share."""
     lock_scope: Annotated[LockScope | None, shapes.one_of("lock-scope", get_args(LockScope))] = None
     """Where the lock holds. The default is cluster with run-on-vip, or run-on-node and a named lock; else node."""
-    overlap: Annotated[Overlap, shapes.one_of("overlap", get_args(Overlap))] = "skip"
-    """What a run does when the lock is held. The default is skip."""
+    overlap: Annotated[Overlap | None, shapes.one_of("overlap", get_args(Overlap))] = None
+    """What a run does when the lock is held. By default it is skipped behind its own run, and otherwise queues."""
     run_on_node: Annotated[str | None, shapes.text] = None
     """Run only on the node with this name or uuid."""
     run_on_vip: Annotated[bool, shapes.boolean] = False
@@ -83,6 +83,12 @@ class Config(Section, frozen=True, kw_only=True):
     """The schedule's time zone, such as Europe/Berlin. The default is the host's."""
     catchup: Annotated[bool, shapes.boolean] = False
     """Run once for ticks that were missed."""
+    stuck_after: Annotated[float | None, shapes.time_limit] = None
+    """How long a run may work before the job is stuck. The default follows its longest recent success."""
+    late_after: Annotated[float | None, shapes.time_limit] = None
+    """How long a tick or a queued run may wait before the job is overdue. For a tick the default is 5m."""
+    expect_success: Annotated[float | None, shapes.time_limit] = None
+    """The job is overdue when it has had no success for this long."""
     instance: Annotated[Template | None, single_template] = None
     """A template that keeps apart the metrics and alerts of runs with different values."""
     notify: Annotated[tuple[Notifier | str, ...], shapes.list_of(notifier_or_name)] = ()

@@ -360,6 +360,10 @@ class Procedure(msgspec.Struct, frozen=True, kw_only=True):
             yield from step.commands
         yield from (handler for handler in self.handlers.values() if handler.kind)
 
+    def step_key(self, index: int) -> str:
+        """Returns the step's name, marked if it is of `finally`, since one of the others may have the same."""
+        return self.step_names[index] if index < self.main_count else f"finally/{self.step_names[index]}"
+
     def handlers_for(self, step: Step) -> list[Handler]:
         """Returns the handlers that an error in the step may reach."""
         named = {rule.handler for rule in step.error_rules}

@@ -15,7 +15,8 @@ from checkerd.language.yaml_file import shapes
 from checkerd.language.yaml_file.forms import TEXT, ListOf, takes
 from checkerd.language.yaml_file.shapes import Section, list_of
 
-EVENTS = ("start", "success", "output", "failure", "recovery", "approval", "missed")
+_TROUBLE = ("stuck", "overdue", "broken", "fault")
+EVENTS = ("start", "success", "output", "failure", "recovery", "approval", "missed", *_TROUBLE)
 # The fields of a task's record, and two that only a notifier has.
 RUN_FIELDS = [
     "task_uuid",
@@ -48,12 +49,12 @@ RUN_FIELDS = [
     "event",
     "description",
 ]
-_FOR_PEOPLE = ("failure", "recovery", "approval", "missed")
+_FOR_PEOPLE = ("failure", "recovery", "approval", "missed", *_TROUBLE)
 _DEFAULT_EVENTS = {
     "mail": _FOR_PEOPLE,
     "url": _FOR_PEOPLE,
     "zabbix": ("success",),
-    "sentry": ("failure", "missed"),
+    "sentry": ("failure", "missed", *_TROUBLE),
     "pushgateway": ("success", "failure", "missed"),
     "healthchecks": ("start", "success", "failure"),
 }
@@ -142,7 +143,7 @@ class Notifier(Section, frozen=True, kw_only=True):
     after_failures: Annotated[int, shapes.count] = 1
     """Say nothing until this many failures in a row."""
     remind: Annotated[float | None, shapes.time_limit] = None
-    """While failures go on, say so again only after this long."""
+    """While failures or other trouble go on, say so again only after this long."""
     subject: Annotated[Template | None, _template] = None
     """The subject, as a template over @run."""
     message: Annotated[Template | None, _template] = None
@@ -162,6 +163,11 @@ class Notifier(Section, frozen=True, kw_only=True):
     def reported_events(self) -> tuple[str, ...]:
         """Returns the events for which somebody gets to read the report, and not just a number."""
         return () if self.zabbix or self.pushgateway else self.events
+
+    @property
+    def is_for_people(self) -> bool:
+        """Returns whether it carries messages, where the others keep one job's state."""
+        return bool(self.mail or self.url or self.sentry)
 
     @property
     def has_credentials(self) -> bool:

@@ -60,14 +60,3 @@ def read_size(text: str) -> int:
     if not match:
         raise ValueError(f"'{text}' is not a size; write bytes as a number, or 512KiB, 100MiB, 1GiB")
     return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
-
-
-def show_duration(seconds: float) -> str:
-    if seconds < 1:
-        return f"{seconds * 1000:.0f}ms"
-    if seconds < 60:
-        return f"{seconds:.3g}s"
-    minutes, rest = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    days, hours = divmod(hours, 24)
-    return "".join(f"{count}{unit}" for count, unit in zip((days, hours, minutes, rest), "dhms", strict=True) if count)

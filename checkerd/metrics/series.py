@@ -3,6 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from checkerd.base.status import FAILED, Status
+from checkerd.health.failures import OpenFailure, Success, count_of, new_failure, with_failure
 
 _RECENT = 35 * 86400  # so that a monthly long run is remembered
 _STUCK_WITH_NO_HISTORY = 8 * 3600.0
@@ -30,8 +31,8 @@ class Series(TypedDict, total=False):
     totals: dict[str, int]
     last_run: LastRun
     last_success: float
-    consecutive_failures: int
-    schedule_fails: bool
+    open_failures: list[OpenFailure]
+    consecutive_failures: int  # how many those stand for
     longest: tuple[float, float]  # of the recent successes: how long it took, and when it ended
     gauges: dict[str, StoredGauge]
     exported_by: str  # the other node of a cluster that has the last run in its metrics
@@ -42,15 +43,54 @@ def count(series: Series, status: Status) -> None:
     totals[status] = totals.get(status, 0) + 1
 
 
-def note_run(series: Series, run: LastRun) -> None:
+def note_run(series: Series, run: LastRun, waited: float = 0) -> None:
+    """Makes it the last run. `waited` is the part of its duration that would not have counted toward `stuck`."""
     series["last_run"] = run
     if run["status"] == Status.SUCCESS:
-        series["last_success"], series["consecutive_failures"] = run["finished"], 0
+        series["last_success"], worked = run["finished"], max(run["duration"] - waited, 0)
         seconds, ended = series.get("longest", (0, 0))
-        if run["duration"] >= seconds or abs(run["finished"] - ended) > _RECENT:
-            series["longest"] = run["duration"], run["finished"]
-    elif run["status"] in FAILED:
-        series["consecutive_failures"] = series.get("consecutive_failures", 0) + 1
+        if worked >= seconds or abs(run["finished"] - ended) > _RECENT:
+            series["longest"] = worked, run["finished"]
+
+
+def note_plain_run(series: Series, run: LastRun, error: str | None) -> None:
+    """Notes a run with no steps and no values, whose success mends every failure."""
+    note_run(series, run)
+    if run["status"] in FAILED:
+        open_failure(series, new_failure(run["task"], run["finished"], error or run["status"]))
+    elif run["status"] == Status.SUCCESS:
+        _keep_open(series, [])
+
+
+def open_failure(series: Series, failure: OpenFailure) -> None:
+    _keep_open(series, with_failure(series.get("open_failures", []), failure))
+
+
+def mend_failures(series: Series, success: Success) -> bool:
+    """Closes the failures that the run has mended, and returns whether any of those had its values."""
+    if not (failures := series.get("open_failures")):
+        return False
+    _keep_open(series, [each for each in failures if not success.mends(each)])
+    return any(success.mends(each) and success.has_values_of(each) for each in failures)
+
+
+def close_failures(series: Series, until: float) -> None:
+    if failures := series.get("open_failures"):
+        _keep_open(series, [each for each in failures if each["last_at"] > until])
+
+
+def open_last_failure(series: Series, failure: OpenFailure | None = None) -> None:
+    """Gives a series that 0.2.0 stored an open failure for the failures that it has counted."""
+    if (count := series.get("consecutive_failures")) and "open_failures" not in series and "last_run" in series:
+        run = series["last_run"]
+        failure = failure or new_failure(run["task"], run["finished"], "it has failed since its last success")
+        _keep_open(series, [{**failure, "count": count}])
+
+
+def _keep_open(series: Series, failures: list[OpenFailure]) -> None:
+    series["open_failures"], series["consecutive_failures"] = failures, count_of(failures)
+    if not failures:
+        del series["open_failures"]
 
 
 def stuck_after(series: Series) -> float:

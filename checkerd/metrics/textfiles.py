@@ -10,10 +10,10 @@ from typing import NoReturn
 
 import anyio
 
+from checkerd.metrics.daemon_metrics import Health, health_text
 from checkerd.metrics.exposition import ProcedureFigures, procedures_text
 from checkerd.metrics.files import replace_files
 from checkerd.metrics.gauges import LabelledGauge, gauges_of, gauges_text
-from checkerd.metrics.health import Health, health_text
 
 _PAGE_SIZE = 200
 _PAGE_NAME = re.compile(r"checkerd-procedures-[0-9]+\.prom")

@@ -1,17 +1,37 @@
 """Keeps running totals per procedure and instance. They are stored with each outcome, so pruning leaves them alone."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import msgspec
 
-from checkerd.base.status import FAILED, Status
-from checkerd.metrics.series import LastRun, Series, StoredGauge, count, note_run
+from checkerd.base.status import FAILED, TICKS, Status, Trigger
+from checkerd.health.failures import OpenFailure, Success, new_failure
+from checkerd.language.values import Json, shorten, to_json
+from checkerd.metrics.series import (
+    LastRun,
+    Series,
+    StoredGauge,
+    close_failures,
+    count,
+    mend_failures,
+    note_run,
+    open_failure,
+    open_last_failure,
+)
+from checkerd.store.database import StoreError
+from checkerd.store.history import History
 from checkerd.store.store import Store
-from checkerd.store.task import Task
+from checkerd.store.task import RunResult, Task
+
+# A timer of the admin's own that starts checkerd-run@ is a schedule too.
+_DUE = (*TICKS, Trigger.SYSTEMD)
+_MOST_VALUES = 20
+_LONGEST_VALUE = 200
 
 
 class Totals:
-    def __init__(self, store: Store, on_change: Callable[[str], None]) -> None:
+    def __init__(self, store: Store, history: History, on_change: Callable[[str], None]) -> None:
         self._store = store
         self._on_change = on_change
         self._series: dict[str, dict[str, Series]] = {}
@@ -19,7 +39,9 @@ class Totals:
         self._running: dict[str, dict[str, Task]] = {}
         for key, data in store.read_all("series").items():
             name, _, instance = key.partition("/")
-            self._series.setdefault(name, {})[instance] = msgspec.json.decode(data, type=Series)
+            series = self._series.setdefault(name, {})[instance] = msgspec.json.decode(data, type=Series)
+            if series.get("consecutive_failures") and "open_failures" not in series:
+                open_last_failure(series, _failure_in_history(series, history))
 
     def series_of(self, name: str) -> dict[str, Series]:
         return self._series.get(name, {})
@@ -49,21 +71,30 @@ class Totals:
             del self._running[task.name]
         self._on_change(task.name)
 
-    def task_ended(self, task: Task, gauges: dict[str, StoredGauge]) -> None:
+    def task_ended(self, task: Task, result: RunResult) -> bool:
+        """Counts the task, and returns whether it has mended a failure with its own values."""
         self.task_left(task)
-        series = self._series_for(task)
-        if task.status == Status.SUCCESS and not task.is_off_schedule and "gauges" in series:
-            series["gauges"] = dict(gauges)
+        series, has_mended = self._series_for(task), False
         count(series, task.status)
-        # A run with other values says nothing about what made the scheduled one fail, so it does not clear that.
-        if (task.started is not None or task.status in FAILED) and not (
-            task.is_off_schedule and series.get("schedule_fails")
-        ):
-            note_run(series, _last_run(task))
+        if task.status in FAILED:
+            open_failure(series, _failure_of(task, *result.failed_at))
+        elif task.status == Status.SUCCESS:
+            has_mended = mend_failures(series, Success(task.values_key, result.cut_short))
+            if not task.is_off_schedule and "gauges" in series:
+                series["gauges"] = dict(result.gauges)
+        # A run with other values says nothing about what made the scheduled one fail, so it does not hide that.
+        would_hide = task.is_off_schedule and any(each["key"] == "" for each in series.get("open_failures", ()))
+        if (task.started is not None or task.status in FAILED) and not would_hide:
+            note_run(series, _last_run(task), task.waited)
             series.pop("exported_by", None)
-            if task.status != Status.CANCELLED:
-                series["schedule_fails"] = task.status in FAILED and not task.is_off_schedule
         self._changed(task.name, task.instance)
+        return has_mended
+
+    def close_failures(self, name: str, until: float) -> None:
+        for instance, series in self.series_of(name).items():
+            if "open_failures" in series:
+                close_failures(series, until)
+                self._changed(name, instance)
 
     def adopt(self, name: str, instance: str, series: Series) -> bool:
         """Adopts another node's series if its last run is the later, and returns whether it did. Totals stay ours."""
@@ -86,6 +117,31 @@ class Totals:
         for name, instance in self._unstored:
             self._store.put("series", f"{name}/{instance}", msgspec.json.encode(self._series[name][instance]))
         self._unstored.clear()
+
+
+def _failure_of(task: Task, step: str | None, stage: str) -> OpenFailure:
+    return {
+        **new_failure(task.uuid, task.updated, task.error or task.status),
+        "key": None if task.instance else task.values_key,
+        "values": {name: _shown(value) for name, value in list(task.values.items())[:_MOST_VALUES]},
+        "was_due": task.trigger in _DUE,
+        "step": step,
+        "stage": stage,
+    }
+
+
+def _shown(value: Json) -> Json:
+    return value if len(text := to_json(value)) <= _LONGEST_VALUE else shorten(text, _LONGEST_VALUE)
+
+
+def _failure_in_history(series: Series, history: History) -> OpenFailure | None:
+    """Returns the failure of a last run that 0.2.0 stored. That did not note how far a run got, nor its values' key."""
+    with suppress(StoreError, KeyError):
+        task = history.several([series["last_run"]["task"]])[series["last_run"]["task"]]
+        if task.status in FAILED:
+            failure = _failure_of(task, None, "action")
+            return failure if task.trigger in TICKS else {**failure, "key": None}
+    return None
 
 
 def _last_run(task: Task) -> LastRun:

@@ -74,6 +74,27 @@ class DeliveryQueue:
         foldable = [each for each in urgent if each is not first] if len(urgent) > _MOST_QUEUED else []
         return self._first_repeat(routine) or self._first_repeat(foldable)
 
+    def take_for_digest(self) -> list[Delivery]:
+        """Takes out and returns the deliveries that can go in one message with the first.
+
+        Recoveries go apart from trouble, and a job's news stays in order, unless too many would be left.
+        """
+        first, *later = self.deliveries
+        if first.notification.notice.reached:
+            return []
+        taken, left, held_back = [], [], set[str]()
+        for each in later:
+            about = {line.about for line in each.notification.notice.digest_lines}
+            if each.is_routine == first.is_routine and held_back.isdisjoint(about):
+                taken.append(each)
+            else:
+                left.append(each)
+                held_back |= about
+        if len(left) - len(held_back) > _MOST_QUEUED:
+            taken, left = later, []
+        self.deliveries = [first, *left]
+        return taken
+
     def _first_repeat(self, deliveries: Iterable[Delivery]) -> tuple[Delivery, Delivery] | None:
         earliest: dict[str, Delivery] = {}
         for each in deliveries:

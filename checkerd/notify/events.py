@@ -1,23 +1,28 @@
 """Decides which notifiers hear of a task, and words what they are told."""
 
+import shlex
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import datetime
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import msgspec
 
 from checkerd.base.status import FAILED, Status
 from checkerd.base.syscalls import boot_id
+from checkerd.base.times import show_duration
+from checkerd.health.judge import one_line
+from checkerd.health.states import Finding
 from checkerd.language.expressions.scope import Scope
 from checkerd.language.expressions.template import Template
 from checkerd.language.failures import Failure
 from checkerd.language.notifiers import Notifier
-from checkerd.language.scalars import show_duration
 from checkerd.language.values import Json
 from checkerd.metrics.series import stuck_after
-from checkerd.notify.notice import Figures, Notice
+from checkerd.notify.notice import DigestLine, Figures, Notice
+from checkerd.notify.state_alerts import News
 from checkerd.store.task import Task
 
 _VERBS = {
@@ -36,20 +41,30 @@ _WITHOUT_OUTPUT: dict[str, Json] = {"run_error": "", "task_message": "", "vars":
 _LARGEST_STEP = 7 * 86400
 
 
+class StateChange(NamedTuple):
+    news: News
+    others: list[Finding]  # what else is wrong with the job
+
+
 class TaskEvent(msgspec.Struct, kw_only=True):
-    """Describes a task that has just started, ended, or stopped for approval."""
+    """Describes a task that has just started, ended or stopped for approval, or with `change`, a job's state."""
 
     task: Task
     description: str | None = None
     timezone: str | None = None
     failures_before: int = 0
-    failures: int = 0  # in a row, this task included
+    failures: int = 0  # that are open, this task included
+    has_mended: bool = False  # a failure with its own values
     has_output: bool = False
     question: str | None = None
     missed_because: str | None = None
+    knows_why_missed: Collection[str] = ()  # the notifiers that hear of that cause as a state
+    change: StateChange | None = None
+    is_trusted: bool = True  # it is not just an ordinary user's word
     is_count_lost: bool = False  # so that `after-failures` might never be reached
     subject: str | None = None  # for a failure or a miss, in place of the notifiers' own
     figures: Figures | None = None
+    must_push: bool = False  # the figures have changed with no run
     longest_delay: float = 0  # between a tick and its run's start
 
 
@@ -77,9 +92,11 @@ def notices_for(task_event: TaskEvent, notifiers: Mapping[str, Notifier], state:
     notices, next_run = {}, task_event.figures.next_run if task_event.figures else None
     for name, notifier in notifiers.items():
         is_too_soon = name in state.alerted_at and abs(state.now() - state.alerted_at[name]) < (notifier.remind or 0)
-        events = ["missed"] if is_new_miss else _events(task_event, notifier, is_too_soon=is_too_soon)
+        is_missed = is_new_miss and name not in task_event.knows_why_missed
+        events = ["missed"] if is_missed else _events(task_event, notifier, is_too_soon=is_too_soon)
         event = next((event for event in events if event in notifier.events), None)
         is_outdated = _pushes_starts(notifier) or (_pushes_outcomes(notifier) and (next_run or state.next_run))
+        is_outdated = is_outdated or bool(notifier.pushgateway and task_event.must_push)
         if not event and is_outdated and task_event.task.status != Status.RUNNING:
             event = "end"  # or the gateway would go on saying that it runs, or is due
         if event:
@@ -99,8 +116,10 @@ def _events(task_event: TaskEvent, notifier: Notifier, *, is_too_soon: bool) -> 
     if task.status == Status.RUNNING:
         return ["start" if task_event.question is None else "approval"]
     if task.status == Status.SUCCESS:
-        has_recovered = task_event.failures_before >= notifier.after_failures and not task_event.failures
-        return ["recovery"] * has_recovered + output + ["success"]
+        if task_event.failures >= notifier.after_failures and (notifier.healthchecks or notifier.zabbix):
+            return []  # it would show the job as well
+        was_told = task_event.failures_before >= notifier.after_failures
+        return ["recovery"] * (was_told and task_event.has_mended and not task_event.failures) + output + ["success"]
     if task.status not in FAILED:
         return []
     is_enough = task_event.is_count_lost or task_event.failures >= notifier.after_failures
@@ -120,12 +139,13 @@ def write_notice(event: str, task_event: TaskEvent, notifier: Notifier) -> Notic
             problems.append(f"\n\nThe notifier's own text failed: {failure}")
             return None
 
-    verb = "timed out" if event == "failure" and task.status == Status.TIMEOUT else _VERBS[event]
+    verb = _verb(event, task_event)
     headline = f"{task.name}{f' ({task.instance})' if task.instance else ''} {verb} on {task.node}"
     subject, message = render(notifier.subject), render(notifier.message)
     item = render(notifier.zabbix.item) if notifier.zabbix else None
     message_problems = "".join(problems)
     given_subject = task_event.subject if event in ("failure", "missed") else None
+    is_digested = notifier.is_for_people and (task_event.change or task.status == Status.MISSED)
     return Notice(
         event=event,
         job=task.labels(),
@@ -136,7 +156,23 @@ def write_notice(event: str, task_event: TaskEvent, notifier: Notifier) -> Notic
         item=item,
         figures=_figures_to_push(task_event, notifier),
         with_output=message is None and event in ("failure", "output", "success", "recovery"),
+        digest_group="jobs" if task_event.is_trusted else f"jobs of {task.user}",  # so that they crowd out no others
+        digest_lines=[_digest_line(event, task, subject or headline, message)] if is_digested else [],
     )
+
+
+def _verb(event: str, task_event: TaskEvent) -> str:
+    if change := task_event.change:
+        forms = {"start": "is {}", "reminder": "is still {}", "end": "has recovered from being {}"}
+        return forms[change.news.kind].format(change.news.state)
+    return "timed out" if event == "failure" and task_event.task.status == Status.TIMEOUT else _VERBS[event]
+
+
+def _digest_line(event: str, task: Task, subject: str, message: str | None) -> DigestLine:
+    text = one_line(subject) + (f": {one_line(detail)}" if (detail := message or task.error) else "")
+    verb = _VERBS.get(event) or f"are {event}"
+    about = "/".join(task.labels().values())
+    return DigestLine(about, text, f"jobs {verb} on {task.node}", f"jobs need attention on {task.node}")
 
 
 def _pushes_starts(notifier: Notifier) -> bool:
@@ -155,14 +191,16 @@ def _figures_to_push(task_event: TaskEvent, notifier: Notifier) -> Figures | Non
     series = figures.series.copy()
     series.pop("gauges", None)
     series.pop("exported_by", None)
+    series.pop("open_failures", None)
     # Each node has its own totals, and the nodes share one group in the gateway.
     series["totals"] = {} if task_event.task.run_on_vip else dict(series.get("totals", {}))
     # The gateway may hear of the next run only when that has ended, or has had its turn at the lock.
-    slack = 0 if _pushes_starts(notifier) and task_event.task.user else task_event.longest_delay + stuck_after(series)
+    longest_run = task_event.longest_delay + (figures.stuck_after or stuck_after(series))
+    slack = 0 if _pushes_starts(notifier) and task_event.task.user else longest_run
     next_run = figures.next_run and figures.next_run + slack
     if _pushes_starts(notifier):
-        return Figures(series, figures.running_since, next_run)
-    return Figures(series, next_run=next_run if _pushes_outcomes(notifier) else None)
+        return Figures(series, figures.running_since, next_run, figures.stuck_after)
+    return Figures(series, [], next_run if _pushes_outcomes(notifier) else None, figures.stuck_after)
 
 
 def _default_message(task_event: TaskEvent) -> str:
@@ -173,18 +211,41 @@ def _default_message(task_event: TaskEvent) -> str:
         "Description": task_event.description,
         "Host": task.node,
         "User": task.user,
-        "Status": task.status + (f" ({task_event.failures} failures in a row)" if task_event.failures > 1 else ""),
+    }
+    details = _state_details(task_event, task_event.change) if task_event.change else _run_details(task_event)
+    return "\n".join(f"{name}: {value}" for name, value in (fields | details).items() if value)
+
+
+def _state_details(task_event: TaskEvent, change: StateChange) -> dict[str, str | None]:
+    task, finding = task_event.task, change.news.finding
+    whose = f" --user {shlex.quote(task.user)}" if task.user else ""
+    return {
+        "State": change.news.state if finding else f"no longer {change.news.state}",
+        "Since": _local(finding.since, task_event.timezone) if finding else None,
+        "Reason": finding.reason if finding else None,
+        **{f"Also {each.state}": each.reason for each in change.others},
+        "To see more": f"checker job show{whose} {'-- ' * task.name.startswith('-')}{shlex.quote(task.name)}",
+    }
+
+
+def _run_details(task_event: TaskEvent) -> dict[str, str | None]:
+    task, failures = task_event.task, task_event.failures
+    if task.status in FAILED:
+        count = f" ({failures} failures in a row)" if failures > 1 else ""
+    else:
+        count = f" ({failures} earlier failure{'s are' if failures > 1 else ' is'} still open)" if failures else ""
+    return {
+        "Status": task.status + count,
         "Trigger": task.trigger,
         "Started": _local(task.started, task_event.timezone),
         "Ended": _local(task.finished, task_event.timezone),
         "Duration": None if task.duration is None else show_duration(task.duration),
         "Step": task.step if task.error or task_event.question else None,
         "Question": task_event.question,
-        "To approve": task_event.question is not None and f"checker task approve {task.uuid}",
+        "To approve": None if task_event.question is None else f"checker task approve {task.uuid}",
         "Logs": task.log_dir,
         "Error": task.error,
     }
-    return "\n".join(f"{name}: {value}" for name, value in fields.items() if value)
 
 
 def _local(moment: float | None, zone: str | None) -> str | None:

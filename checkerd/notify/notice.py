@@ -1,7 +1,7 @@
 """Defines a notice, which is one thing to tell one notifier, and fits its text to a service's limit."""
 
 from collections.abc import Callable
-from typing import Self, TypedDict
+from typing import NamedTuple, Self, TypedDict
 
 import msgspec
 from msgspec.structs import replace
@@ -54,6 +54,16 @@ class Figures(msgspec.Struct, omit_defaults=True):
     series: Series
     running_since: list[float] = []
     next_run: float | None = None
+    stuck_after: float | None = None  # if it is set
+
+
+class DigestLine(NamedTuple):
+    """Holds what a digest says for one notice. Its subject is a count, and then `plural` if all its lines agree."""
+
+    about: str  # the job or the part
+    text: str
+    plural: str
+    mixed: str
 
 
 class Notice(msgspec.Struct, kw_only=True):
@@ -72,10 +82,14 @@ class Notice(msgspec.Struct, kw_only=True):
     reached: list[str] = []
     # How many earlier notices of the same event it stands for.
     repeats: int = 0
+    # With lines, it may be sent in one message with others of its group.
+    digest_group: str = ""
+    digest_lines: list[DigestLine] = []
+    digest_left_out: int = 0
 
     @property
     def is_healthy(self) -> bool:
-        return self.event != "missed" and self.run["task_status"] in (Status.SUCCESS, Status.RUNNING)
+        return self.event not in ("missed", "stuck") and self.run["task_status"] in (Status.SUCCESS, Status.RUNNING)
 
     def without_output(self) -> Self:
         """Returns a copy with nothing that the job printed, which the error and a notifier's own text may quote."""

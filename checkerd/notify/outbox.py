@@ -10,6 +10,7 @@ import msgspec
 from anyio.abc import TaskGroup
 
 from checkerd.notify.delivery_queue import Delivery, DeliveryQueue, Notification
+from checkerd.notify.digest import joined
 from checkerd.notify.notice import Notice
 from checkerd.notify.sender import Sender, TryResult
 from checkerd.notify.throttle import Throttle
@@ -26,6 +27,8 @@ _SHORTEST_EFFORT = 3600.0
 _WAIT_FOR_THE_REST = 900.0
 _FAILURES_BEFORE_OVERTAKING = 4
 _WAIT_AT_CLOSE = 3.0
+# A digest goes once nothing has come for it in the first time, or it has waited for the second.
+_DIGEST_QUIET, _DIGEST_PATIENCE = 2.0, 20.0
 # A dead-man's switch takes a ping to mean "alive now".
 SWITCHES = ("healthchecks", "zabbix")
 _SUCCESS_IS_STALE_AFTER = 60.0
@@ -85,14 +88,17 @@ class Outbox:
             await asyncio.wait(self._tries, timeout=_WAIT_AT_CLOSE)
 
     def _enqueue(self, delivery: Delivery) -> None:
-        name = delivery.notification.notifier, *delivery.notification.notice.job.values()
+        notice = delivery.notification.notice
+        # What is in memory must not wait behind a commit.
+        about = ("", notice.digest_group, "stored" * bool(delivery.key)) if notice.digest_lines else notice.job.values()
+        name = delivery.notification.notifier, *about
         if not (queue := self._queues.get(name)):
             queue = self._queues[name] = DeliveryQueue()
             self._group.start_soon(self._serve, name, queue)
         queue.deliveries.append(delivery)
         queue.has_grown.set()
         self.pending += 1
-        while repeat := queue.find_repeat():
+        while repeat := not notice.digest_lines and queue.find_repeat():
             earlier, later = repeat
             later.notification.notice.repeats += earlier.notification.notice.repeats + 1
             self._save(later)
@@ -101,6 +107,8 @@ class Outbox:
     async def _serve(self, name: tuple[str, ...], queue: DeliveryQueue) -> None:
         pause = _FIRST_PAUSE
         while queue.deliveries:
+            if queue.deliveries[0].notification.notice.digest_lines:
+                await self._make_digest(queue)
             queue.has_grown = anyio.Event()
             if await self._try(queue, queue.deliveries[0]) or await self._try_to_overtake(queue):
                 pause = _FIRST_PAUSE
@@ -110,6 +118,18 @@ class Outbox:
                 await queue.has_grown.wait()
             pause = min(2 * pause, _LONGEST_PAUSE)
         del self._queues[name]
+
+    async def _make_digest(self, queue: DeliveryQueue) -> None:
+        """Waits for more of the kind, and then joins into the first those that can go with it."""
+        first = queue.deliveries[0]
+        while first.time_queued < _DIGEST_PATIENCE and (left := _DIGEST_QUIET - queue.deliveries[-1].time_queued) > 0:
+            await anyio.sleep(max(left, 0.01))
+        if others := queue.take_for_digest():
+            first.notification.notice = joined([each.notification.notice for each in (first, *others)])
+            first.stored = others[-1].stored or first.stored
+            self._save(first)
+            for each in others:
+                self._forget(each)
 
     async def _try_to_overtake(self, queue: DeliveryQueue) -> bool:
         """Tries the newest notification, since not every server says when it is the message that it will not take."""
@@ -181,6 +201,9 @@ class Outbox:
 
     def _remove(self, queue: DeliveryQueue, delivery: Delivery) -> None:
         queue.deliveries.remove(delivery)
+        self._forget(delivery)
+
+    def _forget(self, delivery: Delivery) -> None:
         self.pending -= 1
         if delivery.key:
             self._store.delete("outbox", delivery.key)

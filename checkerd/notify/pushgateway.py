@@ -6,7 +6,7 @@ from datetime import datetime
 
 from checkerd.base.status import Status
 from checkerd.metrics.exposition import ProcedureFigures, procedures_text
-from checkerd.metrics.series import LastRun, Series, note_run
+from checkerd.metrics.series import LastRun, Series, note_plain_run
 from checkerd.notify.http import post
 from checkerd.notify.notice import Figures, Notice, UrlDestination
 
@@ -18,7 +18,7 @@ def deliver(destination: UrlDestination, notice: Notice) -> None:
     # The gateway keeps a series that a push leaves out. That suits the last success, and NaN clears these two.
     next_runs = {"": figures.next_run or math.nan}
     job = ProcedureFigures(notice.job, None, None, {"": series}, {"": figures.running_since}, next_runs)
-    text = procedures_text([job])
+    text = procedures_text([job._replace(stuck_after=figures.stuck_after)])
     # One group for all nodes, or a failure on one would outlast a success on the next.
     group = notice.job | {"instance": "vip" if notice.run["run_on_vip"] else notice.run["worker_node"]}
     # Some versions of the library write a space as +, which the gateway keeps.
@@ -41,5 +41,5 @@ def _figures_of_run(notice: Notice) -> Figures:
             cpu_seconds=0,
             max_rss_bytes=0,
         )
-        note_run(series, last)
+        note_plain_run(series, last, run["run_error"])
     return Figures(series)

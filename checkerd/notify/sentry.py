@@ -44,6 +44,6 @@ def deliver(destination: SentryDestination, notice: Notice) -> None:
 def _event_id(notice: Notice) -> str:
     """Returns an id for each event, since Sentry drops one that it has seen. The run's end gets the task's own."""
     task: str = notice.run["task_uuid"]
-    if notice.run["task_status"] != Status.RUNNING:
+    if notice.run["task_status"] != Status.RUNNING and notice.event != "overdue":
         return task.replace("-", "")
     return uuid.uuid5(uuid.NAMESPACE_OID, f"{task} {notice.event} {notice.run['step']} {notice.run['updated_at']}").hex

@@ -11,6 +11,8 @@ from checkerd.store.task import Task
 
 
 def task_event_of(report: Report, user: str, node: str) -> TaskEvent:
+    state = report["state"]
+    series, running = state.get("series", {}), list(state.get("running", {}).values())
     has_run = report["status"] != Status.SKIPPED
     task = Task.stand_in(
         report["name"],
@@ -32,12 +34,13 @@ def task_event_of(report: Report, user: str, node: str) -> TaskEvent:
         task=task,
         description=report["command"],
         failures_before=report["failures_before"],
-        failures=report["series"].get("consecutive_failures", 0),
+        failures=series.get("consecutive_failures", 0),
+        has_mended=True,
         has_output=report["has_output"],
         is_count_lost=not report["is_count_kept"],
         subject=report["subject"],
         missed_because=report["missed_because"],
-        figures=Figures(report["series"], report["running_since"], report["next_run"]),
+        figures=Figures(series, running, state.get("next_run"), state.get("stuck_after")),
     )
 
 

@@ -22,7 +22,7 @@ class ZabbixDestination(TypedDict):
 
 
 def deliver(destination: ZabbixDestination, notice: Notice) -> None:
-    if notice.run["task_status"] == Status.RUNNING:  # neither 1 nor 0 is true yet
+    if notice.run["task_status"] == Status.RUNNING and notice.is_healthy:  # neither 1 nor 0 is true yet
         return
     agent = {} if destination["server"] else read_config(destination["agent_config"])
     if wants_tls(agent):

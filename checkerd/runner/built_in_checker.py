@@ -7,6 +7,7 @@ import anyio
 import msgspec
 
 from checkerd.api.grammar import parse_quietly
+from checkerd.api.health import ListHealth
 from checkerd.api.operation import Caller, Handlers, Operation
 from checkerd.api.options import LocalCall
 from checkerd.api.procedures import AddSchedule
@@ -14,12 +15,12 @@ from checkerd.api.tasks import CancelTask, ShowTask, StartTask, WaitForTasks
 from checkerd.base.errors import Refused
 from checkerd.base.status import Status
 from checkerd.base.stop import cancelled
+from checkerd.base.times import show_duration
 from checkerd.commands.apicall import refuse_unless_successful
 from checkerd.commands.kind import Call
 from checkerd.engine.runtime import Ticket
 from checkerd.language.failures import ErrorType, Failure
-from checkerd.language.scalars import show_duration
-from checkerd.language.values import Json
+from checkerd.language.values import Json, shorten
 from checkerd.process.spawn import python_module
 from checkerd.runner.live_run import Run
 from checkerd.runner.runner import Runner
@@ -108,6 +109,9 @@ class BuiltIn:
                     return record
             case AddSchedule() if secrets.found_in(operation.values):
                 raise Refused("a schedule cannot keep a secret; give the variable 'from-file' or 'from-env'")
+            case ListHealth() if self._request.check:
+                if names := [job["name"] for job in await self._handlers.ask(operation) if job["needs_attention"]]:
+                    raise Refused(f"these jobs need attention: {shorten(', '.join(names))}")
         # Filters take only plain JSON, as the control socket would give.
         return msgspec.json.decode(msgspec.json.encode(await self._handlers.ask(operation)))
 

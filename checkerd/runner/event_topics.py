@@ -5,7 +5,7 @@ from typing import Generic, TypeVarTuple
 
 from checkerd.language.config import Config
 from checkerd.language.values import Json
-from checkerd.store.task import Task
+from checkerd.store.task import RunResult, Task
 
 Arguments = TypeVarTuple("Arguments")
 
@@ -33,11 +33,12 @@ class EventTopics:
         self.approval_wanted = Topic[Task, Config, str]()  # with the question
         self.gauge_set = Topic[Task, Json]()
         self.trouble = Topic[Task, str]()  # a problem that does not decide the run's outcome
-        self.task_ended = Topic[Task, Config, dict[str, Json]]()  # with the run's gauges
+        self.task_ended = Topic[Task, Config, RunResult]()
         self.task_counted = Topic[Task]()  # the totals and the notifiers have its outcome
         # These carry a job's name.
         self.file_changed = Topic[str]()
         self.schedules_changed = Topic[str]()
         self.figures_changed = Topic[str]()
         self.cluster_tick_done = Topic[str]()  # it comes later than the wake-up on this node
-        self.wrapped_job_reported = Topic[str]()
+        self.wrapped_job_changed = Topic[str]()
+        self.acknowledged = Topic[str]()

@@ -13,9 +13,11 @@ from checkerd.base.task_record import Approval, TaskRecord
 from checkerd.base.times import iso_time
 from checkerd.engine.lifecycle import Lifecycle
 from checkerd.engine.state import RunState
+from checkerd.language.config import Overlap
 from checkerd.language.model import Procedure
 from checkerd.language.values import ENCODING_ERRORS, Json, shorten, to_json
 from checkerd.runner.checkpoint_writer import CheckpointWriter
+from checkerd.runner.lock_and_instance_names import identity_of
 from checkerd.runner.shared_resources import Resources
 from checkerd.store.task import Task
 
@@ -51,8 +53,8 @@ class Run:
         return self.lock_turn is not None and not self.lock_turn.done()
 
     @property
-    def overlap(self) -> str:
-        """Returns what to do if the lock is taken. A sub-procedure always queues, since its work is counted on."""
+    def overlap(self) -> Overlap | None:
+        """Returns what to do if the lock is taken, or None for the default. A child queues, as it is counted on."""
         return "queue" if self.task.parent else self.procedure.config.overlap
 
     def current_task(self) -> Task:
@@ -86,6 +88,15 @@ class Run:
                 self.checkpoints.report("waiting", {"reason": reason, **mark})
                 self.checkpoints.state_changed()
 
+    def note_waiting(self, is_waiting: bool) -> None:
+        """Starts or stops the count of the time that the run is held up."""
+        task = self.task
+        if is_waiting != (task.steady_waiting_since is not None):
+            now = self.resources.clock.now()
+            task.waited += now - (task.steady_waiting_since or now)
+            task.steady_waiting_since = now if is_waiting else None
+            self.checkpoints.task_changed()
+
     def cancel(self, stop: Stop, *, force: bool = False) -> None:
         """Ends the run early. With `force` that takes in `finally`."""
         if self.lifecycle.cancel(stop, force=force) and stop.reason != StopReason.TIMEOUT:
@@ -112,7 +123,7 @@ class Run:
     def queue_for_lock(self) -> None:
         locks = self.resources.locks
         if self.task.lock and locks.holder(self.task.lock) != self.task.uuid:
-            self.lock_turn = locks.queue(self.task.lock, self.task.uuid)
+            self.lock_turn = locks.queue(self.task.lock, self.task.uuid, identity_of(self.task))
 
 
 def lineage(live: Mapping[str, Run], task_id: str | None) -> Iterator[Run]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from hashlib import blake2b
 
 import msgspec
 
@@ -14,6 +15,7 @@ from checkerd.language.model import Procedure
 from checkerd.language.sources import starting_values
 from checkerd.language.values import Json, to_text
 from checkerd.language.variables import public_values
+from checkerd.store.task import Task
 
 
 def lock_key(procedure: Procedure, values: Mapping[str, Json], record: Callable[[], Json]) -> str | None:
@@ -43,8 +45,19 @@ def instance_of(
     return ""
 
 
-def has_own_values(procedure: Procedure, values: Mapping[str, Json]) -> bool:
-    return any(value != procedure.variables[name].default for name, value in values.items())
+def values_key(procedure: Procedure, values: Mapping[str, Json], masked: Mapping[str, Json]) -> str:
+    """Returns a digest of the masked values. It is empty for the defaults, so a tick's outlasts an edit."""
+    has_own = any(value != procedure.variables[name].default for name, value in values.items())
+    return _digest(masked) if has_own else ""
+
+
+def identity_of(task: Task) -> str:
+    """Returns a word that is the same for the runs of one procedure with the same values."""
+    return _digest((task.name, task.values))
+
+
+def _digest(value: object) -> str:
+    return blake2b(msgspec.json.encode(value, order="sorted"), digest_size=12).hexdigest()
 
 
 def _render(

@@ -73,6 +73,8 @@ async def _prepare_one(
     run.state.position = Position(index)
     if index >= run.procedure.main_count:
         run.state.note_verdict(Verdict(Status.SUCCESS, position=Position(run.procedure.main_count - 1)))
+    if failed.step in run.procedure.step_names[:index]:
+        run.state.note_reached(failed.step, "action")  # whoever goes on past it has dealt with it
     if step == failed.step:
         _carry_step_over(earlier, run.state, is_forced=from_step is not None)
     carry_failures_over(earlier, run.state, run.procedure, failed.step)

@@ -6,14 +6,16 @@ from collections.abc import Callable
 import anyio
 
 from checkerd.base.run_folder import make_run_folder, run_folder_path
-from checkerd.base.status import Status
+from checkerd.base.status import FAILED, Status
 from checkerd.base.stop import Stop, cancelled
 from checkerd.base.times import iso_time
 from checkerd.engine.lifecycle import Ending, ending_for_fault
 from checkerd.engine.runtime import Runtime
 from checkerd.runner.deadlock_detection import break_deadlocks
 from checkerd.runner.live_run import Run, lock_name
+from checkerd.runner.lock_and_instance_names import identity_of
 from checkerd.runner.runner import Drive, Runner
+from checkerd.store.task import RunResult
 
 
 def drive_with(make_runtime: Callable[[Runner, Run], Runtime]) -> Drive:
@@ -48,7 +50,7 @@ async def _admit(runner: Runner, run: Run) -> Ending | None:
         await anyio.sleep(delay)
         run.show_waiting(None)
     await anyio.lowlevel.checkpoint_if_cancelled()
-    objection = await runner.objection_to(run)
+    objection = await _objection(runner, run)
     if not objection and task.lock:
         objection = await _take_lock(runner, run, task.lock)
     if objection:
@@ -61,10 +63,9 @@ async def _admit(runner: Runner, run: Run) -> Ending | None:
 async def _take_lock(runner: Runner, run: Run, lock: str) -> str | None:
     """Waits for the lock, or returns the reason to skip the run."""
     task, locks = run.task, run.resources.locks
-    if not run.lock_turn and not locks.take(lock, task.uuid):
-        if run.overlap == "skip":
-            task.overdue_holder = locks.overdue_holder(lock, run.resources.confirmed_clock.now())
-            return f"the lock '{lock_name(lock)}' is held by {locks.describe_holder(lock)}"
+    if not run.lock_turn and not locks.take(lock, task.uuid, identity_of(task)):
+        if run.overlap in ("skip", None) and (reason := _reason_to_skip(runner, run, lock)):
+            return reason
         if run.overlap == "replace":
             for other in locks.contenders(lock):
                 runner.live[other].cancel(cancelled(f"replaced by task {task.uuid}"))
@@ -75,10 +76,33 @@ async def _take_lock(runner: Runner, run: Run, lock: str) -> str | None:
     if run.lock_turn:
         await run.lock_turn
     if runner.cluster and run.procedure.config.has_cluster_lock:
-        return await runner.cluster.take_lock(run) or await runner.objection_to(run)
+        return await runner.cluster.take_lock(run) or await _objection(runner, run)
     if run.resources.settings.cluster.database and run.procedure.config.lock_scope == "cluster":
         return "only the daemon can take a lock across the cluster; use 'checker procedure execute'"
-    return await runner.objection_to(run)
+    return await _objection(runner, run)
+
+
+async def _objection(runner: Runner, run: Run) -> str | None:
+    objection = await runner.objection_to(run)
+    run.task.is_excused = objection is not None
+    return objection
+
+
+def _reason_to_skip(runner: Runner, run: Run, lock: str) -> str | None:
+    """Returns why a run whose lock is taken does not wait for it. Behind its own run, it is excused."""
+    task, locks, identity = run.task, run.resources.locks, identity_of(run.task)
+    if holder := runner.live.get(locks.holder(lock) or ""):
+        is_alike = identity_of(holder.task) == identity
+        task.is_excused = is_alike and holder.task.started is not None
+    else:
+        is_alike = locks.holder_identity(lock) == identity
+        # Nothing here would see that another process's run is stuck.
+        task.is_excused = is_alike and not locks.is_held_long(lock, run.resources.confirmed_clock.now())
+    if is_alike or run.overlap == "skip":
+        return f"the lock '{lock_name(lock)}' is held by {locks.describe_holder(lock)}"
+    if waiting := locks.waiting_as(lock, identity):
+        return f"task {waiting} already waits for the lock '{lock_name(lock)}'"
+    return None
 
 
 def _hand_over(runner: Runner, run: Run) -> None:
@@ -116,11 +140,15 @@ async def _end(runner: Runner, run: Run, runtime: Runtime, status: Status, error
     task.error = error and run.state.secrets.mask(error).encode(errors="replace").decode()
     task.finished = task.updated = time.time()
     if task.steady_started:
+        run.note_waiting(False)
         seconds = resources.clock.now() - task.steady_started - (run.collection_lag or 0)
         task.duration = round(max(seconds, 0), 6)
     run.checkpoints.report("end", {"status": status, "error": task.error, "seconds": task.duration})
     run.checkpoints.close(keep_checkpoint=status != Status.SUCCESS and task.started is not None)
-    resources.events.task_ended.publish(task, run.procedure.config, run.state.gauges)
+    result = RunResult(run.state.gauges, run.state.cut_short)
+    if status in FAILED and task.started is not None:
+        result = result._replace(failed_at=run.lifecycle.failed_at)
+    resources.events.task_ended.publish(task, run.procedure.config, result)
     if task.lock:
         resources.locks.leave(task.lock, task.uuid, has_survivors=bool(survivors))
     await resources.store.commit()

@@ -24,9 +24,9 @@ from checkerd.language.variables import public_values
 from checkerd.runner.cluster_runs import ClusterRuns, T
 from checkerd.runner.deadlock_detection import break_deadlocks
 from checkerd.runner.live_run import Run, lineage
-from checkerd.runner.lock_and_instance_names import has_own_values, instance_of, lock_key
+from checkerd.runner.lock_and_instance_names import instance_of, lock_key, values_key
 from checkerd.runner.shared_resources import Resources
-from checkerd.store.task import Task
+from checkerd.store.task import RunResult, Task
 
 MAX_LIVE_TASKS = 100_000
 MAX_DEPTH = 32
@@ -84,7 +84,8 @@ class Runner:
         task.lock = lock_key(procedure, task.values, task.record)
         scheduled = self._scheduled_values(procedure)
         task.instance = instance_of(procedure, task.values, scheduled, task.record)
-        task.is_off_schedule = not task.instance and {} in scheduled and has_own_values(procedure, start.values)
+        task.values_key = values_key(procedure, start.values, task.values)
+        task.is_off_schedule = bool(task.values_key) and not task.instance and {} in scheduled
         if wait := (random.uniform(*procedure.config.start_delay) if delay is None else delay):
             task.steady_due = self.resources.clock.now() + wait
         return Run(task, procedure, state, self.resources)
@@ -119,7 +120,7 @@ class Runner:
         task.status, task.error = status, error
         task.finished = task.updated = time.time()
         self.resources.history.put_ended(task)
-        self.resources.events.task_ended.publish(task, config, {})
+        self.resources.events.task_ended.publish(task, config, RunResult())
 
     def known(self, task_ids: Sequence[str]) -> dict[str, Task]:
         """Returns those of these tasks that this node has, or has sent and still follows, by id."""

@@ -84,12 +84,15 @@ class TaskRuntime:
     async def wait_for_approval(self, question: str, *, is_new: bool) -> None:
         run = self._run
         run.approval = asyncio.get_running_loop().create_future()
+        run.note_waiting(True)
         try:
             if is_new:
                 self._resources.events.approval_wanted.publish(run.current_task(), run.procedure.config, question)
             await run.approval
         finally:
             run.approval = None
+            run.note_waiting(False)
+            self._resources.events.figures_changed.publish(run.task.name)
 
     async def regain_lock(self) -> None:
         if self._run.lock_turn:

@@ -69,6 +69,7 @@ class InternalScheduler:
         stopped = await self._stopped_among(list(due)) if self._stopped_among else set()
         for number, (schedule_id, moment) in enumerate(due.items(), start=1):
             if schedule_id in stopped and (schedule := self._scheduler.registry.by_id.get(schedule_id)):
+                self._scheduler.note_stopped(schedule_id)
                 self._plan_check(schedule_id, schedule)
             else:
                 self._scheduler.wake(schedule_id)

@@ -12,6 +12,7 @@ class Pause(msgspec.Struct):
     since: float
     until: float | None = None
     reason: str | None = None
+    by: str | None = None
 
 
 class Pauses:
@@ -25,6 +26,10 @@ class Pauses:
         """Returns the procedure's pause, unless it has none or that has run out."""
         pause = self._pauses.get(name)
         return None if pause and pause.until and pause.until <= self._clock.now() else pause
+
+    def stored(self, name: str) -> Pause | None:
+        """Returns the procedure's pause, even if that has just run out and its ticks have yet to be spent."""
+        return self._pauses.get(name)
 
     def expired(self, now: float) -> list[tuple[str, float]]:
         if now < self._none_ends_before:

@@ -19,6 +19,7 @@ _MOST_STRETCHES = 8
 class Due(NamedTuple):
     on_time: bool  # the latest tick is within the grace
     missed: list[float]  # the others, oldest first, up to MOST_COUNTED
+    latest: float
 
 
 class Schedule(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -73,10 +74,13 @@ class Schedule(msgspec.Struct, kw_only=True, omit_defaults=True):
         if first is None or first > now:
             return None
         if self.calendar is None:
-            return Due(True, []) if now - first <= grace else Due(False, [first])
+            return Due(True, [], first) if now - first <= grace else Due(False, [first], first)
         ticks = [first, *islice(self.calendar.ticks_between(first, now), MOST_COUNTED)]
         recent = self.calendar.next_after(max(first, now - grace) - 1)
-        due = Due(True, ticks[:-1]) if recent is not None and recent <= now else Due(False, ticks[:MOST_COUNTED])
+        if recent is not None and recent <= now:
+            due = Due(True, ticks[:-1], max(ticks[-1], recent))
+        else:
+            due = Due(False, ticks[:MOST_COUNTED], ticks[-1])
         # A tick that was only missed may still run if the clock comes back to it; one that was caught up on may not.
         spent_from = min(now - grace, ticks[-1]) if catchup and len(ticks) <= MOST_COUNTED else now - grace
         self._spend(spent_from if first < spent_from else self._spent_until(now), now)

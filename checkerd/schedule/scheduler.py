@@ -6,24 +6,30 @@ from contextlib import suppress
 from typing import NoReturn, Protocol
 
 import anyio
+import msgspec
 
 from checkerd.base.errors import Refused
-from checkerd.base.status import Status, Trigger
+from checkerd.base.status import FAILED, TICKS, Status, Trigger
 from checkerd.base.stop import Stop, StopReason
 from checkerd.base.syscalls import boot_id
 from checkerd.base.times import iso_time
+from checkerd.engine.secrets import NO_SECRETS
+from checkerd.health.facts import Work
+from checkerd.language.config import Config
 from checkerd.language.model import Procedure
 from checkerd.language.variables import public_values
 from checkerd.language.zones import host_timezone, host_timezone_stamp
 from checkerd.runner.event_topics import Topic
-from checkerd.runner.lock_and_instance_names import instance_of
+from checkerd.runner.lock_and_instance_names import instance_of, values_key
 from checkerd.runner.runner import Runner
+from checkerd.schedule.owed_ticks import OwedTicks
 from checkerd.schedule.pauses import Pause, Pauses
 from checkerd.schedule.registry import ScheduleRegistry
 from checkerd.schedule.schedule import GRACE, MOST_COUNTED, Due, Schedule
 from checkerd.store.task import Task
 
 _CLOCK_CHECK_INTERVAL = 1.0
+_PLAIN_WORK = Work("", "")
 
 
 class ClusterTicks(Protocol):
@@ -51,13 +57,18 @@ class Scheduler:
         self.clock = runner.resources.confirmed_clock
         self.registry = registry
         self.pauses = Pauses(runner.resources.store, self.clock)
+        self.owed = OwedTicks(runner.resources.store)
+        self._works: dict[str, dict[bytes, Work]] = {}  # by procedure, and then by a schedule's values
         self.events.file_changed.subscribe(self.follow_file)
+        self.events.task_started.subscribe(self._note_start)
+        self.events.task_ended.subscribe(lambda task, _, __: self._note_end(task))
 
     def follow_file(self, name: str) -> None:
         self.registry.follow_file(name, self.in_force(name))
         self.announce(name)
 
     def announce(self, name: str) -> None:
+        self._works.pop(name, None)
         self.events.figures_changed.publish(name)
         self.events.schedules_changed.publish(name)
 
@@ -75,16 +86,69 @@ class Scheduler:
         runs: dict[str, float] = {}
         for schedule in self.registry.of(name).values():
             if procedure and (due := self.next_due(schedule, now)) is not None:
-                instance = self.instance_of(schedule, procedure)
+                instance = self.work_of(schedule, procedure).instance
                 runs[instance] = min(due, runs.get(instance, due))
         return runs
 
-    def instance_of(self, schedule: Schedule, procedure: Procedure) -> str:
-        if schedule.values or procedure.config.instance:
+    def work_of(self, schedule: Schedule, procedure: Procedure) -> Work:
+        if not (schedule.values or procedure.config.instance):
+            return _PLAIN_WORK
+        known, given = self._works.setdefault(procedure.name, {}), msgspec.json.encode(schedule.values)
+        if given not in known:
+            instance = key = ""
             with suppress(Refused):
                 values = public_values(procedure.variables, schedule.values)
-                return instance_of(procedure, values, self.registry.values_of(procedure))
-        return ""
+                key = values_key(procedure, values, NO_SECRETS.mask_variables(procedure.variables, values))
+                instance = instance_of(procedure, values, self.registry.values_of(procedure))
+            known[given] = Work(instance, key)
+        return known[given]
+
+    def settle(self, name: str, work: Work | None = None, until: float = 0) -> None:
+        """Takes the procedure's ticks so far as run or excused: those of this work, or with None all."""
+        schedules, procedure = self.registry.of(name), self.in_force(name)
+        for schedule_id, schedule in schedules.items():
+            own = self.work_of(schedule, procedure) if procedure else _PLAIN_WORK
+            if not work or work.is_same_as(own):
+                self.owed.settle(schedule_id, schedule, own, max(until, self.clock.now()))
+        for schedule_id, owed in self.owed.one_offs(name, schedules).items():
+            if not work or work.is_same_as(owed.work):
+                self.owed.remove(name, schedule_id)
+
+    def drop_ticks_not_owed(self, name: str, *, is_all: bool) -> None:
+        """Forgets the owed ticks of the procedure's schedules that have gone, or all that it has."""
+        schedules = self.registry.of(name)
+        self.owed.keep_only(name, set() if is_all else {*schedules, *self.owed.one_offs(name, schedules)})
+
+    def note_stopped(self, schedule_id: str) -> None:
+        """Notes that the schedule is due, and that its timer is stopped."""
+        schedule, now = self.registry.by_id[schedule_id], self.clock.now()
+        if (procedure := self.in_force(schedule.procedure)) and not self.pauses.get(procedure.name):
+            self._note_due(schedule_id, procedure, schedule.next_due(now))
+            if self.owed.note_cause(procedure.name, self.work_of(schedule, procedure), "its timer is stopped"):
+                self.events.figures_changed.publish(procedure.name)
+
+    def _note_due(self, schedule_id: str, procedure: Procedure, tick: float | None) -> None:
+        schedule = self.registry.by_id[schedule_id]
+        if tick is not None and not self._is_elsewhere(procedure.config):
+            self.owed.note_due(schedule_id, schedule, self.work_of(schedule, procedure), tick, self.clock.now())
+
+    def _note_start(self, task: Task, config: Config) -> None:
+        self.settle(task.name, task.work, task.scheduled_at or 0)
+
+    def _note_end(self, task: Task) -> None:
+        if task.started is not None or task.trigger not in TICKS or not (procedure := self.in_force(task.name)):
+            return
+        if task.is_excused or task.status in FAILED:  # which makes the job failing
+            self.settle(task.name, task.work, task.scheduled_at or 0)
+            return
+        for schedule_id, schedule in self.registry.of(task.name).items() if task.was_queued else ():
+            if schedule.calendar and self.work_of(schedule, procedure) == task.work:
+                self._note_due(schedule_id, procedure, task.scheduled_at)
+        cause = "the daemon or its timer was down" if task.status == Status.MISSED else task.error or ""
+        self.owed.note_cause(task.name, task.work, cause.removeprefix("Skipped: "))
+
+    def _is_elsewhere(self, config: Config) -> bool:
+        return config.is_placed and bool(self._runner.resources.node.objection(config.run_on_node, config.run_on_vip))
 
     def wake(self, schedule_id: str) -> None:
         """Starts what is due. The ticks are spent in the transaction that stores the task, so each runs once."""
@@ -140,6 +204,8 @@ class Scheduler:
             for moment in moments:
                 schedule.skip_to(moment)
             self.registry.save(schedule_id)
+            if schedule.calendar:  # a tick of `--at` is still to be dealt with
+                self.owed.remove(name, schedule_id)
         self.announce(name)
 
     async def watch_clock(self) -> NoReturn:
@@ -164,10 +230,11 @@ class Scheduler:
             return
         self.registry.save(schedule_id)
         missed, trigger = verdict_on(due, catchup=procedure.config.catchup)
-        if missed:
+        self._note_due(schedule_id, procedure, min(due.missed, default=due.latest))
+        if missed and not self._is_elsewhere(procedure.config):
             self._record_unrun(schedule, procedure, Status.MISSED, missed)
         if trigger:
-            self._start(schedule, procedure, trigger)
+            self._start(schedule, procedure, trigger, due.latest)
         if schedule.calendar is None:
             self.remove_stored(schedule_id)
         self.events.figures_changed.publish(procedure.name)
@@ -178,8 +245,7 @@ class Scheduler:
 
     def _starts_at_boot(self, procedure: Procedure) -> bool:
         """Returns False if the run would be another node's. A lone node starts it, so that the skip is recorded."""
-        config = procedure.config
-        return not (self._cluster and self._runner.resources.node.objection(config.run_on_node, config.run_on_vip))
+        return not (self._cluster and self._is_elsewhere(procedure.config))
 
     def _end_pauses(self, now: float) -> None:
         for name, until in self.pauses.expired(now):
@@ -192,9 +258,11 @@ class Scheduler:
                 schedule.skip_to(time.time() - 2 * _CLOCK_CHECK_INTERVAL)
                 self.registry.save(schedule_id)
 
-    def _start(self, schedule: Schedule, procedure: Procedure, trigger: Trigger) -> None:
+    def _start(self, schedule: Schedule, procedure: Procedure, trigger: Trigger, tick: float | None = None) -> None:
         try:
-            self._runner.submit(self._runner.prepare(procedure, schedule.values, trigger))
+            run = self._runner.prepare(procedure, schedule.values, trigger)
+            run.task.scheduled_at = tick
+            self._runner.submit(run)
         except Refused as error:
             self._record_unrun(schedule, procedure, Status.ERROR, Stop(StopReason.REFUSED, str(error)).error)
 
@@ -203,7 +271,7 @@ class Scheduler:
 
     def task_for(self, schedule: Schedule, procedure: Procedure, trigger: Trigger) -> Task:
         task = self._runner.new_task(procedure, trigger)
-        task.values, task.instance = schedule.values, self.instance_of(schedule, procedure)
+        task.values, (task.instance, task.values_key) = schedule.values, self.work_of(schedule, procedure)
         return task
 
 

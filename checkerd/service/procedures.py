@@ -1,4 +1,4 @@
-"""Describes the daemon's procedures: to the command line, and to Prometheus."""
+"""Describes the daemon's procedures."""
 
 import time
 from collections.abc import Callable
@@ -14,16 +14,16 @@ from checkerd.api.procedures import (
     ShowProcedure,
     VariableRecord,
 )
-from checkerd.base.status import FAILED
 from checkerd.base.times import iso_time
 from checkerd.folder.procedure_folder import ProcedureFolder
+from checkerd.health.states import State
 from checkerd.language.variables import Variable
-from checkerd.metrics.exposition import ProcedureFigures
-from checkerd.metrics.series import Series
 from checkerd.metrics.totals import Totals
 from checkerd.process.secret_masking import MASK
 from checkerd.runner.procedure_catalog import CatalogEntry
 from checkerd.schedule.scheduler import Scheduler
+from checkerd.service.health.job_health import JobHealth
+from checkerd.service.health.records import state_records
 
 
 @dataclass
@@ -31,28 +31,11 @@ class ProcedureOperations:
     _folder: ProcedureFolder
     _totals: Totals
     _scheduler: Scheduler
+    _health: JobHealth
     _timer_name: Callable[[str], str | None]
 
-    def figures(self, name: str) -> ProcedureFigures | None:
-        if not (entry := self._folder.entries.get(name)):
-            return None
-        paused = self._scheduler.pauses.get(name) is not None
-        starts: dict[str, list[float]] = {}
-        for task in self._totals.running(name):
-            starts.setdefault(task.instance, []).append(task.started or 0)
-        labels, next_runs = {"procedure": name, "runner": "daemon"}, self._scheduler.next_runs(name)
-        return ProcedureFigures(labels, entry.error is None, paused, self.series_in_use(name), starts, next_runs)
-
-    def series_in_use(self, name: str) -> dict[str, Series]:
-        """Returns its series, less those of schedules that are gone, whose last failure nothing could clear."""
-        series, procedure = self._totals.series_of(name), self._folder.in_force(name)
-        if series.keys() <= {""} or not procedure or procedure.config.instance:
-            return series
-        schedules = self._scheduler.registry.of(name).values()
-        instances = {"", *(self._scheduler.instance_of(schedule, procedure) for schedule in schedules)}
-        return {instance: each for instance, each in series.items() if instance in instances}
-
     async def list_procedures(self, operation: ListProcedures) -> list[ProcedureRecord]:
+        self._health.look()
         records = (self.record(self._folder.entries[name]) for name in sorted(self._folder.entries))
         tagged = (each for each in records if set(operation.tags) <= set(each["tags"]))
         return [each for each in tagged if not operation.failed or each["failing"] or each["error"]]
@@ -86,7 +69,8 @@ class ProcedureOperations:
 
     def record(self, entry: CatalogEntry) -> ProcedureRecord:
         name, procedure = entry.name, entry.procedure
-        runs = [series["last_run"] for series in self.series_in_use(name).values() if "last_run" in series]
+        held, in_use = self._health.holding(name), self._health.procedure_facts.series_in_use(name)
+        runs = [series["last_run"] for series in in_use.values() if "last_run" in series]
         last = max(runs, key=lambda run: run["finished"], default=None)
         pause = self._scheduler.pauses.get(name)
         return {
@@ -100,8 +84,11 @@ class ProcedureOperations:
             "paused": pause is not None,
             "paused_until": iso_time(pause.until) if pause else None,
             "pause_reason": pause.reason if pause else None,
+            "paused_by": pause.by if pause else None,
+            "for_another_node": self._health.is_elsewhere(name),
+            "health": state_records(held),
             "running": len(self._totals.running(name)),
-            "failing": any(run["status"] in FAILED for run in runs),
+            "failing": any(each.state == State.FAILING for each in held),
             "last_status": last["status"] if last else None,
             "last_task_uuid": last["task"] if last else None,
             "last_run_at": iso_time(last["finished"]) if last else None,

@@ -21,7 +21,6 @@ from checkerd.schedule.pauses import Pause
 from checkerd.schedule.schedule import LAST_MOMENT, SCHEDULE_ID, Schedule
 from checkerd.schedule.scheduler import Scheduler
 from checkerd.service.procedures import ProcedureOperations
-from checkerd.store.database import StoreError
 from checkerd.store.store import Store
 
 _REQUEST_SLACK = 2
@@ -77,7 +76,7 @@ class ScheduleOperations:
 
     async def pause(self, operation: procedures.PauseProcedure) -> ProcedureRecord:
         entry, until = self._folder.find(operation.name), operation.until
-        self._scheduler.pause(entry.name, Pause(time.time(), until and _coming(until), operation.reason))
+        self._scheduler.pause(entry.name, Pause(time.time(), until and _coming(until), operation.reason, operation.who))
         return await self._once_stored(self._procedures.record(entry))
 
     async def resume(self, operation: procedures.ResumeProcedure) -> ProcedureRecord:
@@ -95,10 +94,7 @@ class ScheduleOperations:
             yield first, key
 
     async def _once_stored(self, answer: Answer) -> Answer:
-        try:
-            await self._store.commit(patient=False)
-        except StoreError as error:
-            raise StoreError(f"the change is in force, but would be lost in a restart: {error}") from None
+        await self._store.commit_or_refuse()
         return answer
 
 

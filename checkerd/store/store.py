@@ -74,6 +74,13 @@ class Store:
             self._loop.call_soon(self._begin)
         return done
 
+    async def commit_or_refuse(self) -> None:
+        """Commits a change that is already in force, or raises a StoreError that says so."""
+        try:
+            await self.commit(patient=False)
+        except StoreError as error:
+            raise StoreError(f"the change is in force, but would be lost in a restart: {error}") from None
+
     def read_all(self, table: str, prefix: str = "") -> dict[str, bytes]:
         """Returns the entries whose keys start with the prefix, under the rest of their keys. It blocks."""
         return {key[len(prefix) :]: data for key, data in self.database.entries_now(table, prefix).items()}

@@ -1,7 +1,8 @@
 """Defines a task, which is the stored record of one run."""
 
 import time
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -9,6 +10,7 @@ from checkerd.base.ids import new_task_id
 from checkerd.base.status import Status, Trigger
 from checkerd.base.task_record import Approval, TaskRecord
 from checkerd.base.times import iso_time
+from checkerd.health.facts import Work
 from checkerd.language.values import Json, shorten, to_text
 
 
@@ -26,6 +28,14 @@ class TaskSummary(msgspec.Struct):
     log_dir: str | None = None
     node: str = ""
     is_copy: bool = False
+
+
+class RunResult(NamedTuple):
+    """Holds what a run leaves besides its task. A task that had no run has the defaults."""
+
+    gauges: dict[str, Json] = {}
+    cut_short: Mapping[str, str] = {}  # by each step that did not get to its action: the stage that it got to
+    failed_at: tuple[str | None, str] = None, "action"  # a step's key, and a stage
 
 
 class QueueEntry(msgspec.Struct, omit_defaults=True):
@@ -54,6 +64,7 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     values: dict[str, Json] = {}  # of the public variables, at the start, with secrets masked
     sealed: bytes | None = None  # for a run with secrets: those values as they are, and the secrets in them
     instance: str = ""
+    values_key: str = ""  # a digest of the values, unless they are the defaults
     is_off_schedule: bool = False  # it shares a series with a schedule that runs with other values
     run_on_node: str | None = None
     run_on_vip: bool = False
@@ -70,7 +81,8 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     is_forced: bool = False  # the cancel takes in `finally`
     requested_by: str | None = None
     approvals: list[Approval] = []
-    overdue_holder: str | None = None  # of the lock that it was skipped for
+    scheduled_at: float | None = None  # its tick
+    is_excused: bool = False  # it was skipped, and not meant to run
     retry_of: str | None = None
     retried_as: str | None = None
     from_step: str | None = None
@@ -82,6 +94,8 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     steady_due: float = msgspec.field(default=0, name="start_at")  # the end of the start delay
     steady_queued: float | None = msgspec.field(default=None, name="queued_at")
     steady_started: float | None = msgspec.field(default=None, name="began_at")
+    steady_waiting_since: float | None = None  # for a lock, a slot or an approval, after its start
+    waited: float = 0  # in such waits that are over, and for a daemon
     duration: float | None = None
 
     @classmethod
@@ -95,6 +109,10 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     def history_name(self) -> str:
         """Returns the name that it is stored under. No procedure's has a slash, so no user's job can pass for one."""
         return f"{self.name}/{self.user}" if self.user else self.name
+
+    @property
+    def work(self) -> Work:
+        return Work(self.instance, self.values_key)
 
     @property
     def is_placed(self) -> bool:

@@ -66,6 +66,11 @@ class CommandRunner:
     def is_running(self, ticket: Ticket) -> bool:
         return ticket.id in self._assignments
 
+    def all_wait_for_slots(self, tickets: Collection[Ticket]) -> bool:
+        """Returns whether some of these calls wait for room under the limit, and none is under way."""
+        assignments = [self._assignments[ticket.id] for ticket in tickets if ticket.id in self._assignments]
+        return bool(assignments) and not any(each.supervisor for each in assignments)
+
     def may_have_begun(self, ticket: Ticket) -> bool:
         return self.is_running(ticket) or not self._is_unstarted(ticket)
 

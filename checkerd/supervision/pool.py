@@ -48,6 +48,10 @@ class Pool:
     def running(self) -> int:
         return len(self._busy)
 
+    @property
+    def is_full(self) -> bool:
+        return len(self._busy) >= self._limit()
+
     def kept_locks_of(self, log_dir: str | None) -> list[KeptLock]:
         """Returns the locks that are kept for survivors of the run that logs there."""
         return [kept_lock for kept_lock in self._kept_locks.values() if kept_lock["log_dir"] == log_dir]
@@ -88,7 +92,7 @@ class Pool:
         return adopted
 
     def _dispatch(self) -> None:
-        while self._queue and len(self._busy) < self._limit():
+        while self._queue and not self.is_full:
             assignment = self._queue[0]
             if not assignment.ended.done():
                 if not self._idle and not self._is_worth_forking():

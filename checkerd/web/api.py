@@ -7,7 +7,7 @@ from typing import Annotated, Any, BinaryIO, Literal
 
 from msgspec import Meta
 
-from checkerd.api import jobs, nodes, procedures, tasks
+from checkerd.api import health, jobs, nodes, procedures, tasks
 from checkerd.api.client import Client
 from checkerd.api.operation import Answer, Caller, Operation
 from checkerd.api.options import read_moment
@@ -52,7 +52,7 @@ class Api:
         q: Annotated[
             str, Meta(description="Words to find in names, descriptions, tags and instances.", max_length=500)
         ] = "",
-        state: jobs.JobState | Literal["attention"] | None = None,
+        state: jobs.JobState | Literal["attention", "needs-approval"] | None = None,
         tag: str | None = None,
         kind: Literal["procedure", "wrapped"] | None = None,
         offset: Offset = 0,
@@ -66,6 +66,24 @@ class Api:
         """Show a procedure or wrapped job, with its recent runs."""
         self._permit(None if user else name)
         return self._ask(jobs.ShowJob(name=name, user=user, instance=instance))
+
+    def list_health(self, state: health.StateName | Literal["ok"] | None = None) -> list[health.HealthRecord]:
+        """List every job with its states and their reasons, the worst first."""
+        self._permit(None)
+        return self._ask(health.ListHealth(states=[state] if state else []))
+
+    def show_health(self, name: str, user: WhoseJob = None) -> health.HealthDetails:
+        """Show a job's states and its open failures."""
+        self._permit(None if user else name)
+        return self._ask(health.ShowHealth(name=name, user=self._whose(user)))
+
+    def acknowledge(
+        self, name: str, user: WhoseJob = None, note: Annotated[str, Meta(max_length=1000)] = ""
+    ) -> health.HealthDetails:
+        """Close a job's open failures, and end overdue until its next tick."""
+        self._permit_acting()
+        self._permit(None if user else name)
+        return self._ask(health.Acknowledge(name=name, user=self._whose(user), note=note))
 
     def show_source(self, name: str) -> jobs.JobSource:
         """Show a procedure's file, with the secrets in it masked."""
@@ -97,8 +115,7 @@ class Api:
             moment = read_moment(until, 1) if until else None
         except ValueError as error:
             raise Refused(str(error)) from None
-        why = f"{reason}, by {self._key.asker}" if reason else f"by {self._key.asker}"
-        return self._ask(procedures.PauseProcedure(name=name, until=moment, reason=why))
+        return self._ask(procedures.PauseProcedure(name=name, until=moment, reason=reason or None))
 
     def resume(self, name: str) -> procedures.ProcedureRecord:
         """End a pause."""
@@ -115,8 +132,7 @@ class Api:
     ) -> list[TaskRecord]:
         """List tasks, newest first."""
         self._permit(None if user else procedure)
-        whose = user or ("" if self._key.procedures else None)
-        statuses = [status] if status else []
+        whose, statuses = self._whose(user), [status] if status else []
         return self._ask(tasks.ListTasks(name=procedure, user=whose, statuses=statuses, before=before, limit=limit))
 
     def show_task(
@@ -208,6 +224,10 @@ class Api:
         if task_id and not all(map(is_meant, self._ask(tasks.ShowSeveralTasks(tasks=[task_id])))):
             raise Refused(f"nothing was started: {task_id} is the id of another task; send a new UUID")
         return started
+
+    def _whose(self, user: str | None) -> str | None:
+        """Returns the user to ask for. It is empty for a procedure's token, which no wrapped job may match."""
+        return user or ("" if self._key.procedures else None)
 
     def _is_permitted(self, procedure: str | None) -> bool:
         return not self._key.procedures or procedure in self._key.procedures

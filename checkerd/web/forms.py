@@ -1,4 +1,4 @@
-"""Serves the forms that act: run, pause, resume, cancel, give up, retry and approve."""
+"""Serves the forms that act: run, pause, resume, acknowledge, cancel, give up, retry and approve."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -75,7 +75,8 @@ def _changed(
 async def _act(function: Callable[..., Any], request: Request) -> Response:
     arguments = arguments_for(function, await _read_form(request) | request.path_params)
     answer = await anyio.to_thread.run_sync(partial(function, api_for(request), **arguments))
-    return RedirectResponse(f"/tasks/{answer['task_uuid']}" if "task_uuid" in answer else job_link(answer["name"]), 303)
+    page = f"/tasks/{answer['task_uuid']}" if "task_uuid" in answer else job_link(answer["name"], answer.get("user"))
+    return RedirectResponse(page, 303)
 
 
 async def _read_form(request: Request) -> dict[str, str]:
@@ -83,7 +84,7 @@ async def _read_form(request: Request) -> dict[str, str]:
     return {name: value.replace("\r\n", "\n") for name, value in pairs}
 
 
-_BUTTONS = (Api.pause, Api.resume, Api.cancel, Api.give_up, Api.retry, Api.approve)
+_BUTTONS = (Api.pause, Api.resume, Api.acknowledge, Api.cancel, Api.give_up, Api.retry, Api.approve)
 ROUTES = [
     Route("/procedures/{name}/run", run_form, methods=["GET", "POST"]),
     *(Route(path, partial(_act, action), methods=["POST"]) for _, path, action, _ in ENDPOINTS if action in _BUTTONS),

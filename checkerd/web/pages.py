@@ -58,6 +58,7 @@ def procedure(request: Request) -> Response:
         request,
         "procedure.html",
         job=job,
+        health=api.show_health(job["name"], job["user"]),
         instance=wanted["instance"],
         chart=charts.duration_chart(job["runs"]),
         columns=columns,

@@ -2,6 +2,7 @@
 
 import socket
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -38,6 +39,7 @@ _environment.globals.update(
     asset=lambda name: f"/static/{name}?{crc32(ASSETS[name]):x}",
     link=link,
     job_link=job_link,
+    quote=partial(quote, safe=""),
     new_task_id=new_task_id,
     plural=wording.plural,
     version=__version__,

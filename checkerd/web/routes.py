@@ -33,6 +33,9 @@ class Endpoint(NamedTuple):
 ENDPOINTS = (
     Endpoint("GET", "/status", Api.status),
     Endpoint("GET", "/nodes", Api.list_nodes),
+    Endpoint("GET", "/jobs", Api.list_health),
+    Endpoint("GET", "/jobs/{name}", Api.show_health),
+    Endpoint("POST", "/jobs/{name}/acknowledge", Api.acknowledge),
     Endpoint("GET", "/procedures", Api.list_procedures),
     Endpoint("GET", "/procedures/{name}", Api.show_procedure),
     Endpoint("GET", "/procedures/{name}/source", Api.show_source),

@@ -9,8 +9,8 @@ from cronsim import CronSim
 
 from checkerd.api.procedures import ScheduleRecord
 from checkerd.base.status import Status
+from checkerd.base.times import show_duration
 from checkerd.language.calendar import Calendar
-from checkerd.language.scalars import show_duration
 
 _UNITS = ((86400, "day"), (3600, "hour"), (60, "min"))
 LABELS = {Status.ERROR: "Failed", Status.TIMEOUT: "Timed out", "HANDLED": "Error handled", "approval": "Needs approval"}

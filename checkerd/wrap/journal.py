@@ -29,6 +29,7 @@ class DaemonAnswer(TypedDict, total=False):
     events: list[str]  # that the daemon's notifiers report
     withheld: list[str]  # the notifiers that take a success only from root
     has_metrics: bool
+    acknowledged_at: float
     has_our_notifiers: bool
 
 

@@ -8,10 +8,11 @@ from typing import NoReturn
 
 from checkerd.base.confirmed_clock import confirmed_time_in
 from checkerd.base.errors import Refused
-from checkerd.base.file_lock import holder_of, overdue_holder
+from checkerd.base.file_lock import holder_of, is_held_long
 from checkerd.base.status import Status
 from checkerd.base.utf8_mode import restart_in_utf8_mode
 from checkerd.config.places import Places, default_places, read_places
+from checkerd.wrap.job_state import LockHolder
 from checkerd.wrap.journal import Journal, abandoned_journals
 from checkerd.wrap.naming import distinct_name
 from checkerd.wrap.options import HelpWanted, Options
@@ -64,9 +65,8 @@ def _wrap(options: Options) -> int:
         run.reporter.report(Status.ERROR, f"SystemError: cannot take the lock, so the job did not run: {error}")
         return 1
     if held_lock:
-        problem = f"Skipped: the lock is held by {holder_of(held_lock)}"
-        overdue = overdue_holder(held_lock, confirmed_time_in(run.log_parent))
-        run.reporter.report(Status.SKIPPED, problem, missed_because=overdue)
+        holder = LockHolder(holder_of(held_lock), is_held_long(held_lock, confirmed_time_in(run.log_parent)))
+        run.reporter.report(Status.SKIPPED, f"Skipped: the lock is held by {holder.description}", holder=holder)
         return 0
     run.journal.copy_to_disk(places.wrap_dir)
     return run_with_restarts(run)

@@ -29,7 +29,9 @@ Options, each with the variable that stands in for it:
   --name NAME                              [default: a lone script's name, or the program's and a hash]
   --marker TEXT                            Fail unless stdout has this line.
   --on-exit COMMAND                        Run this with sh afterwards, however the job ended.
-  --schedule EXPR                          The job's cron text, so that Prometheus sees when it is overdue.
+  --schedule EXPR                          The job's cron text, so that it is overdue when cron does not start it.
+  --stuck-after D                          A run that takes longer is stuck. [default: by its recent successes]
+  --expect-success D                       The job is overdue when it has had no success for this long.
   --exit-zero                              Exit 0 whatever the job did.
   --config FILE        CHECKERD_CONFIG
 
@@ -72,6 +74,7 @@ class Options:
         self.name_is_chosen = bool(get("name")) and not self.template_script
         self.timeout = self._duration("timeout", "8h") or None
         self.kill_after = self._duration("kill-after", "60")
+        self.stuck_after, self.expect_success = self._period("stuck-after"), self._period("expect-success")
         self.start_delay = self._range()
         self.tail = self._tail()
         self.exit_zero = "exit-zero" in self._values
@@ -109,6 +112,10 @@ class Options:
         if (seconds := _read_duration(self._values.get(option, default))) is None:
             raise self._refusal(option, "a duration; write seconds, or a number and s, m, h or d")
         return seconds
+
+    def _period(self, option: str) -> float | None:
+        seconds = self._duration(option, "0")
+        return seconds if 0 < seconds < 1e10 else None
 
     def _range(self) -> tuple[float, float]:
         low, _, high = self._values.get("start-delay", "0").rpartition("-")

@@ -6,14 +6,16 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from checkerd.api.report import Report, write_metrics
+from checkerd.api.report import Report, apply_acknowledgement, facts_of, figures_of, write_metrics
 from checkerd.base.status import FAILED, Status
 from checkerd.base.syscalls import close_from
 from checkerd.base.users import user_name
 from checkerd.config.places import Places, config_mentions, runtime_dirs
-from checkerd.metrics.series import LastRun, Series, count, note_run
+from checkerd.health.judge import judge
+from checkerd.metrics.series import open_last_failure
 from checkerd.process.printable_output import output_tails
 from checkerd.process.protocol import Outcome
+from checkerd.wrap.job_state import LockHolder, as_reported, count_run, note_expectations, note_skip
 from checkerd.wrap.journal import DaemonAnswer, Journal, journal_path
 from checkerd.wrap.options import Options
 from checkerd.wrap.state_file import JobState, StateFile
@@ -40,23 +42,26 @@ class Reporter:
         status: Status,
         error: str | None = None,
         outcome: Outcome | None = None,
-        missed_because: str | None = None,
+        holder: LockHolder | None = None,
     ) -> None:
         with tolerating(f"report that the job is {status}{f' ({error})' if error else ''}"):
-            self._send(self._draft(status, error, outcome or {}, missed_because), outcome or {})
+            self._send(self._draft(status, error, outcome or {}), outcome or {}, holder)
 
-    def _send(self, report: Report, outcome: Outcome) -> None:
+    def _send(self, report: Report, outcome: Outcome, holder: LockHolder | None) -> None:
         status, notifier = report["status"], None
         # One at a time, so that overlapping runs leave the newest figures in the textfile.
         with StateFile(self._places.wrap_dir, self._options.name, JobState()) as state:
-            answer = self._count_and_hand_over(report, outcome, state)
+            self._count(report, outcome, holder, state)
+            answer = self._hand_over(report, state)
             for name in answer.get("withheld", ()):
                 if status == Status.SUCCESS and name in self._options.notify:
                     warn(f"'{name}' takes a success only from root; put a notifier of your own in your checkerd.yaml")
             if not answer.get("has_metrics"):
                 with tolerating("write the job's metrics"):
                     _make_public_folder(self._places.textfile_dir)
-                    write_metrics(self._places.textfile_dir, self._user, report)
+                    findings = judge(facts_of(state.content))
+                    figures = figures_of(self._user, report["name"], state.content, findings, time.time())
+                    write_metrics(self._places.textfile_dir, figures)
             with_config = bool(self._has_notifiers or self._options.notify) and not answer.get("has_our_notifiers")
             is_trouble = status in FAILED or report["missed_because"]
             if with_config or is_trouble or (status == Status.SUCCESS and self._options.zabbix_item):
@@ -72,7 +77,7 @@ class Reporter:
         elif notifier and notices:
             self._start_sent = _in_background(partial(notifier.deliver, report, notices, []))
 
-    def _draft(self, status: Status, error: str | None, outcome: Outcome, missed_because: str | None) -> Report:
+    def _draft(self, status: Status, error: str | None, outcome: Outcome) -> Report:
         log_dir = self._journal.facts.get("log_dir")
         has_output = "log_sizes" in outcome or "log_error" in outcome
         is_output_wanted = status in FAILED or (has_output and bool(self._sockets or self._has_notifiers))
@@ -91,62 +96,46 @@ class Reporter:
             log_dir=log_dir and _clean(log_dir),
             has_output=has_output,
             output=output,
-            missed_because=missed_because,
+            missed_because=None,
             subject=self._options.subject and _clean(self._options.subject),
             failures_before=0,
             is_count_kept=False,
-            series={},
-            running_since=[],
-            next_run=self._next_run(),
+            state={},
+            state_file=None,
             notify=self._options.notify or ([] if self._options.mail else None),
         )
 
-    def _count_and_hand_over(self, report: Report, outcome: Outcome, state: StateFile[JobState]) -> DaemonAnswer:
-        """Returns the daemon's answer. What a killed wrapper has already done of this is not done again."""
-        done, has_ended = self._journal.facts, report["finished"] is not None
-        series = state.content.setdefault("series", {})
-        before = done.get("before") or (series.get("consecutive_failures", 0), state.content.get("alerts", {}))
+    def _count(self, report: Report, outcome: Outcome, holder: LockHolder | None, file: StateFile[JobState]) -> None:
+        """Saves the run in the job's state, and puts that in the report. A killed wrapper's run is counted once."""
+        done, state, has_ended = self._journal.facts, file.content, report["finished"] is not None
+        open_last_failure(series := state.setdefault("series", {}))
+        before = done.get("before") or (series.get("consecutive_failures", 0), state.get("alerts", {}))
         # The alerts go back to what they were, or a notice that was chosen and never sent would count as sent.
-        report["failures_before"], state.content["alerts"] = before
-        if has_ended and ("before" not in done or self._task_id in state.content.get("running", {})):
+        report["failures_before"], state["alerts"] = before
+        if has_ended and ("before" not in done or self._task_id in state.get("running", {})):
             self._journal.note(before=before)
-            self._count(report, outcome, series)
-        running = state.content["running"] = {
+            count_run(state, report, outcome)
+        state["running"] = {
             task: since
-            for task, since in state.content.get("running", {}).items()
+            for task, since in state.get("running", {}).items()
             if task != self._task_id and os.path.exists(journal_path(self._places.wrap_dir, report["name"], task))
         } | ({} if has_ended else {self._task_id: self._started})
-        report["series"], report["running_since"] = series, list(running.values())
-        report["is_count_kept"] = state.save()
-        if not has_ended:
-            return self._hand_to_daemon(report)
-        answer = done.get("answer") or self._hand_to_daemon(report)
-        self._journal.note(answer=answer)
+        note_expectations(state, self._options, report["status"])
+        if holder and note_skip(state, holder):
+            report["missed_because"] = holder.description
+        report["state"], report["is_count_kept"] = as_reported(state), file.save()
+        report["state_file"] = _clean(file.path) if report["is_count_kept"] else None
+
+    def _hand_over(self, report: Report, file: StateFile[JobState]) -> DaemonAnswer:
+        """Returns the daemon's answer, which a killed wrapper may already have had, and takes any acknowledgement."""
+        has_ended = report["finished"] is not None
+        answer = (self._journal.facts.get("answer") if has_ended else None) or self._hand_to_daemon(report)
+        if has_ended:
+            self._journal.note(answer=answer)
+        if at := answer.get("acknowledged_at"):
+            apply_acknowledgement(file.content, at)
+            file.save()
         return answer
-
-    def _count(self, report: Report, outcome: Outcome, series: Series) -> None:
-        count(series, report["status"])
-        if report["status"] != Status.SKIPPED:
-            run = LastRun(
-                task=self._task_id,
-                status=report["status"],
-                finished=report["finished"] or 0,
-                duration=round(outcome.get("seconds", 0), 6),
-                cpu_seconds=outcome.get("cpu_seconds", 0),
-                max_rss_bytes=outcome.get("max_rss_bytes", 0),
-            )
-            note_run(series, run)
-
-    def _next_run(self) -> float | None:
-        if self._options.schedule:
-            from checkerd.language.calendar import Calendar, read_calendar_text
-
-            with tolerating("use --schedule"):
-                calendar = Calendar.of(read_calendar_text(self._options.schedule), os.environ.get("CRON_TZ"))
-                tick = calendar.next_after(time.time())
-                return tick and tick + self._options.start_delay[1]  # it reports only once its delay is over
-            self._options.schedule = None
-        return None
 
     def _hand_to_daemon(self, report: Report) -> DaemonAnswer:
         """Returns the daemon's answer, which is empty if no daemon took the report."""

@@ -4,19 +4,17 @@ import fcntl
 import json
 import os
 from contextlib import suppress
-from typing import Any, Generic, Self, TypedDict, TypeVar, cast
+from typing import Any, Generic, Self, TypeVar, cast
 
+from checkerd.api.report import WrappedState
 from checkerd.base.file_lock import safe_name
-from checkerd.metrics.series import Series
 from checkerd.wrap.warnings import tolerating
 
 Alerts = dict[str, Any]  # an AlertState as JSON, since its module is slow to import
 _Content = TypeVar("_Content")
 
 
-class JobState(TypedDict, total=False):
-    series: Series
-    running: dict[str, float]  # when each run under way started, by its id
+class JobState(WrappedState, total=False):
     alerts: Alerts
 
 
@@ -29,12 +27,16 @@ class StateFile(Generic[_Content]):
         self._lock: int | None = None
         self.content = empty
 
+    @property
+    def path(self) -> str:
+        return os.path.abspath(f"{self._path}.json")
+
     def __enter__(self) -> Self:
         with tolerating("keep the job's totals"):
             os.makedirs(self._folder, 0o700, exist_ok=True)
             self._lock = os.open(f"{self._path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
             fcntl.flock(self._lock, fcntl.LOCK_EX)
-            with suppress(FileNotFoundError), open(f"{self._path}.json", "rb") as file:
+            with suppress(FileNotFoundError), open(self.path, "rb") as file:
                 self.content = cast(_Content, dict(json.load(file)))
         return self
 
@@ -52,6 +54,6 @@ class StateFile(Generic[_Content]):
                     if sync:
                         new.flush()
                         os.fsync(new.fileno())
-                os.rename(f"{self._path}.new", f"{self._path}.json")
+                os.rename(f"{self._path}.new", self.path)
                 return True
         return False

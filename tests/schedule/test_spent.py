@@ -18,9 +18,9 @@ def test_ticks_that_were_spent_while_the_clock_was_ahead_are_passed_over():
     ("now", "due"),
     [
         (HOUR - 1, None),
-        (HOUR + 30, Due(on_time=True, missed=[])),
-        (HOUR + 90, Due(on_time=False, missed=[HOUR])),
-        (3 * HOUR, Due(on_time=True, missed=[HOUR, 2 * HOUR])),
+        (HOUR + 30, Due(on_time=True, missed=[], latest=HOUR)),
+        (HOUR + 90, Due(on_time=False, missed=[HOUR], latest=HOUR)),
+        (3 * HOUR, Due(on_time=True, missed=[HOUR, 2 * HOUR], latest=3 * HOUR)),
     ],
 )
 def test_a_tick_is_taken_once(now, due):

@@ -2,63 +2,50 @@
 
 import msgspec
 
-from checkerd.service.jobs.status import STATES, JobStatus
-
-
-def reconciled(by_node: dict[str, JobStatus]) -> dict[str, JobStatus]:
-    """Gives every node's copy of a placed job the latest state, since that of a node that is away goes stale."""
-    placed = [each for each in by_node.values() if each.is_placed]
-    if len(placed) < 2:
-        return by_node
-    latest = max(placed, key=_last_end)
-    present = [each for each in placed if not each.is_away] or placed
-    # Any node can make its tick, so it is overdue only if all of them are.
-    next_run = max(each.next_run for each in present)
-    shared = {"failing"} if latest.failures else set()
-    shared |= {"paused"}.intersection(present[0].lasting_states)
-
-    def as_agreed(each: JobStatus) -> JobStatus:
-        states = {*each.lasting_states} - {"failing", "paused"} | shared
-        return msgspec.structs.replace(
-            each,
-            lasting_states=tuple(filter(states.__contains__, STATES)),
-            next_run=next_run,
-            last_run=latest.last_run,
-            failures=latest.failures,
-        )
-
-    return {node: as_agreed(each) if each.is_placed else each for node, each in by_node.items()}
+from checkerd.health.states import Finding, State
+from checkerd.service.jobs.status import JobStatus
 
 
 def merged(by_node: dict[str, JobStatus]) -> JobStatus:
-    """Returns one status with the worst of each node's, and the first node's description."""
-    first, *others = everywhere = list(reconciled(by_node).values())
-    if all(each == first for each in others):
-        return first
-    states = {state for each in everywhere for state in each.lasting_states}
-    failures = {run["task"]: run for each in everywhere for run in each.failures}
+    """Returns one status with the findings of every node, and the first node's description."""
+    everywhere = list(by_node.values())
+    placed = [each for each in everywhere if each.is_placed]
+    # Any node can make a placed job's tick, so the furthest on is right.
+    next_runs = [max(each.next_run for each in _present(placed))] if placed else []
     return msgspec.structs.replace(
-        first,
+        everywhere[0],
         tags=tuple(dict.fromkeys(tag for each in everywhere for tag in each.tags)),
         searchable=" ".join({each.searchable for each in everywhere}),
-        lasting_states=tuple(filter(states.__contains__, STATES)),
-        stuck_at=min(each.stuck_at for each in everywhere),
-        next_run=min(each.next_run for each in everywhere),
+        next_run=min(next_runs + [each.next_run for each in everywhere if not each.is_placed]),
         last_run=max(everywhere, key=_last_end).last_run,
-        failures=list(failures.values()),
+        findings=_of_the_cluster(placed) + [found for node in by_node for found in _of_node(node, by_node, placed)],
+        is_running=any(each.is_running for each in everywhere),
         error=next((each.error for each in everywhere if each.error), None),
-        approval=next((each.approval for each in everywhere if each.approval), None),
+        is_elsewhere=all(each.is_elsewhere for each in everywhere),
     )
 
 
-def nodes_by_state(by_node: dict[str, JobStatus], now: float, failed_on: str | None) -> dict[str, list[str]]:
-    """Returns the nodes in each state. A state that a placed job has in the cluster as a whole names no node."""
-    nodes: dict[str, list[str]] = {}
-    for node, each in sorted(reconciled(by_node).items()):
-        for state in each.states(now):
-            if not (each.is_placed and state in ("failing", "overdue", "paused")):
-                nodes.setdefault(state, []).append(node)
-    return ({"failing": [failed_on]} if failed_on else {}) | nodes
+def _of_the_cluster(placed: list[JobStatus]) -> list[Finding]:
+    """Returns a placed job's failures and pause, from the node whose copy is the most current."""
+    if not placed:
+        return []
+    latest = max(placed, key=lambda each: (_last_end(each), not each.is_away))
+    failing = [each for each in latest.findings if each.state == State.FAILING]
+    return failing + [each for each in _present(placed)[0].findings if each.state == State.PAUSED]
+
+
+def _of_node(node: str, by_node: dict[str, JobStatus], placed: list[JobStatus]) -> list[Finding]:
+    own, left_out = by_node[node], set[State]()
+    if own.is_placed:
+        left_out = {State.FAILING, State.PAUSED}
+        is_paused = any(each.state == State.PAUSED for each in _of_the_cluster(placed))
+        if own.is_away and (is_paused or any(not (each.is_away or each.is_elsewhere) for each in placed)):
+            left_out.add(State.OVERDUE)
+    return [each._replace(node=node) for each in own.findings if each.state not in left_out]
+
+
+def _present(statuses: list[JobStatus]) -> list[JobStatus]:
+    return [each for each in statuses if not each.is_away] or statuses
 
 
 def _last_end(each: JobStatus) -> float:

@@ -1,28 +1,17 @@
-"""Says how a procedure or wrapped job stands, in a form that is quick to sort ten thousand of."""
+"""Holds what the lists show of a procedure or wrapped job, in a form that is quick to sort ten thousand of."""
 
 import math
 from collections.abc import AsyncIterator
-from typing import cast, get_args
 
 import anyio
 import msgspec
 
-from checkerd.api.jobs import JobState
-from checkerd.base.status import FAILED
+from checkerd.health.states import Finding, Lateness, State
 from checkerd.language.config import Config
 from checkerd.metrics.exposition import ProcedureFigures
-from checkerd.metrics.series import LastRun, Series, stuck_after
+from checkerd.metrics.series import LastRun
 
-STATES: tuple[JobState, ...] = get_args(JobState)
-NEEDS_ATTENTION = frozenset(STATES[:-2])
 _JOBS_IN_A_ROW = 200  # before the event loop gets a turn
-_OVERDUE_AFTER = 300
-
-
-class PendingApproval(msgspec.Struct, frozen=True):
-    task: str
-    question: str
-    instance: str
 
 
 class JobStatus(msgspec.Struct, omit_defaults=True):
@@ -33,69 +22,47 @@ class JobStatus(msgspec.Struct, omit_defaults=True):
     description: str | None
     tags: tuple[str, ...]
     searchable: str
-    lasting_states: tuple[str, ...]  # those that do not depend on the time
-    stuck_at: float
     next_run: float
     last_run: LastRun | None
-    failures: list[LastRun]  # the last run of each instance that is failing
+    findings: list[Finding] = []
+    is_running: bool = False
     error: str | None = None
-    approval: PendingApproval | None = None
     is_placed: bool = False
+    is_elsewhere: bool = False
     run_on_node: str | None = None
     is_away: bool = False  # its node is silent or stopped
 
     @classmethod
-    def of(
-        cls, figures: ProcedureFigures, config: Config | None, error: str | None, approval: PendingApproval | None
-    ) -> "JobStatus":
+    def of(cls, figures: ProcedureFigures, config: Config | None, error: str | None) -> "JobStatus":
         description, tags = (config.description, config.tags) if config else (None, ())
         name, user = figures.labels["procedure"], figures.labels.get("user")
         runs = [series["last_run"] for series in figures.series.values() if "last_run" in series]
-        failures = [
-            series["last_run"]
-            for series in figures.series.values()
-            if "last_run" in series and (series["last_run"]["status"] in FAILED or series.get("consecutive_failures"))
-        ]
-        holds = {
-            "failing": failures,
-            "broken": figures.valid is False,
-            "approval": approval,
-            "running": figures.running_since,
-            "paused": figures.paused,
-        }
-        limits = (
-            min(starts) + stuck_after(figures.series.get(instance, Series()))
-            for instance, starts in figures.running_since.items()
-        )
         return cls(
             name,
             user,
             description,
             tags,
             " ".join((name, user or "", description or "", *tags, *figures.series, *figures.next_runs)).casefold(),
-            tuple(state for state, does in holds.items() if does),
-            math.inf if approval else min(limits, default=math.inf),
             min(figures.next_runs.values(), default=math.inf),
             max(runs, key=lambda run: run["finished"], default=None),
-            failures,
+            list(figures.findings or ()),
+            bool(figures.running_since),
             error,
-            approval,
-            bool(config and config.is_placed),
+            figures.is_placed_here is not None,
+            figures.is_placed_here is False,
             config.run_on_node if config else None,
         )
 
-    def once_away(self, *, is_stranded: bool) -> "JobStatus":
+    def once_away(self, stranded_since: float | None) -> "JobStatus":
         """Returns the status once its node is away: nothing counts as under way, and a stranded run is stuck."""
-        states = tuple(state for state in self.lasting_states if state not in ("approval", "running"))
-        stuck_at = 0 if is_stranded else math.inf
-        return msgspec.structs.replace(self, lasting_states=states, stuck_at=stuck_at, approval=None, is_away=True)
-
-    def states(self, now: float) -> tuple[JobState, ...]:
-        is_stuck, is_overdue = now > self.stuck_at, now > self.next_run + _OVERDUE_AFTER
-        if not (is_stuck or is_overdue):
-            return cast("tuple[JobState, ...]", self.lasting_states)
-        passing = {"stuck": is_stuck, "overdue": is_overdue}
-        return tuple(state for state in STATES if passing.get(state) or state in self.lasting_states)
+        findings = [
+            each
+            for each in self.findings
+            if each.state not in (State.STUCK, State.NEEDS_APPROVAL) and each.lateness != Lateness.QUEUE
+        ]
+        if stranded_since is not None:
+            findings.append(Finding(State.STUCK, stranded_since, "its node has gone silent with a run under way"))
+        return msgspec.structs.replace(self, findings=findings, is_running=False, is_away=True)
 
 
 async def drain(keys: set[str]) -> AsyncIterator[str]:

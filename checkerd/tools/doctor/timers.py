@@ -16,13 +16,8 @@ _IF_MEANT = "; if that is meant, use 'checker procedure pause'"
 
 def check_timers(host: Host) -> Iterator[Finding]:
     if not host.status:
-        yield Finding("unchecked", "timers and pauses are known only to a daemon that answers")
+        yield Finding("unchecked", "timers are known only to a daemon that answers")
         return
-    for row in host.rows:
-        if row["paused"]:
-            until = f"until {row['paused_until']}" if row["paused_until"] else "with no end"
-            problem = f"paused {until}" + (f": {row['pause_reason']}" if row["pause_reason"] else "")
-            yield Finding("warning", problem, f"checker procedure resume {quote(row['name'])}", (row["name"],))
     scheduled = [row["name"] for row in host.rows if row["schedule"] and not row["paused"]]
     if host.status["scheduler"] == "systemd" and scheduled:
         yield from _check_units(host, scheduled)

@@ -5,8 +5,8 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
+from checkerd.base.times import show_duration
 from checkerd.commands.kind import Call
-from checkerd.language.scalars import show_duration
 from checkerd.language.values import Json, equal
 from checkerd.metrics.exposition import label_text
 from checkerd.tools.testing.cases import Expectation, ExpectedCall

@@ -6,9 +6,8 @@ from itertools import groupby
 import yaml
 
 from checkerd.base.status import Status
-from checkerd.base.times import iso_time
+from checkerd.base.times import iso_time, show_duration
 from checkerd.config.settings import Settings
-from checkerd.language.scalars import show_duration
 from checkerd.language.values import Json, from_json, to_json
 from checkerd.runner.live_run import Run
 from checkerd.tools.testing.cases import Answer, Case, Child

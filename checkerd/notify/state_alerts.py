@@ -1,0 +1,96 @@
+"""Decides what a notifier is to hear of a job's states: each once, again by `remind`, and then that it is over."""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from checkerd.health.states import Finding, Lateness, State, holding
+from checkerd.language.notifiers import Notifier
+
+# Failures and approvals are told as their runs get there.
+TOLD_STATES = (State.STUCK, State.OVERDUE, State.BROKEN)
+_RUN_EVENTS = {State.STUCK: "stuck", State.NEEDS_APPROVAL: "approval"}
+
+
+class Told(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Records that a notifier has heard of a state."""
+
+    state: State
+    instance: str | None
+    at: float  # on the steady clock
+    missed_at: float | None = None  # it heard of it as `missed`
+    has_held: bool = True  # a tick that is told as missed is not overdue yet
+
+
+class News(NamedTuple):
+    kind: Literal["start", "reminder", "end"]
+    state: State
+    instance: str | None
+    finding: Finding | None  # None at the end
+
+
+class Moment(NamedTuple):
+    now: float  # on the findings' clock
+    steady: float
+
+
+class Decision(NamedTuple):
+    news: list[News]
+    told: list[Told]  # once the news is sent
+    remind_in: float
+
+
+def decide(
+    notifier: Notifier,
+    findings: Sequence[Finding],
+    told: Sequence[Told],
+    moment: Moment,
+    heard_failing: Collection[str],
+) -> Decision:
+    """Returns what is to be said now. `heard_failing` has the instances whose open failures it has been told of."""
+    held = holding(findings, moment.now)
+    first = {(each.state, each.instance): each for each in reversed(held) if each.state in TOLD_STATES}
+    is_paused = any(each.state == State.PAUSED for each in held)
+    news, kept, remind_in = [], [], math.inf
+    for each in told:
+        if finding := first.get((each.state, each.instance)):
+            at, remind = each.at, notifier.remind if each.state in notifier.events else None
+            if remind and abs(moment.steady - at) >= remind:
+                news.append(News("reminder", each.state, each.instance, finding))
+                at = moment.steady
+            kept.append(msgspec.structs.replace(each, at=at, has_held=True))
+            remind_in = min(remind_in, at + (remind or math.inf) - moment.steady)
+        elif not each.has_held:
+            kept += [each] if any(_is_missed_tick(finding, each) for finding in findings) else []
+        elif not (is_paused and each.state == State.OVERDUE) and notifier.is_for_people:
+            news += [News("end", each.state, each.instance, None)] if "recovery" in notifier.events else []
+    known = {(each.state, each.instance) for each in kept}
+    for finding in held:
+        is_wanted = finding.state in TOLD_STATES and finding.state in notifier.events and not notifier.pushgateway
+        is_new = is_wanted and (finding.state, finding.instance) not in known
+        if is_new and not _has_known_cause(finding, held, notifier, heard_failing):
+            news.append(News("start", finding.state, finding.instance, finding))
+            kept.append(Told(finding.state, finding.instance, moment.steady))
+            known.add((finding.state, finding.instance))
+            remind_in = min(remind_in, notifier.remind or math.inf)
+    return Decision(news, kept, remind_in)
+
+
+def _is_missed_tick(finding: Finding, told: Told) -> bool:
+    is_owed = finding.lateness == Lateness.OWED_TICK and finding.instance == told.instance
+    return is_owed and (finding.tick or 0) <= (told.missed_at or 0)
+
+
+def _has_known_cause(
+    finding: Finding, held: Sequence[Finding], notifier: Notifier, heard_failing: Collection[str]
+) -> bool:
+    """Returns whether the job is overdue only because of something else that the notifier hears of."""
+    if finding.state != State.OVERDUE:
+        return False
+    if finding.lateness == Lateness.NO_SUCCESS and finding.instance in heard_failing:
+        return True
+    heard = {state for state, event in _RUN_EVENTS.items() if event in notifier.events}
+    holds_it_up = finding.lateness in (Lateness.NO_SUCCESS, Lateness.QUEUE)
+    return holds_it_up and any(each.state in heard and each.instance == finding.instance for each in held)

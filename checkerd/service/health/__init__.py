@@ -1,0 +1,1 @@
+"""Gathers the facts about this node's jobs, and has them judged."""
