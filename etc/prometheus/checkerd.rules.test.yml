@@ -1,5 +1,6 @@
 # promtool test rules checkerd.rules.test.yml
 # Series have one value a minute from time 0. Each check on ALERTS lists all that fire, so any other alert fails it.
+# The first cases have no state series, like pushed figures and those of 0.2.0.
 rule_files: [checkerd.rules.yml]
 evaluation_interval: 1m
 tests:
@@ -32,17 +33,17 @@ tests:
           - exp_labels: {instance: a, procedure: dump, runner: daemon, procedure_instance: "db=billing", severity: critical}
             exp_annotations:
               summary: dump (db=billing) failed on a
-              description: "Errors and timeouts since its last success: 2."
-              command: checker task list --procedure='dump'
+              description: "Open failures: 2."
+              command: checker job show 'dump'
           - exp_labels: {instance: a, procedure: "it's; id", runner: wrap, user: ann, severity: critical}
             exp_annotations:
               summary: it's; id of ann failed on a
-              description: "Errors and timeouts since its last success: 1. The command assumes the default log folder."
+              description: "Open failures: 1. The command assumes the default log folder."
               command: tail ~ann/'.local/state/checkerd/log/it'\''s; id/stderr'
           - exp_labels: {instance: a, procedure: dump, runner: wrap, user: root, severity: critical}
             exp_annotations:
               summary: dump of root failed on a
-              description: "Errors and timeouts since its last success: 1. The command assumes the default log folder."
+              description: "Open failures: 1. The command assumes the default log folder."
               command: tail '/var/log/checkerd/dump/stderr'
 
   - name: a failure and a success between two scrapes
@@ -73,8 +74,8 @@ tests:
           - exp_labels: {instance: a, procedure: dump, runner: daemon, procedure_instance: "db=billing", severity: critical}
             exp_annotations:
               summary: dump (db=billing) failed on a
-              description: A run failed, and a later one has succeeded.
-              command: checker task list --procedure='dump'
+              description: A run failed, but the job is no longer failing here.
+              command: checker job show 'dump'
 
   - name: a new job fails and succeeds before its first scrape
     interval: 1m
@@ -205,12 +206,12 @@ tests:
           - exp_labels: {instance: a, procedure: dump, runner: daemon, procedure_instance: "db=billing", severity: critical}
             exp_annotations:
               summary: dump (db=billing) is overdue on a
-              description: A run was due 8m 0s ago and has not started. Its timer may be stopped or masked.
-              command: checker doctor
+              description: Work that was due has not been done.
+              command: checker job show 'dump'
           - exp_labels: {instance: b, procedure: x, runner: wrap, user: ann, severity: critical}
             exp_annotations:
               summary: x of ann is overdue on b
-              description: A run was due 8m 0s ago and has not started. Check cron, or delete the job's checkerd-wrap-*.prom if it is retired.
+              description: Work that was due has not been done. Check cron, or delete the job's checkerd-wrap-*.prom if it is retired.
               command: crontab -l -u ann
 
   - name: paused, unscheduled, delayed and queued procedures are not overdue
@@ -256,7 +257,7 @@ tests:
             exp_annotations:
               summary: x missed a run on a
               description: A tick passed while the host, the daemon or the timer was down, and will not be caught up on.
-              command: checker task list --status=MISSED --procedure='x'
+              command: checker job show 'x'
 
   - name: a first missed tick after the host was off
     interval: 1m
@@ -300,12 +301,12 @@ tests:
           - exp_labels: {instance: a, procedure: dump, runner: daemon, procedure_instance: "db=billing", severity: critical}
             exp_annotations:
               summary: dump (db=billing) is stuck on a
-              description: A run began 12m 0s ago and has not ended, which is far longer than usual.
-              command: checker task list --status=RUNNING --procedure='dump'
+              description: A run has taken longer than its stuck-after, and has not ended.
+              command: checker job show 'dump'
           - exp_labels: {instance: a, procedure: dump, runner: wrap, user: ann, severity: critical}
             exp_annotations:
               summary: dump of ann is stuck on a
-              description: A run began 12m 0s ago and has not ended, which is far longer than usual. If it has no process, it was lost in a crash, and the next run clears this.
+              description: A run has taken longer than its stuck-after, and has not ended. If it has no process, it was lost in a crash, and the next run clears this.
               command: ps -f --forest -u ann
 
   - name: a file that stays broken, and one that is mended at once
@@ -330,7 +331,7 @@ tests:
             exp_annotations:
               summary: The file of x is broken on a
               description: Its last good version stays in force. If it never had one, it does not run at all.
-              command: checker procedure list --failed
+              command: checker job show 'x'
 
   - name: a dead daemon is one alert, and hides no wrapped job and no other host
     interval: 1m
@@ -689,5 +690,399 @@ tests:
           - exp_labels: {instance: a, procedure: dump, runner: daemon, severity: critical}
             exp_annotations:
               summary: dump failed on a
-              description: A run failed here, and a later one ran on another node.
-              command: checker task list --procedure='dump'
+              description: A run failed, but the job is no longer failing here.
+              command: checker job show 'dump'
+
+  # From here on, jobs have states.
+  - name: each state raises its alert while it holds, and a name may begin with a dash
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="a"}', values: 1x60}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="a"}', values: 0+60x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="-it''s", runner="daemon", procedure_instance="db=shop", state="failing"}', values: _ 1x9 stale}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="-it''s", runner="daemon", procedure_instance="db=shop", state="stuck"}', values: _ 1x9 stale}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="-it''s", runner="daemon", procedure_instance="db=shop", state="overdue"}', values: _ 1x9 stale}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="-it''s", runner="daemon", state="broken"}', values: _ 1x9 stale}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="-it''s", runner="daemon", procedure_instance="db=shop", state="ok"}', values: 1 stale _x9 1x49}
+      - {series: 'checkerd_procedure_consecutive_failures{instance="a", procedure="-it''s", runner="daemon", procedure_instance="db=shop"}', values: 0 3x9 0x49}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="-it''s", runner="daemon", procedure_instance="db=billing", state="ok"}', values: 1 stale _x9 1x49}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 0m, exp_samples: []}
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="CheckerdJobFailed", instance="a", procedure="-it''s", runner="daemon", procedure_instance="db=shop"}', value: 1}
+          - {labels: '{alertname="CheckerdJobStuck", instance="a", procedure="-it''s", runner="daemon", procedure_instance="db=shop"}', value: 1}
+          - {labels: '{alertname="CheckerdJobOverdue", instance="a", procedure="-it''s", runner="daemon", procedure_instance="db=shop"}', value: 1}
+          - {labels: '{alertname="CheckerdFileBroken", instance="a", procedure="-it''s", runner="daemon"}', value: 1}
+      - {expr: *firing, eval_time: 16m, exp_samples: []}
+    alert_rule_test:
+      - alertname: CheckerdJobFailed
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {instance: a, procedure: "-it's", runner: daemon, procedure_instance: "db=shop", severity: critical}
+            exp_annotations:
+              summary: "-it's (db=shop) failed on a"
+              description: "Open failures: 3."
+              command: checker job show -- '-it'\''s'
+      - alertname: CheckerdJobStuck
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {instance: a, procedure: "-it's", runner: daemon, procedure_instance: "db=shop", severity: critical}
+            exp_annotations:
+              summary: "-it's (db=shop) is stuck on a"
+              description: A run has taken longer than its stuck-after, and has not ended.
+              command: checker job show -- '-it'\''s'
+      - alertname: CheckerdJobOverdue
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {instance: a, procedure: "-it's", runner: daemon, procedure_instance: "db=shop", severity: critical}
+            exp_annotations:
+              summary: "-it's (db=shop) is overdue on a"
+              description: Work that was due has not been done.
+              command: checker job show -- '-it'\''s'
+      - alertname: CheckerdFileBroken
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {instance: a, procedure: "-it's", runner: daemon, severity: warning}
+            exp_annotations:
+              summary: The file of -it's is broken on a
+              description: Its last good version stays in force. If it never had one, it does not run at all.
+              command: checker job show -- '-it'\''s'
+
+  - name: a standby, a pause, a run that outlasts its period and a short wait for approval raise nothing
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="a"}', values: 1x60}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="a"}', values: 0+60x60}
+      - {series: 'up{instance="b"}', values: 1x60}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="b"}', values: 0+60x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="standby", runner="daemon", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_placed_here{instance="a", procedure="standby", runner="daemon"}', values: 0x60}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="a", procedure="standby", runner="daemon"}', values: 0x60}
+      - {series: 'checkerd_procedure_consecutive_failures{instance="a", procedure="standby", runner="daemon"}', values: 2x60}
+      - {series: 'checkerd_procedure_state{instance="b", procedure="standby", runner="daemon", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_placed_here{instance="b", procedure="standby", runner="daemon"}', values: 1x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="paused", runner="daemon", state="paused"}', values: 1x60}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="a", procedure="paused", runner="daemon", procedure_instance="db=shop"}', values: 0x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="long", runner="daemon", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="a", procedure="long", runner="daemon"}', values: 60x60}
+      - {series: 'checkerd_procedure_running_since_timestamp_seconds{instance="a", procedure="long", runner="daemon"}', values: 0x60}
+      - {series: 'checkerd_procedure_stuck_after_seconds{instance="a", procedure="long", runner="daemon"}', values: 28800x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="asks", runner="daemon", state="needs-approval"}', values: 1x27 stale}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="asks", runner="daemon", state="ok"}', values: _x28 1x32}
+      - {series: 'checkerd_procedure_running_since_timestamp_seconds{instance="a", procedure="asks", runner="daemon"}', values: 0x27 stale}
+      - {series: 'checkerd_procedure_stuck_after_seconds{instance="a", procedure="asks", runner="daemon"}', values: 600x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 15m, exp_samples: []}
+      - {expr: *firing, eval_time: 27m, exp_samples: []}
+      - {expr: *firing, eval_time: 31m, exp_samples: []}
+      - {expr: *firing, eval_time: 60m, exp_samples: []}
+
+  - name: figures with no states are judged even beside a job of the same name that has them
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="a", job="node"}', values: 1x60}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="a", job="node"}', values: 0+60x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="x", runner="daemon", job="node", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_consecutive_failures{instance="a", procedure="x", runner="daemon", job="node"}', values: 1x60}
+      - {series: 'checkerd_procedure_consecutive_failures{instance="a", procedure="x", runner="daemon", job="checkerd"}', values: 1x60}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="a", procedure="x", runner="wrap", user="ann", job="node"}', values: 0x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="CheckerdJobFailed", instance="a", procedure="x", runner="daemon", job="checkerd"}', value: 1}
+          - {labels: '{alertname="CheckerdJobOverdue", instance="a", procedure="x", runner="wrap", user="ann", job="node"}', value: 1}
+
+  - name: with no daemon, a wrapped job's states begin at their due times
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="a"}', values: 1x60}
+      - {series: 'checkerd_procedure_running{instance="a", procedure="hangs", runner="wrap", user="ann"}', values: 1x19 0x40}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="hangs", runner="wrap", user="ann", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_state_due_timestamp_seconds{instance="a", procedure="hangs", runner="wrap", user="ann", state="stuck"}', values: 570x19 stale}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="forgotten", runner="wrap", user="ann", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_state_due_timestamp_seconds{instance="a", procedure="forgotten", runner="wrap", user="ann", state="overdue"}', values: 570x19 9000x40}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="good", runner="wrap", user="ann", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_state_due_timestamp_seconds{instance="a", procedure="good", runner="wrap", user="ann", state="overdue"}', values: 300+60x60}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="a", procedure="good", runner="wrap", user="ann"}', values: 0x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="told", runner="wrap", user="ann", state="stuck"}', values: _x10 1x9 stale}
+      - {series: 'checkerd_procedure_state_due_timestamp_seconds{instance="a", procedure="told", runner="wrap", user="ann", state="stuck"}', values: 570x19 stale}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m, exp_samples: []}
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="CheckerdJobStuck", instance="a", procedure="hangs", runner="wrap", user="ann"}', value: 1}
+          - {labels: '{alertname="CheckerdJobOverdue", instance="a", procedure="forgotten", runner="wrap", user="ann"}', value: 1}
+          - {labels: '{alertname="CheckerdJobStuck", instance="a", procedure="told", runner="wrap", user="ann"}', value: 1}
+      - {expr: *firing, eval_time: 25m, exp_samples: []}
+
+  - name: a dead daemon's states go on, and only wrapped jobs get new ones
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="a"}', values: 1x60}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="a"}', values: 0 60x59}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="x", runner="daemon", state="failing"}', values: 1x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="x", runner="daemon", state="stuck"}', values: 1x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="y", runner="daemon", state="overdue"}', values: 1x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="z", runner="daemon", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="a", procedure="z", runner="daemon"}', values: 120x60}
+      - {series: 'checkerd_procedure_running_since_timestamp_seconds{instance="a", procedure="z", runner="daemon"}', values: 0x60}
+      - {series: 'checkerd_procedure_stuck_after_seconds{instance="a", procedure="z", runner="daemon"}', values: 600x60}
+      - {series: 'checkerd_procedure_placed_here{instance="a", procedure="standby", runner="daemon"}', values: 0x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="standby", runner="daemon", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="a", procedure="standby", runner="daemon"}', values: 120x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="x", runner="wrap", user="ann", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_state_due_timestamp_seconds{instance="a", procedure="x", runner="wrap", user="ann", state="overdue"}', values: 600x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="CheckerdDaemonDown", instance="a", runner="daemon"}', value: 1}
+          - {labels: '{alertname="CheckerdJobFailed", instance="a", procedure="x", runner="daemon"}', value: 1}
+          - {labels: '{alertname="CheckerdJobStuck", instance="a", procedure="x", runner="daemon"}', value: 1}
+          - {labels: '{alertname="CheckerdJobOverdue", instance="a", procedure="y", runner="daemon"}', value: 1}
+          - {labels: '{alertname="CheckerdJobOverdue", instance="a", procedure="x", runner="wrap", user="ann"}', value: 1}
+
+  - name: a failure that was seen ends with its state, whether mended or acknowledged
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="a"}', values: 1x60}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="a"}', values: 0+60x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="x", runner="daemon", state="failing"}', values: _x5 1 1 stale}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="x", runner="daemon", state="ok"}', values: 1x4 stale _ 1x53}
+      - {series: 'checkerd_procedure_consecutive_failures{instance="a", procedure="x", runner="daemon"}', values: 0x4 1 1 0x53}
+      - {series: 'checkerd_procedure_runs_total{instance="a", procedure="x", runner="daemon", status="error"}', values: 0x4 1x55}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 4m, exp_samples: []}
+      - expr: *firing
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{alertname="CheckerdJobFailed", instance="a", procedure="x", runner="daemon"}', value: 1}
+      - {expr: *firing, eval_time: 12m, exp_samples: []}
+      - {expr: *firing, eval_time: 19m, exp_samples: []}
+      - {expr: *firing, eval_time: 21m, exp_samples: []}
+      - {expr: *firing, eval_time: 28m, exp_samples: []}
+
+  - name: a failure between two scrapes counts at once, even soon after one that was seen
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="a"}', values: 1x60}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="a"}', values: 0+60x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="x", runner="daemon", state="failing"}', values: _x5 1 1 stale}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="x", runner="daemon", state="ok"}', values: 1x4 stale _ 1x53}
+      - {series: 'checkerd_procedure_consecutive_failures{instance="a", procedure="x", runner="daemon"}', values: 0x4 1 1 0x53}
+      - {series: 'checkerd_procedure_runs_total{instance="a", procedure="x", runner="daemon", status="error"}', values: 0x4 1x8 2x46}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 13m, exp_samples: []}
+      - expr: *firing
+        eval_time: 14m
+        exp_samples:
+          - {labels: '{alertname="CheckerdJobFailed", instance="a", procedure="x", runner="daemon"}', value: 1}
+      - expr: *firing
+        eval_time: 28m
+        exp_samples:
+          - {labels: '{alertname="CheckerdJobFailed", instance="a", procedure="x", runner="daemon"}', value: 1}
+      - {expr: *firing, eval_time: 35m, exp_samples: []}
+    alert_rule_test:
+      - alertname: CheckerdJobFailed
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {instance: a, procedure: x, runner: daemon, severity: critical}
+            exp_annotations:
+              summary: x failed on a
+              description: A run failed, but the job is no longer failing here.
+              command: checker job show 'x'
+
+  - name: a missed tick gives way to overdue and does not come back, and is told if the next run comes soon
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="a"}', values: 1x60}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="a"}', values: 0+60x60}
+      - {series: 'checkerd_procedure_runs_total{instance="a", procedure="x", runner="daemon", status="missed"}', values: _x5 1x55}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="x", runner="daemon", state="ok"}', values: 1x9 stale _ _ 1x47}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="x", runner="daemon", state="overdue"}', values: _x10 1 1 1 stale}
+      - {series: 'checkerd_procedure_runs_total{instance="a", procedure="y", runner="daemon", status="missed"}', values: _x5 1x55}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="y", runner="daemon", state="ok"}', values: 1x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="CheckerdJobMissed", instance="a", procedure="x", runner="daemon"}', value: 1}
+          - {labels: '{alertname="CheckerdJobMissed", instance="a", procedure="y", runner="daemon"}', value: 1}
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="CheckerdJobOverdue", instance="a", procedure="x", runner="daemon"}', value: 1}
+          - {labels: '{alertname="CheckerdJobMissed", instance="a", procedure="y", runner="daemon"}', value: 1}
+      - expr: *firing
+        eval_time: 19m
+        exp_samples:
+          - {labels: '{alertname="CheckerdJobMissed", instance="a", procedure="y", runner="daemon"}', value: 1}
+      - {expr: *firing, eval_time: 25m, exp_samples: []}
+      - {expr: *firing, eval_time: 35m, exp_samples: []}
+
+  - name: a long wait for approval, and a broken file, last through failed scrapes
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="a"}', values: 1x19 0 1x11 0 1x26}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="a"}', values: 0+60x19 stale 1260+60x11 stale 2040+60x26}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="asks", runner="daemon", state="needs-approval"}', values: 1x19 stale 1x11 stale 1x5 stale}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="asks", runner="daemon", state="ok"}', values: _x40 1x20}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="x", runner="daemon", state="broken"}', values: 1x19 stale 1x11 stale 1x5 stale}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="x", runner="daemon", state="ok"}', values: _x40 1x20}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="y", runner="daemon", state="broken"}', values: _x25 1 1 1 stale}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="CheckerdFileBroken", instance="a", procedure="x", runner="daemon"}', value: 1}
+      - expr: *firing
+        eval_time: 29m
+        exp_samples:
+          - {labels: '{alertname="CheckerdFileBroken", instance="a", procedure="x", runner="daemon"}', value: 1}
+      - expr: *firing
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="CheckerdFileBroken", instance="a", procedure="x", runner="daemon"}', value: 1}
+          - {labels: '{alertname="CheckerdJobNeedsApproval", instance="a", procedure="asks", runner="daemon"}', value: 1}
+      - expr: *firing
+        eval_time: 33m
+        exp_samples:
+          - {labels: '{alertname="CheckerdFileBroken", instance="a", procedure="x", runner="daemon"}', value: 1}
+          - {labels: '{alertname="CheckerdJobNeedsApproval", instance="a", procedure="asks", runner="daemon"}', value: 1}
+      - {expr: *firing, eval_time: 40m, exp_samples: []}
+    alert_rule_test:
+      - alertname: CheckerdJobNeedsApproval
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: a, procedure: asks, runner: daemon, severity: warning}
+            exp_annotations:
+              summary: asks needs approval on a
+              description: It has been waiting for someone's approval for 30 minutes or more.
+              command: checker job show 'asks'
+
+  - name: a job that every host leaves to another is one alert for its cluster, in place of its missed ticks
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="a", cluster="eu"}', values: 1x60}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="a", cluster="eu"}', values: 0+60x60}
+      - {series: 'up{instance="b", cluster="eu"}', values: 1x60}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="b", cluster="eu"}', values: 0+60x60}
+      - {series: 'up{instance="c", cluster="us"}', values: 1x60}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="c", cluster="us"}', values: 0+60x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="x", runner="daemon", cluster="eu", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_placed_here{instance="a", procedure="x", runner="daemon", cluster="eu"}', values: 0x60}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="a", procedure="x", runner="daemon", cluster="eu"}', values: 9000x60}
+      - {series: 'checkerd_procedure_state{instance="b", procedure="x", runner="daemon", cluster="eu", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_placed_here{instance="b", procedure="x", runner="daemon", cluster="eu"}', values: 0x19 1x40}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="b", procedure="x", runner="daemon", cluster="eu"}', values: 9000x60}
+      - {series: 'checkerd_procedure_state{instance="c", procedure="x", runner="daemon", cluster="us", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_placed_here{instance="c", procedure="x", runner="daemon", cluster="us"}', values: 1x60}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="c", procedure="x", runner="daemon", cluster="us"}', values: 9000x60}
+      - {series: 'checkerd_procedure_runs_total{instance="a", procedure="x", runner="daemon", cluster="eu", status="missed"}', values: _x12 1x48}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - expr: *firing
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="CheckerdJobUnplaced", cluster="eu", procedure="x"}', value: 1}
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="CheckerdJobUnplaced", cluster="eu", procedure="x"}', value: 1}
+      - {expr: *firing, eval_time: 25m, exp_samples: []}
+    alert_rule_test:
+      - alertname: CheckerdJobUnplaced
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {cluster: eu, procedure: x, severity: critical}
+            exp_annotations:
+              summary: No host runs x in eu
+              description: Every host that is scraped leaves it to another. Its run-on-node names none of them, or none holds the VIP.
+              command: checker job show 'x'
+
+  - name: a job is not unplaced if it is held elsewhere, moves, is paused or has no schedule
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="a", rack="1"}', values: 1x60}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="a", rack="1"}', values: 0+60x60}
+      - {series: 'up{instance="b", rack="2"}', values: 1x60}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="b", rack="2"}', values: 0+60x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="held", runner="daemon", rack="1", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_placed_here{instance="a", procedure="held", runner="daemon", rack="1"}', values: 0x60}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="a", procedure="held", runner="daemon", rack="1"}', values: 9000x60}
+      - {series: 'checkerd_procedure_state{instance="b", procedure="held", runner="daemon", rack="2", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_placed_here{instance="b", procedure="held", runner="daemon", rack="2"}', values: 1x60}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="b", procedure="held", runner="daemon", rack="2"}', values: 9000x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="moves", runner="daemon", rack="1", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_placed_here{instance="a", procedure="moves", runner="daemon", rack="1"}', values: 1x4 0x55}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="a", procedure="moves", runner="daemon", rack="1"}', values: 9000x60}
+      - {series: 'checkerd_procedure_state{instance="b", procedure="moves", runner="daemon", rack="2", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_placed_here{instance="b", procedure="moves", runner="daemon", rack="2"}', values: 0x12 1x47}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="b", procedure="moves", runner="daemon", rack="2"}', values: 9000x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="paused", runner="daemon", rack="1", state="paused"}', values: 1x60}
+      - {series: 'checkerd_procedure_placed_here{instance="a", procedure="paused", runner="daemon", rack="1"}', values: 0x60}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="a", procedure="paused", runner="daemon", rack="1"}', values: 9000x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="manual", runner="daemon", rack="1", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_placed_here{instance="a", procedure="manual", runner="daemon", rack="1"}', values: 0x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="manual", runner="wrap", user="ann", rack="1", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="a", procedure="manual", runner="wrap", user="ann", rack="1"}', values: 9000x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 12m, exp_samples: []}
+      - {expr: *firing, eval_time: 16m, exp_samples: []}
+      - {expr: *firing, eval_time: 40m, exp_samples: []}
+
+  - name: a job whose daemon is dead is not unplaced, but one whose host is gone is
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="a"}', values: 1x60}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="a"}', values: 0+60x60}
+      - {series: 'up{instance="b"}', values: 1x60}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="b"}', values: 0x60}
+      - {series: 'up{instance="c"}', values: 1 0x59}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="c"}', values: 0 stale}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="x", runner="daemon", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_placed_here{instance="a", procedure="x", runner="daemon"}', values: 0x60}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="a", procedure="x", runner="daemon"}', values: 9000x60}
+      - {series: 'checkerd_procedure_state{instance="b", procedure="x", runner="daemon", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_placed_here{instance="b", procedure="x", runner="daemon"}', values: 1x60}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="b", procedure="x", runner="daemon"}', values: 9000x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="y", runner="daemon", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_placed_here{instance="a", procedure="y", runner="daemon"}', values: 0x60}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="a", procedure="y", runner="daemon"}', values: 9000x60}
+      - {series: 'checkerd_procedure_placed_here{instance="c", procedure="y", runner="daemon"}', values: 1 stale}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="CheckerdDaemonDown", instance="b", runner="daemon"}', value: 1}
+          - {labels: '{alertname="CheckerdExporterDown", instance="c"}', value: 1}
+          - {labels: '{alertname="CheckerdJobUnplaced", procedure="y"}', value: 1}
+
+  - name: an unplaced job stands for a waiting task only while no node holds the VIP
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="a", cluster="eu"}', values: 1x60}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="a", cluster="eu"}', values: 0+60x60}
+      - {series: 'checkerd_cluster_holds_vip{instance="a", cluster="eu"}', values: 0x60}
+      - {series: 'checkerd_cluster_waiting_since_timestamp_seconds{instance="a", cluster="eu"}', values: 0x60}
+      - {series: 'checkerd_procedure_state{instance="a", procedure="x", runner="daemon", cluster="eu", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_placed_here{instance="a", procedure="x", runner="daemon", cluster="eu"}', values: 0x60}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="a", procedure="x", runner="daemon", cluster="eu"}', values: 9000x60}
+      - {series: 'up{instance="b", cluster="us"}', values: 1x60}
+      - {series: 'checkerd_heartbeat_timestamp_seconds{instance="b", cluster="us"}', values: 0+60x60}
+      - {series: 'checkerd_cluster_holds_vip{instance="b", cluster="us"}', values: 1x60}
+      - {series: 'checkerd_cluster_waiting_since_timestamp_seconds{instance="b", cluster="us"}', values: 0x60}
+      - {series: 'checkerd_procedure_state{instance="b", procedure="x", runner="daemon", cluster="us", state="ok"}', values: 1x60}
+      - {series: 'checkerd_procedure_placed_here{instance="b", procedure="x", runner="daemon", cluster="us"}', values: 0x60}
+      - {series: 'checkerd_procedure_next_run_timestamp_seconds{instance="b", procedure="x", runner="daemon", cluster="us"}', values: 9000x60}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="CheckerdJobUnplaced", cluster="eu", procedure="x"}', value: 1}
+          - {labels: '{alertname="CheckerdJobUnplaced", cluster="us", procedure="x"}', value: 1}
+          - {labels: '{alertname="CheckerdTaskNotTaken", cluster="us"}', value: 1}

@@ -1,5 +1,6 @@
-# Alerts for checkerd's procedures and wrapped jobs; docs/metrics.md explains them. Needs Prometheus 2.42 or later.
+# Alerts for checkerd's procedures and wrapped jobs; docs/alerts.md explains them. Needs Prometheus 2.42 or later.
 # keep_firing_for and last_over_time keep one failed scrape from resolving an alert.
+# A rule may read those above it, alerts too, so their order matters.
 # Commands quote names for the shell, since any user may choose a wrapped job's name.
 groups:
   - name: checkerd
@@ -37,15 +38,48 @@ groups:
             "runner", "daemon", "", ""
           )
 
-      # Not last_run_success, which a cancelled run also sets to 0.
-      # The value is -1 where a later run on another node has taken consecutive_failures there.
+      # 1 for each state of a job, other than ok. It is what checkerd says, or else what a wrapped job said would begin
+      # by now, since nothing may rewrite its file. Only figures with no states, pushed or from 0.2.0, are judged here.
+      - record: checkerd:job_state
+        expr: |
+          checkerd_procedure_state{state!="ok"}
+          or
+          group without () (checkerd_procedure_state_due_timestamp_seconds < time())
+          or
+          group without () (
+            label_replace(checkerd_procedure_consecutive_failures > 0, "state", "failing", "", "")
+            or
+            label_replace(checkerd_procedure_valid == 0, "state", "broken", "", "")
+            or
+            label_replace(checkerd_procedure_paused == 1, "state", "paused", "", "")
+            or
+            (
+              label_replace(time() - checkerd_procedure_next_run_timestamp_seconds > 300, "state", "overdue", "", "")
+              or
+              label_replace(
+                time() - checkerd_procedure_running_since_timestamp_seconds > checkerd_procedure_stuck_after_seconds,
+                "state", "stuck", "", ""
+              )
+            ) unless on (job, instance, runner) checkerd:stale_heartbeat:seconds
+          ) unless ignoring (state, procedure_instance) checkerd_procedure_state
+
+      # The counters of a failing job. If they have not moved since, it has had no failure that went unseen.
+      - record: checkerd:bad_runs:seen
+        expr: |
+          checkerd_procedure_runs_total{status=~"error|timeout"}
+          and ignoring (status, state) checkerd:job_state{state="failing"}
+
+      # The value is the number of open failures, and so 0 for one that came and went unseen.
       - alert: CheckerdJobFailed
         expr: |
-          checkerd_procedure_consecutive_failures > 0
+          checkerd_procedure_consecutive_failures > 0 and ignoring (state) checkerd:job_state{state="failing"}
           or
-          checkerd_procedure_consecutive_failures and ignoring (status) checkerd:bad_runs:recent{status!="missed"}
+          group without (state) (checkerd:job_state{state="failing"})
           or
-          -group without (status) (checkerd:bad_runs:recent{status!="missed"})
+          0 * group without (status) (
+            checkerd:bad_runs:recent{status!="missed"}
+            unless checkerd:bad_runs:recent == last_over_time(checkerd:bad_runs:seen[20m])
+          )
         keep_firing_for: 5m
         labels: {severity: critical}
         annotations:
@@ -53,20 +87,17 @@ groups:
             {{ $labels.procedure }}{{ with $labels.procedure_instance }} ({{ . }}){{ end }}{{ with $labels.user }} of {{ . }}{{ end }}
             failed on {{ $labels.instance }}
           description: >-
-            {{ if gt $value 0.0 }}Errors and timeouts since its last success: {{ $value }}.
-            {{- else if $value }}A run failed here, and a later one ran on another node.
-            {{- else }}A run failed, and a later one has succeeded.{{ end }}
+            {{ if $value }}Open failures: {{ $value }}.
+            {{- else }}A run failed, but the job is no longer failing here.{{ end }}
             {{- if $labels.user }} The command assumes the default log folder.{{ end }}
           command: >-
             {{ $name := $labels.procedure | reReplaceAll "'" "'\\''" -}}
-            {{ if not $labels.user }}checker task list --procedure='{{ $name }}'
+            {{ if not $labels.user }}checker job show {{ if match "^-" $name }}-- {{ end }}'{{ $name }}'
             {{- else if eq $labels.user "root" }}tail '/var/log/checkerd/{{ $name }}/stderr'
             {{- else }}tail ~{{ $labels.user }}/'.local/state/checkerd/log/{{ $name }}/stderr'{{ end }}
 
       - alert: CheckerdJobOverdue
-        expr: |
-          time() - checkerd_procedure_next_run_timestamp_seconds > 300
-          unless on (job, instance, runner) checkerd:stale_heartbeat:seconds
+        expr: group without (state) (checkerd:job_state{state="overdue"})
         for: 1m
         keep_firing_for: 5m
         labels: {severity: critical}
@@ -75,26 +106,53 @@ groups:
             {{ $labels.procedure }}{{ with $labels.procedure_instance }} ({{ . }}){{ end }}{{ with $labels.user }} of {{ . }}{{ end }}
             is overdue on {{ $labels.instance }}
           description: >-
-            A run was due {{ $value | humanizeDuration }} ago and has not started.
-            {{ if $labels.user }}Check cron, or delete the job's checkerd-wrap-*.prom if it is retired.
-            {{- else }}Its timer may be stopped or masked.{{ end }}
-          command: "{{ with $labels.user }}crontab -l -u {{ . }}{{ else }}checker doctor{{ end }}"
+            Work that was due has not been done.
+            {{- if $labels.user }} Check cron, or delete the job's checkerd-wrap-*.prom if it is retired.{{ end }}
+          command: >-
+            {{ with $labels.user }}crontab -l -u {{ . }}
+            {{- else }}checker job show {{ if match "^-" $labels.procedure }}-- {{ end -}}
+            '{{ $labels.procedure | reReplaceAll "'" "'\\''" }}'{{ end }}
 
-      - alert: CheckerdJobMissed
-        expr: max without (status) (checkerd:bad_runs:recent{status="missed"})
+      # Not `without (instance)`, since any other label that differs between hosts would part a standby from the holder.
+      # A dead daemon that had the job still counts as having it, since CheckerdDaemonDown tells of that.
+      - alert: CheckerdJobUnplaced
+        expr: |
+          max by (cluster, procedure) (checkerd_procedure_placed_here) == 0
+          and on (cluster, procedure) (
+            checkerd_procedure_next_run_timestamp_seconds
+            and ignoring (procedure_instance) checkerd_procedure_placed_here
+            unless ignoring (state, procedure_instance) checkerd:job_state{state="paused"}
+            unless on (job, instance) checkerd:stale_heartbeat:seconds
+          )
+        for: 10m
         keep_firing_for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No host runs {{ $labels.procedure }}{{ with $labels.cluster }} in {{ . }}{{ end }}
+          description: >-
+            Every host that is scraped leaves it to another. Its run-on-node names none of them, or none holds the VIP.
+          command: &show >-
+            checker job show {{ if match "^-" $labels.procedure }}-- {{ end -}}
+            '{{ $labels.procedure | reReplaceAll "'" "'\\''" }}'
+
+      # It gives way to the two alerts above. keep_firing_for would make it overlap them.
+      - alert: CheckerdJobMissed
+        expr: |
+          max without (status) (last_over_time(checkerd:bad_runs:recent{status="missed"}[5m]))
+          unless ignoring (alertname, alertstate, severity)
+            last_over_time(ALERTS{alertname="CheckerdJobOverdue", alertstate="firing"}[15m])
+          unless on (cluster, procedure)
+            last_over_time(ALERTS{alertname="CheckerdJobUnplaced", alertstate="firing"}[15m])
         labels: {severity: warning}
         annotations:
           summary: >-
             {{ $labels.procedure }}{{ with $labels.procedure_instance }} ({{ . }}){{ end }}
             missed a run on {{ $labels.instance }}
           description: A tick passed while the host, the daemon or the timer was down, and will not be caught up on.
-          command: checker task list --status=MISSED --procedure='{{ $labels.procedure | reReplaceAll "'" "'\\''" }}'
+          command: *show
 
       - alert: CheckerdJobStuck
-        expr: |
-          time() - checkerd_procedure_running_since_timestamp_seconds > checkerd_procedure_stuck_after_seconds
-          unless on (job, instance, runner) checkerd:stale_heartbeat:seconds
+        expr: group without (state) (checkerd:job_state{state="stuck"})
         for: 1m
         keep_firing_for: 5m
         labels: {severity: critical}
@@ -103,20 +161,43 @@ groups:
             {{ $labels.procedure }}{{ with $labels.procedure_instance }} ({{ . }}){{ end }}{{ with $labels.user }} of {{ . }}{{ end }}
             is stuck on {{ $labels.instance }}
           description: >-
-            A run began {{ $value | humanizeDuration }} ago and has not ended, which is far longer than usual.
+            A run has taken longer than its stuck-after, and has not ended.
             {{- if $labels.user }} If it has no process, it was lost in a crash, and the next run clears this.{{ end }}
           command: >-
             {{ with $labels.user }}ps -f --forest -u {{ . }}
-            {{- else }}checker task list --status=RUNNING --procedure='{{ $labels.procedure | reReplaceAll "'" "'\\''" }}'{{ end }}
+            {{- else }}checker job show {{ if match "^-" $labels.procedure }}-- {{ end -}}
+            '{{ $labels.procedure | reReplaceAll "'" "'\\''" }}'{{ end }}
+
+      # In these two, a failed scrape must not start the long `for` again.
+      - alert: CheckerdJobNeedsApproval
+        expr: |
+          group without (state) (
+            checkerd:job_state{state="needs-approval"}
+            or
+            last_over_time(checkerd:job_state{state="needs-approval"}[5m]) and on (job, instance) up == 0
+          )
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.procedure }}{{ with $labels.procedure_instance }} ({{ . }}){{ end }}
+            needs approval on {{ $labels.instance }}
+          description: It has been waiting for someone's approval for 30 minutes or more.
+          command: *show
 
       - alert: CheckerdFileBroken
-        expr: last_over_time(checkerd_procedure_valid[5m]) == 0
+        expr: |
+          group without (state) (
+            checkerd:job_state{state="broken"}
+            or
+            last_over_time(checkerd:job_state{state="broken"}[5m]) and on (job, instance) up == 0
+          )
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: The file of {{ $labels.procedure }} is broken on {{ $labels.instance }}
           description: Its last good version stays in force. If it never had one, it does not run at all.
-          command: checker procedure list --failed
+          command: *show
 
       - alert: CheckerdDaemonDown
         expr: checkerd:stale_heartbeat:seconds
@@ -164,11 +245,15 @@ groups:
           description: "Nodes not heard from: {{ $value }}. Their tasks wait, and their runs keep their locks."
           command: checker node list
 
+      # With no holder of the VIP, CheckerdJobUnplaced fires first and names the jobs.
       - alert: CheckerdTaskNotTaken
         expr: |
           max without (instance) (
             time() - checkerd_cluster_waiting_since_timestamp_seconds > 600
             unless on (job, instance) checkerd:stale_heartbeat:seconds
+          )
+          unless on (cluster) (
+            ALERTS{alertname="CheckerdJobUnplaced", alertstate="firing"} unless on (cluster) checkerd_cluster_holds_vip == 1
           )
         for: 1m
         keep_firing_for: 5m
