@@ -6,7 +6,7 @@ import os
 import re
 import time
 from contextlib import suppress
-from functools import cache
+from itertools import groupby
 
 from checkerd.base.status import FAILED, Status
 from checkerd.base.times import iso_time
@@ -15,6 +15,8 @@ EVENTS = "events.jsonl"
 STREAMS = ("stdout", "stderr")
 _DAMAGED_LINE = (ValueError, TypeError, KeyError)
 _LAST_LINES_BYTES = 1 << 16
+_ENDINGS = ".endings"  # the runner and status of each ended run, which only saves reading its events again
+_READS_BEFORE_SAVING = 8  # a write costs as much as several reads
 _FOLDER_NAME = re.compile(r"[0-9]{8}T[0-9]{6}Z-[0-9a-f-]{36}")
 _MOST_EVENT_BYTES, _FIRST_EVENT_BYTES, _LAST_EVENT_BYTES = 32 << 20, 1 << 20, 4 << 20
 
@@ -82,31 +84,74 @@ def remove_run_folder(path: str) -> None:
 
 
 def prune_run_folders(parent: str, runner: str, runs: int, oldest: float) -> None:
-    """Deletes the old runs of a runner with no database, except its latest success and failure and any under way."""
+    """Deletes a runner's runs that began before `oldest`, or are past its newest `runs` failures and `runs` others.
+
+    It is for a runner with no database. Its latest success and failure stay, and a run under way goes only by age.
+    """
     with suppress(OSError):
         names, too_old = list(filter(_FOLDER_NAME.fullmatch, os.listdir(parent))), _stamp(oldest)
         if len(names) <= runs and min(names, default="~") >= too_old:
             return
-        # A name has the time only to the second.
-        names.sort(key=lambda name: (name[: len(too_old)], os.stat(f"{parent}/{name}").st_mtime_ns), reverse=True)
-        status = cache(lambda name: _status_of(f"{parent}/{name}", runner))
-        for number, name in enumerate(names):
-            if (number < runs and name >= too_old) or status(name) is None:
-                continue
-            alike = FAILED if status(name) in FAILED else (Status.SUCCESS,)
-            is_latest = status(name) in alike and not any(status(newer) in alike for newer in names[:number])
-            if not is_latest and (status(name) or name < too_old):
+        statuses = _statuses_in(parent, names, runner)
+        failures = others = successes = 0
+        for name in _newest_first(parent, list(statuses)):
+            is_surplus = is_latest = False
+            if (status := statuses[name]) in FAILED:
+                failures += 1
+                is_surplus, is_latest = failures > runs, failures == 1
+            elif status:
+                others += 1
+                successes += status == Status.SUCCESS
+                is_surplus, is_latest = others > runs, status == Status.SUCCESS and successes == 1
+            if (is_surplus or name < too_old) and not is_latest:
                 remove_run_folder(f"{parent}/{name}")
 
 
-def _status_of(path: str, runner: str) -> str | None:
-    """Returns the run's status, which is empty if it has not ended, or None if the run is another runner's."""
+def _newest_first(parent: str, names: list[str]) -> list[str]:
+    ordered = []
+    for _, group in groupby(sorted(names, reverse=True), key=lambda name: name.partition("-")[0]):
+        if len(same_second := list(group)) > 1:
+            same_second.sort(key=lambda name: os.stat(f"{parent}/{name}").st_mtime_ns, reverse=True)
+        ordered += same_second
+    return ordered
+
+
+def _statuses_in(parent: str, names: list[str], runner: str) -> dict[str, str]:
+    """Returns the status of each of these runs that is the runner's, which is empty if it has not ended."""
+    saved = _load_endings(parent)
+    found = {name: run for name in names if (run := saved.get(name) or _runner_and_status(f"{parent}/{name}"))}
+    ended = {name: run for name, run in found.items() if run[1]}
+    if len(ended.keys() - saved.keys()) >= _READS_BEFORE_SAVING:
+        _save_endings(parent, ended)
+    return {name: status for name, (its_runner, status) in found.items() if its_runner == runner}
+
+
+def _load_endings(parent: str) -> dict[str, tuple[str, str]]:
+    """Returns what was last saved, or nothing if that is missing or damaged."""
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    with suppress(OSError, AttributeError, *_DAMAGED_LINE), open(os.open(f"{parent}/{_ENDINGS}", flags), "rb") as file:
+        return {name: (runner, status) for name, (runner, status) in json.load(file).items()}
+    return {}
+
+
+def _save_endings(parent: str, endings: dict[str, tuple[str, str]]) -> None:
+    """Saves them if it can, since a full disk must not stop the pruning."""
+    path = f"{parent}/{_ENDINGS}"
+    # With no draft to leave behind: a reader takes half a file for none, and of two writers only one makes it.
+    with suppress(OSError):
+        os.unlink(path)
+    with suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o640), "w") as file:
+        file.write(json.dumps(endings))
+
+
+def _runner_and_status(path: str) -> tuple[str, str] | None:
+    """Returns the run's runner and its status, which is empty if it has not ended, or None if its events do not say."""
     with suppress(OSError, *_DAMAGED_LINE), open(f"{path}/{EVENTS}", "rb") as file:
-        if json.loads(file.readline())["runner"] == runner:
-            file.seek(max(file.seek(0, os.SEEK_END) - _LAST_LINES_BYTES, 0))
-            for line in reversed(file.read().splitlines()):
-                with suppress(*_DAMAGED_LINE):  # the first may be cut
-                    if (event := json.loads(line))["event"] == "end":
-                        return str(event["status"])
-            return ""
+        runner = str(json.loads(file.readline())["runner"])
+        file.seek(max(file.seek(0, os.SEEK_END) - _LAST_LINES_BYTES, 0))
+        for line in reversed(file.read().splitlines()):
+            with suppress(*_DAMAGED_LINE):  # the first may be cut
+                if (event := json.loads(line))["event"] == "end":
+                    return runner, str(event["status"])
+        return runner, ""
     return None

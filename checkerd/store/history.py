@@ -22,7 +22,10 @@ _NAMES = f"""
     )
     SELECT name FROM found WHERE name IS NOT NULL
 """
-_QUICK_LOOK = 500
+_HAS_FAILED = f"status IN {status_list(FAILED)}"
+# A task that has not ended is neither, or one that goes on to fail would push out one of the others.
+_HAS_ENDED_OTHERWISE = f"status NOT IN {status_list((*FAILED, *UNFINISHED))}"
+_QUICK_LOOK = 1000
 _IDS_AT_ONCE = 256
 _decode = msgspec.json.Decoder(Task).decode
 _decode_summary = msgspec.json.Decoder(TaskSummary).decode
@@ -167,19 +170,25 @@ class History:
 
     def may_have_expired(self, name: str, runs: int, before: float) -> bool:
         """Returns False if `expired` would find nothing, at much less cost."""
-        first = f"SELECT created FROM {_BY_NAME} WHERE name = ? ORDER BY seq LIMIT ?"
-        sql = f"SELECT count(*), min(created) FROM ({first}) AS first"
-        ((count, oldest),) = self._database.read_now(sql, [name, min(runs + 1, _QUICK_LOOK)])
-        return bool(count > runs or count == _QUICK_LOOK or (count and oldest < before))
+        first = f"SELECT status, created FROM {_BY_NAME} WHERE name = ? ORDER BY seq LIMIT {_QUICK_LOOK}"
+        sql = f"SELECT count(*), total({_HAS_FAILED}), total({_HAS_ENDED_OTHERWISE}), min(created) FROM ({first})"
+        ((count, failures, others, oldest),) = self._database.read_now(sql, [name])
+        return bool(max(failures, others) > runs or count == _QUICK_LOOK or (count and oldest < before))
 
     async def expired(self, name: str, runs: int, before: float, after_seq: int, limit: int) -> list[Task]:
-        """Returns the tasks past the newest `runs` or made `before`, bar the latest success and failure."""
+        """Returns the ended tasks made `before`, or past the newest `runs` failures and the newest `runs` others.
+
+        The latest success and the latest failure are never among them.
+        """
         own = f"{_BY_NAME} WHERE name = ?1"
-        latest = f"SELECT seq FROM {own} {{}} ORDER BY seq DESC LIMIT 1"
+        latest = f"SELECT seq FROM {own} AND {{}} ORDER BY seq DESC LIMIT 1"
+        is_surplus = " OR ".join(
+            f"({kind} AND seq <= ({latest.format(kind)} OFFSET ?2))" for kind in (_HAS_FAILED, _HAS_ENDED_OTHERWISE)
+        )
         sql = f"""
-            SELECT data FROM {own} AND seq > ?4 AND (created < ?3 OR seq <= ({latest.format("")} OFFSET ?2))
-                AND seq <> COALESCE(({latest.format("AND status = 'SUCCESS'")}), 0)
-                AND seq <> COALESCE(({latest.format(f"AND status IN {status_list(FAILED)}")}), 0)
+            SELECT data FROM {own} AND seq > ?4 AND (created < ?3 OR {is_surplus})
+                AND seq <> COALESCE(({latest.format("status = 'SUCCESS'")}), 0)
+                AND seq <> COALESCE(({latest.format(_HAS_FAILED)}), 0)
                 AND status NOT IN {status_list(UNFINISHED)}
             ORDER BY seq LIMIT ?5
         """
