@@ -172,4 +172,8 @@ MIGRATIONS = (
     END $$;
     CREATE TRIGGER announce_request AFTER INSERT ON requests FOR EACH ROW EXECUTE FUNCTION announce_request();
     """,
+    """
+    -- A node's short and full names, in lower case. Unlike its name, one of these may fit other nodes too.
+    ALTER TABLE nodes ADD aliases TEXT[] NOT NULL DEFAULT '{}';
+    """,
 )

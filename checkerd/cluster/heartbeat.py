@@ -15,7 +15,7 @@ from checkerd.cluster.connection import Connection, as_text
 from checkerd.cluster.database import SharedDatabase
 from checkerd.cluster.enrolment import enrol
 from checkerd.cluster.formats import CHANNEL
-from checkerd.cluster.identity import Identity
+from checkerd.cluster.identity import Identity, StoredAliases
 from checkerd.cluster.migrations import is_up_to_date, migrate
 from checkerd.cluster.queue import VIP
 from checkerd.metrics.health import ClusterHealth
@@ -43,7 +43,14 @@ _BEAT = """
         (SELECT min(created) FROM history WHERE destination IS NOT NULL AND owner IS NULL),
         EXISTS (SELECT FROM history WHERE destination IS NOT NULL AND %(node)s IN (destination, owner))
             OR EXISTS (SELECT FROM requests WHERE (SELECT owner FROM history WHERE uuid = task) = %(node)s),
-        (SELECT shared_version FROM cluster)
+        (SELECT shared_version FROM cluster),
+        ARRAY(SELECT alias FROM unnest(aliases) AS alias WHERE NOT EXISTS (
+            SELECT FROM nodes AS other
+            WHERE other.uuid <> %(node)s AND (lower(other.name) = alias OR alias = ANY(other.aliases))
+        ))
+"""
+_PUBLISH_ALIASES = """
+    UPDATE nodes SET aliases = %(aliases)s::text[] WHERE uuid = %(node)s AND incarnation = %(incarnation)s
 """
 
 
@@ -70,6 +77,9 @@ class Heartbeat:
         self._report = report
         self._line = Connection(database.server, database.node, f"LISTEN {CHANNEL}")
         self._is_enrolled = False
+        self._aliases = StoredAliases(resources)
+        self._aliases.restore()
+        self._published_aliases: frozenset[str] | None = None
         self._server_started_at = 0.0
         self._session = 0, 0.0  # the connection and the server's start, as they were when it began
         self._health = ClusterHealth()
@@ -82,7 +92,7 @@ class Heartbeat:
     async def connect(self) -> None:
         """Beats once, after enrolling if need be. Raises Outage, or Refused if the cluster does not take this node."""
         try:
-            while not (self._is_enrolled and await self.beat(self._line)):
+            while not (self._is_enrolled and await self._publish_and_beat()):
                 await self._enrol()
         except Exception as error:
             self._is_enrolled = False
@@ -127,7 +137,8 @@ class Heartbeat:
             )
         if not rows:
             return False
-        holds_vip, clock, self._server_started_at, silent, waiting_since, has_mail, shared_version = rows[0]
+        holds_vip, clock, self._server_started_at, silent, waiting_since, has_mail, shared_version, aliases = rows[0]
+        self._aliases.grant(aliases)
         node.lease_until = began + self._silent_after if holds_vip else -math.inf
         self._health = ClusterHealth(True, holds_vip, silent, waiting_since)
         is_skewed = abs(clock - time.time()) > _LARGEST_SKEW
@@ -139,15 +150,29 @@ class Heartbeat:
         self._database.notices.publish("shared", str(shared_version))
         return True
 
+    async def _publish_and_beat(self) -> bool:
+        """Commits any new aliases before the beat that grants them, so that two nodes cannot both be granted one."""
+        if self._node.full_name:
+            self._node.full_name.refresh()  # any other node may be asked for it
+        if (aliases := self._node.aliases) != self._published_aliases:
+            with self._patience():
+                await self._line.ask(
+                    _PUBLISH_ALIASES, aliases=sorted(map(as_text, aliases)), incarnation=self._identity.incarnation
+                )
+            self._published_aliases = aliases
+        return await self.beat(self._line)
+
     async def _enrol(self) -> None:
         with self._patience():
             is_ready = await is_up_to_date(self._line)
         if not is_ready:
             await migrate(self._line)
+        if self._node.full_name:
+            await anyio.to_thread.run_sync(self._node.full_name.get)  # in time for the first ticks
         with self._patience(self._silent_after):
             zone, number = await enrol(self._line, self._resources, self._identity)
         self._database.connection.number = max(self._database.connection.number, number)
-        self._is_enrolled, self._session = True, (0, 0.0)
+        self._is_enrolled, self._session, self._published_aliases = True, (0, 0.0), None
         self.enrolled.publish(zone)
 
     async def _listen(self) -> None:

@@ -14,7 +14,11 @@ from checkerd.cluster.history_copier import HistoryCopier
 from checkerd.cluster.identity import cluster_uuid
 from checkerd.runner.node_placement import Node
 
-IS_NAMED = "(lower(nodes.name) = lower(%(name)s) OR nodes.uuid = %(uuid)s)"
+_IS_EXACTLY = "(lower(nodes.name) = lower(%(name)s) OR nodes.uuid = %(uuid)s)"
+# An alias counts only if no node has that very name. It may fit several nodes, and then means none of them.
+IS_NAMED = f"""
+    ({_IS_EXACTLY} OR (%(alias)s = ANY(nodes.aliases) AND NOT EXISTS (SELECT FROM nodes WHERE {_IS_EXACTLY})))
+"""
 _FRESH_FOR = 1.0
 _IS_AWAY = "(is_stopped OR silent_at < now())"
 _LIST = """
@@ -38,13 +42,20 @@ class Roster:
     _found: dict[str, tuple[float, Peer]] = field(default_factory=dict)  # and when, so that a burst asks once
 
     async def find(self, name_or_uuid: str) -> Peer:
-        """Returns the node, or raises NotFound. Only for another node does it need the database."""
+        """Returns the node, or raises NotFound unless just one fits. Only for another does it need the database."""
         if self._node.is_called(name_or_uuid):
             return Peer(self._database.node, self._node.name)
         if (found := self._found.get(name_or_uuid.lower())) and time.monotonic() - found[0] < _FRESH_FOR:
             return found[1]
-        if rows := await self._database.ask(f"SELECT uuid, name FROM nodes WHERE {IS_NAMED}", **named(name_or_uuid)):
-            self._found[name_or_uuid.lower()] = time.monotonic(), Peer(*rows[0])
+        peer = await self._only(IS_NAMED, name_or_uuid)
+        self._found[name_or_uuid.lower()] = time.monotonic(), peer
+        return peer
+
+    async def _only(self, condition: str, name_or_uuid: str) -> Peer:
+        rows = await self._database.ask(f"SELECT uuid, name FROM nodes WHERE {condition}", **named(name_or_uuid))
+        if len(rows) > 1:
+            raise NotFound(ambiguity(name_or_uuid, [name for _, name in rows]))
+        if rows:
             return Peer(*rows[0])
         names = [name for (name,) in await self._database.ask("SELECT name FROM nodes ORDER BY name")]
         raise NotFound(f"unknown node '{name_or_uuid}'{suggestion(name_or_uuid, names) or '; see checker node list'}")
@@ -70,7 +81,8 @@ class Roster:
 
     async def forget_node(self, operation: ForgetNode) -> NodeName:
         """Removes a node that is away. Its tasks stay in the history, and its local runs count as interrupted."""
-        peer = await self.find(operation.node)
+        # Not by an alias: asked again, the name of the node that has gone could fit another.
+        peer = await self._only(_IS_EXACTLY, operation.node)
         held = (
             f"SELECT FROM history WHERE {IS_UNFINISHED} AND needs_cluster AND COALESCE(owner, destination) = %(gone)s"
         )
@@ -95,7 +107,13 @@ class Roster:
 
 def named(name_or_uuid: str) -> dict[str, str]:
     """Returns the parameters of `IS_NAMED`."""
-    return {"name": as_text(name_or_uuid), "uuid": cluster_uuid(as_text(name_or_uuid))}
+    text = as_text(name_or_uuid)
+    return {"name": text, "alias": text.lower(), "uuid": cluster_uuid(text)}
+
+
+def ambiguity(alias: str, names: list[str]) -> str:
+    """Returns what to say of an alias that fits all of these nodes."""
+    return f"'{alias}' fits more than one node ({', '.join(sorted(names))}); use one of those names"
 
 
 def disowning(node: str, why: str) -> Statement:

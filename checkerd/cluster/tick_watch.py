@@ -1,4 +1,4 @@
-"""Reports a tick whose `run-on-node` names a node that is unknown or silent, or that does not have it to run."""
+"""Reports a tick whose `run-on-node` fits no node or several, or one that is silent or does not have it to run."""
 
 import time
 from contextlib import suppress
@@ -14,10 +14,9 @@ from checkerd.base.stop import Stop, StopReason
 from checkerd.base.times import iso_time
 from checkerd.cluster.background import Background
 from checkerd.cluster.database import SharedDatabase
-from checkerd.cluster.identity import cluster_uuid
 from checkerd.cluster.peer_statuses import status_in
 from checkerd.cluster.queue import posting
-from checkerd.cluster.roster import IS_NAMED, named
+from checkerd.cluster.roster import IS_NAMED, ambiguity, named
 from checkerd.language.model import Procedure
 from checkerd.schedule.schedule import GRACE, Schedule
 from checkerd.schedule.scheduler import Scheduler
@@ -73,17 +72,19 @@ class TickWatch:
                 )
 
     async def _trouble(
-        self, schedule_id: str, schedule: Schedule, name: str, tick: float
+        self, schedule_id: str, schedule: Schedule, wanted: str, tick: float
     ) -> tuple[str, Status, str] | None:
         """Returns the node's name, and the status and cause to record, unless the node has made the tick or is to."""
         rows = await self._database.ask(
-            _NAMED_NODE, **named(name), job=schedule.procedure.encode(), schedule=schedule_id
+            _NAMED_NODE, **named(wanted), job=schedule.procedure.encode(), schedule=schedule_id
         )
         if not rows:
-            return name, Status.ERROR, f"unknown node '{name}'; see checker node list"
+            return wanted, Status.ERROR, f"unknown node '{wanted}'; see checker node list"
         uuid, name, is_silent, is_stopped, seen_at, data, spent = rows[0]
         if spent and (not schedule.calendar or any(start <= tick <= end for start, end in stretches_in(spent))):
             return None
+        if len(rows) > 1:
+            return wanted, Status.ERROR, ambiguity(wanted, [row[1] for row in rows])
         if is_silent:
             doubt = "its ticks do not run" if is_stopped else "it is not known whether its ticks run"
             state = "stopped" if is_stopped else "silent"
@@ -91,9 +92,13 @@ class TickWatch:
         status = data and status_in(data)
         if not data or (status and status.error and not status.is_placed):
             return name, Status.ERROR, f"the node '{name}' cannot run it: it has no file for it that loads"
-        if status and (other := status.run_on_node) and other.lower() != name.lower() and cluster_uuid(other) != uuid:
+        if status and (other := status.run_on_node) and other != wanted and not await self._means(other, uuid):
             return name, Status.ERROR, f"the node '{name}' does not run it: its own file names '{other}'"
         return None
+
+    async def _means(self, name: str, uuid: str) -> bool:
+        """Returns whether the name fits this node and no other."""
+        return await self._database.ask(f"SELECT uuid FROM nodes WHERE {IS_NAMED}", **named(name)) == [(uuid,)]
 
 
 def stretches_in(spent: bytes) -> list[tuple[float, float]]:
