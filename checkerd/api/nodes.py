@@ -40,6 +40,7 @@ class NodeName(TypedDict):
 
 class NodeRecord(NodeName):
     state: Literal["up", "silent", "stopped"]
+    aliases: list[str]
     is_this_node: bool
     holds_vip: bool
     version: str

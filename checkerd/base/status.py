@@ -43,3 +43,5 @@ class Trigger(StrEnum):
 
 
 TICKS = (Trigger.SCHEDULE, Trigger.CATCHUP)
+# Nobody waits for these. A timer of the admin's own can start checkerd-run@.
+DUE = (*TICKS, Trigger.SYSTEMD)

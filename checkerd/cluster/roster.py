@@ -23,6 +23,7 @@ _FRESH_FOR = 1.0
 _IS_AWAY = "(is_stopped OR silent_at < now())"
 _LIST = """
     SELECT uuid, name, version, extract(epoch FROM seen_at)::float, silent_at < now(), is_stopped, holds_vip, faults,
+        aliases,
         (SELECT count(*) FROM history WHERE status = 'RUNNING' AND owner = nodes.uuid),
         (SELECT count(*) FROM history WHERE status = 'PENDING' AND COALESCE(owner, destination) = nodes.uuid)
     FROM nodes ORDER BY name
@@ -65,6 +66,7 @@ class Roster:
             {
                 "name": name,
                 "uuid": node,
+                "aliases": aliases,
                 "state": "stopped" if is_stopped else "silent" if is_silent else "up",
                 "is_this_node": node == self._database.node,
                 "holds_vip": holds_vip and not is_silent,
@@ -74,7 +76,7 @@ class Roster:
                 "pending": pending,
                 "faults": faults,
             }
-            for node, name, version, seen_at, is_silent, is_stopped, holds_vip, faults, running, pending in (
+            for node, name, version, seen_at, is_silent, is_stopped, holds_vip, faults, aliases, running, pending in (
                 await self._copier.flush((_LIST, {}))
             )
         ]

@@ -192,6 +192,7 @@ class Daemon:
             name=node.name,
             uuid=node.uuid,
             state="up",
+            aliases=sorted(node.aliases),
             is_this_node=True,
             holds_vip=node.holds_vip,
             version=__version__,

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from checkerd.base.run_folder import has_output
-from checkerd.base.status import FAILED, TICKS, Status, Trigger
+from checkerd.base.status import DUE, FAILED, Status, Trigger
 from checkerd.daemon.notifications import Notifications, job_of
 from checkerd.daemon.state_notifications import StateNotifications
 from checkerd.language.config import Config
@@ -84,8 +84,7 @@ class TaskObserver:
                 has_mended=has_mended,
                 has_output=task.log_dir is not None and has_output(task.log_dir),
             )
-            is_tick = task.trigger in (*TICKS, Trigger.SYSTEMD)
-            if task.status == Status.MISSED or (task.status == Status.SKIPPED and is_tick):
+            if task.status == Status.MISSED or (task.status == Status.SKIPPED and task.trigger in DUE):
                 task_event = self._states.with_miss(task_event)
             self._notifications.tell(task_event, config.notify)
         self._resources.events.task_counted.publish(task)

@@ -74,7 +74,7 @@ class Config(Section, frozen=True, kw_only=True):
     overlap: Annotated[Overlap | None, shapes.one_of("overlap", get_args(Overlap))] = None
     """What a run does when the lock is held. By default it is skipped behind its own run, and otherwise queues."""
     run_on_node: Annotated[str | None, shapes.text] = None
-    """Run only on the node with this name or uuid."""
+    """Run only on the node with this name or uuid, or whose host has this short or full name."""
     run_on_vip: Annotated[bool, shapes.boolean] = False
     """Run only on the node that has the address cluster.vip, or else the cluster's lease."""
     schedule: Annotated[tuple[ScheduleEntry, ...], shapes.list_of(shapes.section_or_key(ScheduleEntry, "cron"))] = ()

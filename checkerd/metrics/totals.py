@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
-from checkerd.base.status import FAILED, TICKS, Status, Trigger
+from checkerd.base.status import DUE, FAILED, TICKS, Status
 from checkerd.health.failures import OpenFailure, Success, new_failure
 from checkerd.language.values import Json, shorten, to_json
 from checkerd.metrics.series import (
@@ -24,8 +24,6 @@ from checkerd.store.history import History
 from checkerd.store.store import Store
 from checkerd.store.task import RunResult, Task
 
-# A timer of the admin's own that starts checkerd-run@ is a schedule too.
-_DUE = (*TICKS, Trigger.SYSTEMD)
 _MOST_VALUES = 20
 _LONGEST_VALUE = 200
 
@@ -124,7 +122,7 @@ def _failure_of(task: Task, step: str | None, stage: str) -> OpenFailure:
         **new_failure(task.uuid, task.updated, task.error or task.status),
         "key": None if task.instance else task.values_key,
         "values": {name: _shown(value) for name, value in list(task.values.items())[:_MOST_VALUES]},
-        "was_due": task.trigger in _DUE,
+        "was_due": task.trigger in DUE,
         "step": step,
         "stage": stage,
     }

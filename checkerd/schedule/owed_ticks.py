@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
+from checkerd.base.file_lock import safe_name
 from checkerd.health.facts import Work
 from checkerd.schedule.schedule import GRACE, Schedule
 from checkerd.store.store import Store
@@ -54,6 +55,12 @@ class OwedTicks:
         if owed.seen_at is None and owed.tick is not None and owed.tick <= now:
             owed.seen_at = now
             self._put(schedule_id, owed)
+
+    def note_skipped_unit(self, name: str, work: Work, now: float) -> None:
+        """Notes that a run which the admin's own timer asked for was skipped."""
+        key = safe_name(msgspec.json.encode((name, work)).decode())
+        if key not in self._by_procedure.get(name, {}):
+            self._put(key, Owed(name, work, now, seen_at=now, is_one_off=True))
 
     def note_cause(self, name: str, work: Work, cause: str) -> bool:
         """Notes why the owed ticks of this work have not run, and returns whether that is news."""

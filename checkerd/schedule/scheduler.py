@@ -9,7 +9,7 @@ import anyio
 import msgspec
 
 from checkerd.base.errors import Refused
-from checkerd.base.status import FAILED, TICKS, Status, Trigger
+from checkerd.base.status import DUE, FAILED, Status, Trigger
 from checkerd.base.stop import Stop, StopReason
 from checkerd.base.syscalls import boot_id
 from checkerd.base.times import iso_time
@@ -136,8 +136,10 @@ class Scheduler:
         self.settle(task.name, task.work, task.scheduled_at or 0)
 
     def _note_end(self, task: Task) -> None:
-        if task.started is not None or task.trigger not in TICKS or not (procedure := self.in_force(task.name)):
+        if task.started is not None or task.trigger not in DUE or not (procedure := self.in_force(task.name)):
             return
+        if task.trigger == Trigger.SYSTEMD and task.status == Status.SKIPPED:
+            self.owed.note_skipped_unit(task.name, task.work, self.clock.now())
         if task.is_excused or task.status in FAILED:  # which makes the job failing
             self.settle(task.name, task.work, task.scheduled_at or 0)
             return

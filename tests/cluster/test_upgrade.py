@@ -123,7 +123,7 @@ def test_a_released_cluster_opens_whole(make_cluster, released, web, how):
     install(b, released)
     (b.root / "state/checkerd.db").unlink()
     b.launch()
-    assert b.daemon.wait(30) == 2 and "has format 2" in b.daemon_log
+    assert b.daemon.wait(30) == 2 and "has format 3" in b.daemon_log
 
 
 def test_the_first_start_needs_the_database_and_loses_nothing_without_it(make_cluster, released):

@@ -251,8 +251,8 @@ def test_with_logs_that_cannot_be_written_the_report_still_has_the_end_of_stderr
     assert site.wrap("--name", "job", "sh", "-c", script).stdout.endswith("----- stderr -----\nthe cause\n")
 
 
-def test_old_logs_are_pruned_but_not_the_latest_failure(site):
+def test_old_logs_are_pruned_with_failures_counted_apart(site):
     site.configure("defaults: {keep: {runs: 2}}")
     for number, status in enumerate((1, 1, 0, 0, 0, 0)):
         site.wrap("--name", "job", "sh", "-c", f"printf {number}; exit {status}")
-    assert sorted(path.read_text() for path in site.root.glob("log/job/2*/stdout")) == ["1", "4", "5"]
+    assert sorted(path.read_text() for path in site.root.glob("log/job/2*/stdout")) == ["0", "1", "4", "5"]

@@ -45,7 +45,7 @@ def _check_nodes(nodes: list[NodeRecord]) -> Iterator[Finding]:
 
 
 def _check_placement(host: Host, nodes: list[NodeRecord]) -> Iterator[Finding]:
-    known = {node["uuid"] for node in nodes} | {node["name"].lower() for node in nodes}
+    known = {name for node in nodes for name in (node["uuid"], node["name"].lower(), *node["aliases"])}
     is_vip_held = any(node["holds_vip"] and node["state"] == "up" for node in nodes)
     # A lease that nobody holds is taken within seconds.
     vip = host.settings and host.settings.cluster.vip
