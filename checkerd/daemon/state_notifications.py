@@ -153,7 +153,8 @@ class StateNotifications:
         if finding := news.finding:
             task.status, task.error, task.uuid = _STATUSES[news.state], finding.reason, finding.task or task.uuid
         others = [each for each in held if each.state in NEEDS_ATTENTION and each.state != news.state]
-        change = StateChange(news, [each for each in others if each.instance in (None, news.instance)])
+        was_cancelled = news.state == State.STUCK and self._health.last_status(key, task.instance) == Status.CANCELLED
+        change = StateChange(news, [each for each in others if each.instance in (None, news.instance)], was_cancelled)
         description = None if task.user else config.description
         is_trusted = task.user in (None, "root", user_name(os.geteuid()))
         return TaskEvent(

@@ -15,7 +15,8 @@ def joined(notices: Sequence[Notice]) -> Notice:
     left_out = sum(notice.digest_left_out for notice in notices) + max(len(lines) - _MOST_LINES, 0)
     lines = lines[:_MOST_LINES]
     lead = next((notice for notice in reversed(notices) if notice.event != "recovery"), notices[-1])
-    subject = _subject(lines, left_out) if len({line.about for line in lines}) > 1 else notices[-1].subject
+    is_about_one = len({line.about for line in lines}) == 1
+    subject = notices[-1].subject if is_about_one else _subject(lines, left_out, lead.digest_lines[-1])
     texts = [line.text for line in lines] + [f"… and {left_out} more"] * bool(left_out)
     return replace(
         lead,
@@ -27,6 +28,6 @@ def joined(notices: Sequence[Notice]) -> Notice:
     )
 
 
-def _subject(lines: list[DigestLine], left_out: int) -> str:
+def _subject(lines: list[DigestLine], left_out: int, lead: DigestLine) -> str:
     count, plurals = len({line.about for line in lines}) + left_out, {line.plural for line in lines}
-    return f"{count} {lines[0].plural if len(plurals) == 1 else lines[0].mixed}"
+    return f"{count} {lead.plural if len(plurals) == 1 else lead.mixed}"

@@ -1,5 +1,6 @@
 """Decides which notifiers hear of a task, and words what they are told."""
 
+import re
 import shlex
 import time
 from collections.abc import Collection, Mapping
@@ -44,6 +45,7 @@ _LARGEST_STEP = 7 * 86400
 class StateChange(NamedTuple):
     news: News
     others: list[Finding]  # what else is wrong with the job
+    was_cancelled: bool = False  # its last run
 
 
 class TaskEvent(msgspec.Struct, kw_only=True):
@@ -157,22 +159,27 @@ def write_notice(event: str, task_event: TaskEvent, notifier: Notifier) -> Notic
         figures=_figures_to_push(task_event, notifier),
         with_output=message is None and event in ("failure", "output", "success", "recovery"),
         digest_group="jobs" if task_event.is_trusted else f"jobs of {task.user}",  # so that they crowd out no others
-        digest_lines=[_digest_line(event, task, subject or headline, message)] if is_digested else [],
+        digest_lines=[_digest_line(event, task_event, subject or headline, message)] if is_digested else [],
     )
 
 
 def _verb(event: str, task_event: TaskEvent) -> str:
     if change := task_event.change:
-        forms = {"start": "is {}", "reminder": "is still {}", "end": "has recovered from being {}"}
+        is_well = not (change.others or change.was_cancelled)
+        end = "has recovered from being {}" if is_well else "is no longer {}"
+        forms = {"start": "is {}", "reminder": "is still {}", "end": end}
         return forms[change.news.kind].format(change.news.state)
     return "timed out" if event == "failure" and task_event.task.status == Status.TIMEOUT else _VERBS[event]
 
 
-def _digest_line(event: str, task: Task, subject: str, message: str | None) -> DigestLine:
+def _digest_line(event: str, task_event: TaskEvent, subject: str, message: str | None) -> DigestLine:
+    task = task_event.task
     text = one_line(subject) + (f": {one_line(detail)}" if (detail := message or task.error) else "")
-    verb = _VERBS.get(event) or f"are {event}"
-    about = "/".join(task.labels().values())
-    return DigestLine(about, text, f"jobs {verb} on {task.node}", f"jobs need attention on {task.node}")
+    verb = re.sub("^has ", "have ", re.sub("^is ", "are ", _verb(event, task_event)))
+    mixed = "have left a bad state" if event == "recovery" else "need attention"
+    return DigestLine(
+        "/".join(task.labels().values()), text, f"jobs {verb} on {task.node}", f"jobs {mixed} on {task.node}"
+    )
 
 
 def _pushes_starts(notifier: Notifier) -> bool:

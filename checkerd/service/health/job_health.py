@@ -75,6 +75,10 @@ class JobHealth:
         series = {"": self._wrapped.state_at(key, 0).get("series", {})} if "/" in key else self._totals.series_of(key)
         return {instance: each.get("open_failures", []) for instance, each in series.items()}
 
+    def last_status(self, name: str, instance: str) -> Status | None:
+        run = self._totals.series_of(name).get(instance, {}).get("last_run")
+        return run["status"] if run else None
+
     def keys_remembered(self) -> list[str]:
         return [*self.memories.keys, *self._scheduler.owed.procedures]
 
