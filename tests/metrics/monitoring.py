@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import shutil
 import subprocess
 from contextlib import closing, contextmanager, suppress
@@ -21,17 +22,27 @@ needs_servers = pytest.mark.skipif(
 )
 
 
+def _hastened_rules(site, speed):
+    def shorter(match):
+        return f"{match[1]}{int(match[2]) * 60_000 // speed}ms"
+
+    path = site.root / RULES.name
+    path.write_text(re.sub(r"(?m)^( +(?:for|keep_firing_for): )([0-9]+)m$", shorter, RULES.read_text()))
+    return path
+
+
 class Monitoring:
     """The servers have the site's environment, so they end with it."""
 
-    def __init__(self, site, gateway=None):
+    def __init__(self, site, gateway=None, speed=None):
+        """`speed` divides each alert's `for` and `keep_firing_for`."""
         self._site = site
         self._port = free_port()
         self.host = f"127.0.0.1:{free_port()}"
         (site.root / "prom").mkdir(exist_ok=True)
         config = {
             "global": {"scrape_interval": "250ms", "evaluation_interval": "250ms"},
-            "rule_files": [str(RULES)],
+            "rule_files": [str(_hastened_rules(site, speed) if speed else RULES)],
             "scrape_configs": [{"job_name": "node", "static_configs": [{"targets": [self.host]}]}],
         }
         if gateway:
