@@ -58,6 +58,11 @@ class ConfirmedClock:
             self._save(f"{boot_id()} {self._offset} {self._seen_offset} {self._seen_since} {uptime}".encode())
         return wall if step <= _SMALLEST_STEP else min(wall, uptime + self._offset)
 
+    def undisturbed(self) -> float:
+        """Returns `now`, except that it goes on from the time before a step back too, until that is confirmed."""
+        now = self.now()
+        return time_since_boot() + self._offset if self.is_in_doubt else now
+
     @property
     def is_in_doubt(self) -> bool:
         """Returns whether the last reading met a step that is still to be confirmed."""

@@ -1,5 +1,6 @@
 """Keeps the locks that hold across the cluster. They are rows, since a database restart would free advisory locks."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from hashlib import blake2b
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 import anyio
 
+from checkerd.base.errors import Outage
 from checkerd.base.stop import cancelled
 from checkerd.cluster.copies import COLUMNS, copies_in
 from checkerd.cluster.database import IS_UNFINISHED, SharedDatabase
@@ -48,6 +50,11 @@ def holds_cluster_lock(run: Run) -> bool:
     return bool(run.task.started and run.task.lock and run.procedure.config.has_cluster_lock)
 
 
+def _number_of(run: Run) -> int:
+    digest = blake2b((run.task.lock or "").encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
+
+
 @dataclass
 class ClusterLocks:
     """Gives a lock to the first task in its line. A task leaves the line when its end is copied."""
@@ -86,6 +93,15 @@ class ClusterLocks:
         run.show_waiting(None)
         return None
 
+    async def reason_not_to_wait(self, run: Run) -> str | None:
+        """Returns the reason to skip a run that cannot join the line yet, since its node's own lock is taken."""
+        with suppress(Outage):
+            if self._database.is_settled and (rows := await self._copier.flush((_LINE, {"lock": _number_of(run)}))):
+                lock = f"the lock '{lock_name(run.task.lock or '')}'"
+                ahead = [each for each in map(_Contender._make, rows) if each.task != run.task.uuid]
+                return await self._reason_to_skip(run, lock, ahead) if ahead else None
+        return None
+
     async def keep(self, run: Run) -> None:
         """Puts a run that is under way in the line. It may have begun before its node joined, or the row be lost."""
         await self._line_up(run, may_wait=True)
@@ -113,8 +129,7 @@ class ClusterLocks:
         return list(takewhile(lambda other: other.task != run.task.uuid, line))
 
     async def _line_up(self, run: Run, *, may_wait: bool) -> list[_Contender]:
-        digest = blake2b((run.task.lock or "").encode(errors="surrogatepass"), digest_size=8).digest()
-        given = {"lock": int.from_bytes(digest, signed=True), "task": run.task.uuid, "may_wait": may_wait}
+        given = {"lock": _number_of(run), "task": run.task.uuid, "may_wait": may_wait}
         self._copier.note([run.task.seq])
         statements = "SELECT pg_advisory_xact_lock(%(lock)s::bigint)", _LINE_UP, _LINE
         return list(map(_Contender._make, await self._copier.flush(*((sql, given) for sql in statements))))

@@ -85,6 +85,9 @@ class RunsAcrossNodes:
     async def take_lock(self, run: Run) -> str | None:
         return await self._locks.take(run)
 
+    async def reason_not_to_wait(self, run: Run) -> str | None:
+        return await self._locks.reason_not_to_wait(run)
+
     def pass_on(self, run: Run) -> bool:
         task = run.task
         if not task.run_on_vip or task.run_on_node or task.cancelled or self._resources.node.holds_vip:

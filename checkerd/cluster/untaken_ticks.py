@@ -15,6 +15,7 @@ from checkerd.store.task import Task
 
 _INTERVAL = 1.0
 _UNTAKEN = f"SELECT {COLUMNS} FROM history WHERE destination = '{VIP}' AND owner IS NULL ORDER BY seq LIMIT 1000"
+_NODES_UP = "SELECT uuid FROM nodes WHERE silent_at >= now()"
 
 
 @dataclass
@@ -28,13 +29,21 @@ class UntakenTicks:
 
     async def poll(self) -> NoReturn:
         while True:
-            await anyio.sleep(_INTERVAL)
-            found: dict[str, list[Task]] = {}
-            for task in copies_in(await self._database.ask(_UNTAKEN) if self._heartbeat.health.waiting_since else ()):
-                if task.trigger in TICKS and task.queue_entry and task.queue_entry.sender == self._database.node:
-                    found.setdefault(task.name, []).append(task)
+            found = await self._to_follow() if self._heartbeat.health.waiting_since else {}
             changed = [name for name in {*found, *self.by_procedure} if found.get(name) != self.by_procedure.get(name)]
             self.by_procedure.clear()
             self.by_procedure.update(found)
             for name in changed:
                 self._events.figures_changed.publish(name)
+            await anyio.sleep(_INTERVAL)
+
+    async def _to_follow(self) -> dict[str, list[Task]]:
+        """Leaves each work to the node, of those that are up, that queued its oldest tick, so that one tells of it."""
+        own, found = self._database.node, dict[str, list[Task]]()
+        up = {own, *(row[0] for row in await self._database.ask(_NODES_UP))}
+        followers = {(name, task.work): own for name, tasks in self.by_procedure.items() for task in tasks}
+        for task in copies_in(await self._database.ask(_UNTAKEN)):
+            sender = task.queue_entry.sender if task.queue_entry and task.trigger in TICKS else None
+            if sender and sender in up and followers.setdefault((task.name, task.work), sender) == own == sender:
+                found.setdefault(task.name, []).append(task)
+        return found

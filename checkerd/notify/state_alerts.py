@@ -22,6 +22,7 @@ class Told(msgspec.Struct, frozen=True, omit_defaults=True):
     at: float  # on the steady clock
     missed_at: float | None = None  # it heard of it as `missed`
     has_held: bool = True  # a tick that is told as missed is not overdue yet
+    holds_in_pause: bool = False  # so the pause is not what ends it
 
 
 class News(NamedTuple):
@@ -60,11 +61,11 @@ def decide(
             if remind and abs(moment.steady - at) >= remind:
                 news.append(News("reminder", each.state, each.instance, finding))
                 at = moment.steady
-            kept.append(msgspec.structs.replace(each, at=at, has_held=True))
+            kept.append(msgspec.structs.replace(each, at=at, has_held=True, holds_in_pause=is_paused))
             remind_in = min(remind_in, at + (remind or math.inf) - moment.steady)
         elif not each.has_held:
             kept += [each] if any(_is_missed_tick(finding, each) for finding in findings) else []
-        elif not (is_paused and each.state == State.OVERDUE) and notifier.is_for_people:
+        elif notifier.is_for_people and not (is_paused and each.state == State.OVERDUE and not each.holds_in_pause):
             news += [News("end", each.state, each.instance, None)] if "recovery" in notifier.events else []
     known = {(each.state, each.instance) for each in kept}
     for finding in held:
@@ -72,7 +73,7 @@ def decide(
         is_new = is_wanted and (finding.state, finding.instance) not in known
         if is_new and not _has_known_cause(finding, held, notifier, heard_failing):
             news.append(News("start", finding.state, finding.instance, finding))
-            kept.append(Told(finding.state, finding.instance, moment.steady))
+            kept.append(Told(finding.state, finding.instance, moment.steady, holds_in_pause=is_paused))
             known.add((finding.state, finding.instance))
             remind_in = min(remind_in, notifier.remind or math.inf)
     return Decision(news, kept, remind_in)

@@ -36,6 +36,9 @@ class ClusterRuns(Protocol):
     async def take_lock(self, run: Run) -> str | None:
         """Waits for the run's cluster lock, or returns the reason to skip the run."""
 
+    async def reason_not_to_wait(self, run: Run) -> str | None:
+        """Returns why a run whose node's lock is taken is skipped for those in line for the cluster's, if it is."""
+
     def pass_on(self, run: Run) -> bool:
         """Sends a run that is about to be skipped after the VIP if it can, and returns whether it did."""
 

@@ -63,8 +63,11 @@ async def _admit(runner: Runner, run: Run) -> Ending | None:
 async def _take_lock(runner: Runner, run: Run, lock: str) -> str | None:
     """Waits for the lock, or returns the reason to skip the run."""
     task, locks = run.task, run.resources.locks
+    cluster = runner.cluster if run.procedure.config.has_cluster_lock else None
     if not run.lock_turn and not locks.take(lock, task.uuid, identity_of(task)):
         if run.overlap in ("skip", None) and (reason := _reason_to_skip(runner, run, lock)):
+            if cluster and not task.is_excused:  # its own run may be on another node
+                return await cluster.reason_not_to_wait(run) or reason
             return reason
         if run.overlap == "replace":
             for other in locks.contenders(lock):
@@ -73,10 +76,12 @@ async def _take_lock(runner: Runner, run: Run, lock: str) -> str | None:
         run.checkpoints.task_changed()
         run.queue_for_lock()
         break_deadlocks(run, runner.live)
+        if cluster and run.overlap is None and (reason := await cluster.reason_not_to_wait(run)):
+            return reason
     if run.lock_turn:
         await run.lock_turn
-    if runner.cluster and run.procedure.config.has_cluster_lock:
-        return await runner.cluster.take_lock(run) or await _objection(runner, run)
+    if cluster:
+        return await cluster.take_lock(run) or await _objection(runner, run)
     if run.resources.settings.cluster.database and run.procedure.config.lock_scope == "cluster":
         return "only the daemon can take a lock across the cluster; use 'checker procedure execute'"
     return await _objection(runner, run)

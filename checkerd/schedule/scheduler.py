@@ -109,7 +109,7 @@ class Scheduler:
         for schedule_id, schedule in schedules.items():
             own = self.work_of(schedule, procedure) if procedure else _PLAIN_WORK
             if not work or work.is_same_as(own):
-                self.owed.settle(schedule_id, schedule, own, max(until, self.clock.now()))
+                self.owed.settle(schedule_id, schedule, own, max(until, self.clock.undisturbed()))
         for schedule_id, owed in self.owed.one_offs(name, schedules).items():
             if not work or work.is_same_as(owed.work):
                 self.owed.remove(name, schedule_id)
@@ -197,7 +197,7 @@ class Scheduler:
     def resume(self, name: str) -> None:
         if self.pauses.get(name):
             self.pause_set.publish(name, Pause(since=time.time(), until=self.clock.now()))
-            self._end_pause(name, self.clock.now(), time.time())
+            self._end_pause(name, self.clock.undisturbed(), time.time())
 
     def _end_pause(self, name: str, *moments: float) -> None:
         """Ends the pause and spends its ticks, whichever of `moments` turns out to be the true time."""

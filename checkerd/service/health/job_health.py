@@ -42,7 +42,7 @@ class JobHealth:
         self._resources.events.schedules_changed.subscribe(self.remember)
 
     def now(self) -> float:
-        return self._resources.confirmed_clock.now()
+        return self._resources.confirmed_clock.undisturbed()
 
     def look(self, *, with_retirements: bool = False) -> None:
         """Publishes the changes that raise no event of their own: waits, placements and retired wrapped jobs."""
