@@ -89,8 +89,9 @@ class StateNotifications:
         task, because = task_event.task, task_event.missed_because
         notifiers, told = self._notifiers(task.history_name), self._told.get(task.history_name, {})
         if task.status == Status.MISSED:
-            overdue = State.OVERDUE, task.instance, None
-            knowing = [name for name in told if overdue in ((t.state, t.instance, t.missed_at) for t in told[name])]
+            overdue = (State.OVERDUE, task.instance, None)
+            heard = {name: [(each.state, each.instance, each.missed_at) for each in told[name]] for name in told}
+            knowing = [name for name in heard if overdue in heard[name]]
             return msgspec.structs.replace(task_event, missed_because=task.uuid, knows_why_missed=knowing)
         held = self._health.holding(task.history_name) if notifiers else ()
         late = (each for each in held if each.state in _LATE and each.lateness != Lateness.NO_SUCCESS)

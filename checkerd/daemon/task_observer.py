@@ -74,7 +74,7 @@ class TaskObserver:
             log.warning("task stopped", procedure=task.name, task=task.uuid, error=task.error)
             return
         failures_before = self._totals.failures(task)
-        has_mended = self._totals.task_ended(task, result)
+        has_mended = self._totals.task_ended(task, result, self._health.now())
         self._health.note_success(task)
         if config.notify:
             task_event = replace(

@@ -43,19 +43,19 @@ def count(series: Series, status: Status) -> None:
     totals[status] = totals.get(status, 0) + 1
 
 
-def note_run(series: Series, run: LastRun, waited: float = 0) -> None:
-    """Makes it the last run. `waited` is the part of its duration that would not have counted toward `stuck`."""
+def note_run(series: Series, run: LastRun, now: float, waited: float = 0) -> None:
+    """Makes it the last run. `now` is the confirmed time, and `waited` is what did not count toward `stuck`."""
     series["last_run"] = run
     if run["status"] == Status.SUCCESS:
         series["last_success"], worked = run["finished"], max(run["duration"] - waited, 0)
         seconds, ended = series.get("longest", (0, 0))
-        if worked >= seconds or abs(run["finished"] - ended) > _RECENT:
-            series["longest"] = worked, run["finished"]
+        if worked >= seconds or abs(now - ended) > _RECENT:
+            series["longest"] = worked, now
 
 
-def note_plain_run(series: Series, run: LastRun, error: str | None) -> None:
+def note_plain_run(series: Series, run: LastRun, now: float, error: str | None) -> None:
     """Notes a run with no steps and no values, whose success mends every failure."""
-    note_run(series, run)
+    note_run(series, run, now)
     if run["status"] in FAILED:
         open_failure(series, new_failure(run["task"], run["finished"], error or run["status"]))
     elif run["status"] == Status.SUCCESS:

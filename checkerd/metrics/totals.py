@@ -69,8 +69,8 @@ class Totals:
             del self._running[task.name]
         self._on_change(task.name)
 
-    def task_ended(self, task: Task, result: RunResult) -> bool:
-        """Counts the task, and returns whether it has mended a failure with its own values."""
+    def task_ended(self, task: Task, result: RunResult, now: float) -> bool:
+        """Counts the task, and returns whether it has mended a failure with its own values. `now` is confirmed."""
         self.task_left(task)
         series, has_mended = self._series_for(task), False
         count(series, task.status)
@@ -83,7 +83,7 @@ class Totals:
         # A run with other values says nothing about what made the scheduled one fail, so it does not hide that.
         would_hide = task.is_off_schedule and any(each["key"] == "" for each in series.get("open_failures", ()))
         if (task.started is not None or task.status in FAILED) and not would_hide:
-            note_run(series, _last_run(task), task.waited)
+            note_run(series, _last_run(task), now, task.waited)
             series.pop("exported_by", None)
         self._changed(task.name, task.instance)
         return has_mended

@@ -41,5 +41,5 @@ def _figures_of_run(notice: Notice) -> Figures:
             cpu_seconds=0,
             max_rss_bytes=0,
         )
-        note_plain_run(series, last, run["run_error"])
+        note_plain_run(series, last, last["finished"], run["run_error"])
     return Figures(series)

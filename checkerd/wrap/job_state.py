@@ -5,6 +5,7 @@ import time
 from typing import NamedTuple, cast
 
 from checkerd.api.report import Report, WrappedState, facts_of
+from checkerd.base.confirmed_clock import confirmed_time_in
 from checkerd.base.status import Status
 from checkerd.health.judge import judge
 from checkerd.health.states import State, holding
@@ -32,7 +33,8 @@ def count_run(state: JobState, report: Report, outcome: Outcome) -> None:
             cpu_seconds=outcome.get("cpu_seconds", 0),
             max_rss_bytes=outcome.get("max_rss_bytes", 0),
         )
-        note_plain_run(series, run, report["error"])
+        now = confirmed_time_in(os.path.dirname(report["log_dir"])) if report["log_dir"] else run["finished"]
+        note_plain_run(series, run, now, report["error"])
 
 
 def note_expectations(state: JobState, options: Options, status: Status) -> None:

@@ -172,7 +172,7 @@ def test_it_sees_with_the_daemons_eyes_and_outlasts_a_broken_config_and_a_hang(s
     assert "'only-in-my-shell' is not on the daemon's PATH" in said(findings, "programs")
     assert said(findings, "variables", "ok")
     assert "cannot notify 'ping'" in said(findings, "notifiers")
-    assert "disk swap [job] checker procedure resume job" in said(findings, "timers", "warning")
+    assert "it is resumed) [job] checker procedure resume job" in said(findings, "jobs", "warning")
 
     site.write("broken", "steps: [")
     until(lambda: "broken" in site.listed())

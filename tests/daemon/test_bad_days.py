@@ -257,7 +257,7 @@ def test_a_reader_that_leaves_ends_no_run_and_sees_no_success(site):
 
 
 def test_a_lock_stays_held_when_its_folder_is_deleted(site):
-    site.write("job", PLAIN + "\nconfig: {lock: shared}")
+    site.write("job", PLAIN + "\nconfig: {lock: shared, overlap: skip}")
     site.start()
     holder = subprocess.Popen(["checker-wrap", "--lock-name", "shared", "gate", "g"], env=site.env)
     site.reach_gate("g")

@@ -96,7 +96,7 @@ def test_a_delay_a_queue_and_the_held_lock_survive(site):
     job = "vars: {n: {visibility: public}}\nsteps: {s: {action: {apicall: 'gate {{ n }}'}}}\n"
     path = site.write("job", job + "config: {lock: shared, overlap: queue}")
     site.write("later", "steps: {s: {action: {const: 1}}}\nconfig: {start-delay: 1h-9h}")
-    site.write("probe", "steps: {s: {action: {const: 1}}}\nconfig: {lock: shared}")
+    site.write("probe", "steps: {s: {action: {const: 1}}}\nconfig: {lock: shared, overlap: skip}")
     site.start()
     tasks = [site.execute("job", "--var", f"n={name}") for name in "abc"]
 

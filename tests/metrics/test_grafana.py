@@ -106,6 +106,7 @@ def test_every_query_answers_and_shows_what_happened(site):
     wanted = {ODD: "Failed", "fails": "Failed", "hangs": "Stuck", "forgotten": "Overdue", "broken": "Broken file"}
     wanted |= {"scheduled": "Running", "paused": "Paused", "new": "Not run yet", "good": "OK"}
     counts = {"Silent hosts": 0, "Failed": 2, "Overdue": 1, "Stuck": 1, "Broken files": 1, "Paused": 1}
+    counts["Need approval"] = 0
     until(lambda: states(monitoring) == wanted and figures(monitoring) == counts | {"Running": 3, "Jobs": 9})
     until(lambda: set(options(monitoring, "procedure", host=[monitoring.host])) == wanted.keys())
 

@@ -51,7 +51,7 @@ def test_real_trouble_raises_its_alert_and_no_other(site):
             pytest.fail(f"wanted {wanted}, and the alerts are {list(alerts())}")
 
     job = "steps: {s: {action: {apicall: %s}}}\nconfig: {%s}"
-    site.write("hangs", job % ("gate hangs", ""))
+    site.write("hangs", job % ("gate hangs", "stuck-after: 1s"))
     site.write("hourly", job % ("mark hourly", "schedule: '@hourly'"))
     site.write("paused", job % ("mark paused", "schedule: '@hourly'"))
     site.write("boot", job % ("mark boot", "schedule: '@reboot'"))
@@ -60,8 +60,6 @@ def test_real_trouble_raises_its_alert_and_no_other(site):
     with hours_ago(site, 9):
         site.start()
         site.checker("procedure", "pause", "paused")
-        site.execute("hangs")
-        site.reach_gate("hangs")
         site.stop()
     start_late_wrapped_jobs(site)
     wrapped = [("JobStuck", "hangs", user), ("JobOverdue", "forgotten", user)]
@@ -75,6 +73,7 @@ def test_real_trouble_raises_its_alert_and_no_other(site):
     site.checker("procedure", "schedule", "delayed", "--at", "1s")
     until(lambda: site.tasks("--procedure", "delayed", "--status", "PENDING"))
     site.execute("untold")
+    site.execute("hangs")
     site.wrap("--name", "fails", "false")
     cancelled = site.execute("cancelled")
     site.reach_gate("cancelled")
@@ -98,9 +97,9 @@ def test_real_trouble_raises_its_alert_and_no_other(site):
     )
     assert found["JobFailed", ODD, None]["state"] == "firing"
     for (name, procedure), shown in {
-        ("JobFailed", ODD): "ERROR",
-        ("JobMissed", "hourly"): "MISSED",
-        ("JobStuck", "hangs"): "RUNNING",
+        ("JobFailed", ODD): "SUCCESS",
+        ("JobMissed", "hourly"): "did not run in time",
+        ("JobStuck", "hangs"): "task cancel",
         ("FileBroken", "broken"): "broken.yaml",
         ("NotificationsBackingUp", None): "pending",
     }.items():

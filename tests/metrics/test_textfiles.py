@@ -103,7 +103,8 @@ def test_a_run_with_other_values_does_not_clear_a_failure_of_the_scheduled_ones(
     steps = "steps: {s: {action: {apicall: 'seq-of job FAIL ok'}}}"
     site.write("job", f"vars: {{db: {{visibility: public, default: shop}}}}\n{steps}\nconfig: {{schedule: '@yearly'}}")
     site.start()
-    site.wait(site.execute("job"))
+    site.json("procedure", "schedule", "job", "--at", "1s")
+    until(lambda: site.tasks("--status", "error"))
     for successes, words, success in ((1, ["--var", "db=test"], 0), (2, [], 1)):
         site.wait(site.execute("job", *words))
         until(lambda wanted=successes: site.metrics().get(("runs_total", "job", "success")) == wanted)

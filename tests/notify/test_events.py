@@ -2,7 +2,6 @@ import json
 import os
 import signal
 import time
-from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -70,33 +69,25 @@ def test_a_missed_tick_is_told_of(site, web):
     until(lambda: heard(site, web) == ["missed"])
 
 
-def test_ticks_skipped_for_a_lock_held_over_an_hour_are_told_of_once(site, web):
-    start(site, web, "", "{apicall: gate g}", "schedule: '* * * * * *'")
-    until(lambda: site.tasks("--status", "skipped"))
-    assert heard(site, web) == []
-    (lock,) = (path for path in site.root.glob("run/locks/*/*") if path.name != "locks-intact")
-    os.utime(lock, (0, time.time() - 3700))
+def test_a_notifier_that_takes_only_missed_hears_once_of_ticks_skipped_behind_a_stuck_run(site, web):
+    start(site, web, "on: missed", "{apicall: gate g}", "schedule: '* * * * * *', stuck-after: 2s")
+    until(lambda: site.json("job", "show", "job")["states"])
     skipped = len(site.tasks("--status", "skipped"))
     until(lambda: len(site.tasks("--status", "skipped")) > skipped + 2)
     assert heard(site, web) == ["missed"]
 
 
-def test_a_brief_jump_of_the_clock_makes_no_lock_look_old(site, web):
-    site.use_fake_clock()
-    (site.root / "clock").write_text("+0")
-    start(site, web, "", "{apicall: gate g}", "schedule: '* * * * * *', catchup: true")
-    site.reach_gate("g")
-    site.set_clock((later := datetime.now(UTC) + timedelta(days=40)).strftime("%FT%T"))
-    until(lambda: sum(task["created_at"] > later.strftime("%F") for task in site.tasks("--status", "skipped")) > 1)
-    assert heard(site, web) == []
-
-
 def test_a_lock_taken_while_the_clock_was_ahead_ages_from_the_first_skip(site, web):
-    start(site, web, "", "{apicall: gate g}", "schedule: '* * * * * *'")
+    site.write("job", "steps: {s: {action: {apicall: gate g}}}")
+    site.spawn("run", "procedures/job.yaml")
     site.reach_gate("g")
+    start(site, web, "", "{apicall: gate g}", "schedule: '* * * * * *', late-after: 1s")
     (lock,) = (path for path in site.root.glob("run/locks/*/*") if path.name != "locks-intact")
     os.utime(lock, (0, time.time() + 40 * 86400))
     until(lambda: time.time() - 60 < lock.stat().st_mtime <= time.time(), 10)
+    assert site.json("job", "show", "job")["states"] == []
+    os.utime(lock, (0, time.time() - 3700))
+    assert until(lambda: heard(site, web)) == ["overdue"]
 
 
 def test_a_procedures_notify_replaces_the_default_and_a_bad_template_costs_no_alert(site, web):

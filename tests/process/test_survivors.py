@@ -18,7 +18,7 @@ def stuck(site, root_only, where):
     )
     if where:
         (site.root / "ssh/.bashrc").write_text(f"exec {' '.join(CANNOT_KILL)} sh\n")
-    site.write("probe", "steps: {s: {action: {const: 1}}}\nconfig: {lock: shared}")
+    site.write("probe", "steps: {s: {action: {const: 1}}}\nconfig: {lock: shared, overlap: skip}")
     site.start(*CANNOT_KILL)
 
     def start(action="apicall: work", config=""):

@@ -58,7 +58,7 @@ def test_an_agent_runs_once_at_a_time_and_its_timeout_leaves_no_remote_process(s
     task = site.execute("php-agents", "--var", "agent=Hangs")
     pids = [site.pid("php"), site.pid("worker")]
     assert all(map(is_alive, pids))
-    assert execute("php-agents", agent="Hangs", marker="other")["task_status"] == "SKIPPED"
+    assert execute("php-agents", agent="Hangs")["task_status"] == "SKIPPED"
     assert execute("php-agents", agent="App\\Other; mark run")["task_status"] == "SUCCESS"
     assert site.wait(task)["task_status"] == "TIMEOUT"
     assert not any(map(is_alive, pids))

@@ -14,6 +14,8 @@ def test_old_runs_and_their_logs_go_but_not_the_counters(site):
     site.write("job", JOB % ("ok ok ok FAIL", "runs: 2"))
     site.start()
     records = [site.wait(site.execute("job")) for _ in range(7)]
+    until(lambda: site.tasks() == records[:0:-1])  # open failures stay
+    site.json("job", "acknowledge", "job")
     kept = [records[6], records[5], records[2], records[1]]
     until(lambda: site.tasks() == kept)
     assert folders(site) == {record["log_dir"] for record in kept}

@@ -48,6 +48,9 @@ def test_every_route_answers_as_its_description_says(site, dashboard):
     assert ask("get", "/tasks/{id}/logs/{stream}", id=task)["text"] == "aéb\n"
     assert ask("get", "/tasks/{id}/logs/{stream}/raw", id=task) == "aé\033[31mb\r\n".encode()
     assert ask("get", "/procedures/{name}")["instances"][0]["failure"]["task_uuid"] == task
+    assert [state["state"] for state in ask("get", "/jobs")[0]["states"]] == ["failing"]
+    assert ask("get", "/jobs/{name}")["open_failures"][0]["task_uuid"] == task
+    assert ask("post", "/jobs/{name}/acknowledge", {"note": "seen"})["states"] == []
     retry = ask("post", "/tasks/{id}/retry", id=task)["task_uuid"]
     site.reach_gate("end")
     assert ask("post", "/tasks/{id}/cancel", id=retry)["task_uuid"] == retry
@@ -72,7 +75,8 @@ def test_what_needs_attention_comes_first_and_filters_narrow_it(site):
         "c-failing": "action: {apicall: 'false'}",
         "d-stuck": "action: {sleep: 9d}",
     }.items():
-        site.write(name, f"steps: {{s: {{{step}}}}}\nconfig: {{tags: [{name[0]}, all], description: About {name[2:]}}}")
+        config = f"tags: [{name[0]}, all], description: About {name[2:]}, stuck-after: 2s"
+        site.write(name, f"steps: {{s: {{{step}}}}}\nconfig: {{{config}}}")
     site.write("e-broken", "steps: 1")
     site.start()
     for name in ("a-fine", "b-asking", "c-failing", "d-stuck"):
@@ -96,7 +100,7 @@ def test_what_needs_attention_comes_first_and_filters_narrow_it(site):
     assert (names(q="about FINE"), len(names(state="attention"))) == (["a-fine"], 5)
     page = dashboard.with_session().get("/").text
     assert "5 jobs need attention" in page
-    assert "has not started" in dashboard.with_session().get(re.search('"(/procedures/f-overdue[^"]*)"', page)[1]).text
+    assert "has not run" in dashboard.with_session().get(re.search('"(/procedures/f-overdue[^"]*)"', page)[1]).text
     (textfile,) = (site.root / "prom").glob("checkerd-wrap-*")
     textfile.unlink()
     assert names(kind="wrapped") == []

@@ -108,7 +108,7 @@ def test_the_overview_follows_changes_and_works_by_keyboard(site, page):
     page.get_by_text("Pause…").press("Enter")
     page.get_by_label("Reason").fill("disk swap")
     page.keyboard.press("Enter")
-    expect(page.locator("#news")).to_contain_text(f"Paused until it is resumed. disk swap, by {ME}")
+    expect(page.locator("#news")).to_contain_text(f"Paused by {ME} (dashboard) until it is resumed. disk swap")
     page.get_by_role("button", name="Resume").press("Enter")
     until(lambda: not site.listed()["alpha"]["paused"])
     site.stop()

@@ -43,21 +43,24 @@ def test_a_first_run_shows_as_under_way_with_its_trigger_and_its_log_lines(site,
 def test_a_stuck_run_does_not_flatten_the_strip_and_a_wrapped_one_has_no_dead_link(site):
     site.use_fake_clock()
     site.set_clock("2027-03-01T12:00:00")
-    site.write("p", "vars: {nap: {default: 0.05, visibility: public}}\nsteps: {s: {action: {sleep: '{{ nap }}'}}}")
+    site.write(
+        "p",
+        "vars: {nap: {default: 0.05, visibility: public}}\nsteps: {s: {action: {sleep: '{{ nap }}'}}}\nconfig: {stuck-after: 1s}",
+    )
     site.start()
     site.wait(site.execute("p"))
     stuck = site.execute("p", "--var", "nap=100000")
     until(lambda: site.show(stuck)["started_at"])
     site.tool("in-background", '"$@" >/dev/null 2>&1 &')
-    site.wrap("--name", "w", "gate", "never", launcher=["in-background"])
+    site.wrap("--name", "w", "--stuck-after", "1", "gate", "never", launcher=["in-background"])
     browser = Dashboard(site).with_session()
     address = until(lambda: re.search('"(/procedures/w[^"]*)"', browser.get("/").text))[1]
     site.set_clock("2027-03-01T21:00:00")
     assert re.findall('<rect [^>]* height="([0-9]+)"', browser.get("/").text) == ["22", "15"]
-    own = browser.get("/procedures/p").text
-    assert "status=RUNNING" in own and "the last 1 run;" in own
-    wrapped = browser.get(address).text
-    assert "far longer than usual" in wrapped and "status=RUNNING" not in wrapped
+    own = until(lambda: "is stuck" in (page := browser.get("/procedures/p").text) and page)
+    assert f'<a href="/tasks/{stuck}">Open the run' in own and "the last 1 run;" in own
+    wrapped = until(lambda: "is stuck" in (page := browser.get(address).text) and page)
+    assert "Open the run" not in wrapped
 
 
 def test_a_refused_form_keeps_the_delay_and_asks_for_the_secret_again(site, dashboard):
@@ -136,7 +139,7 @@ def test_a_cancel_does_not_hide_why_a_job_is_failing(site, dashboard):
     site.wait(cancelled)
     job = dashboard.with_token().get("/procedures").json()["jobs"][0]
     assert (job["states"], job["last_status"], job["failure"]["task_uuid"]) == (["failing"], "CANCELLED", failed)
-    assert "It failed" in dashboard.with_session().get("/procedures/p").text
+    assert "It is failing" in dashboard.with_session().get("/procedures/p").text
 
 
 def test_a_secret_with_a_colour_code_inside_is_not_put_together_again(site, dashboard):

@@ -76,7 +76,7 @@ def test_report_sock_takes_nothing_but_reports_and_root_touches_no_path_in_one(s
             return json.loads(connection.readline())
 
     def report(**changes):
-        nulls = dict.fromkeys(("error", "duration", "missed_because", "next_run", "notify", "subject"))
+        nulls = dict.fromkeys(("error", "duration", "missed_because", "state_file", "notify", "subject"))
         fields = {
             "task": str(uuid.uuid4()),
             "name": "x",
@@ -92,8 +92,7 @@ def test_report_sock_takes_nothing_but_reports_and_root_touches_no_path_in_one(s
             "is_count_kept": True,
             "output": {},
             "failures_before": 0,
-            "series": {},
-            "running_since": [],
+            "state": {},
         }
         return nulls | fields | changes
 
@@ -102,7 +101,8 @@ def test_report_sock_takes_nothing_but_reports_and_root_touches_no_path_in_one(s
         report(name="../x"),
         report(status="PENDING"),
         report(started=1e300),
-        report(series={"totals": {'"} 1\n': 1}}),
+        report(state={"series": {"totals": {'"} 1\n': 1}}}),
+        report(state={"expect_success": 1e300}),
     ]
     assert all("error" in send(message) for message in refused)
     assert all("error" not in send(report()) for _ in range(2))

@@ -91,7 +91,9 @@ def test_the_lock_outlasts_a_deploy_and_a_skip_is_silent_and_counted(site):
 def test_a_named_lock_is_shared_with_procedures(site):
     start(site, "--lock-name", "disks", "gate", "g")
     site.reach_gate("g")
-    assert site.run("steps: {s: {action: {const: 1}}}\nconfig: {lock: disks}")["task_status"] == "SKIPPED"
+    assert (
+        site.run("steps: {s: {action: {const: 1}}}\nconfig: {lock: disks, overlap: skip}")["task_status"] == "SKIPPED"
+    )
 
 
 def test_a_hung_job_is_reported_once(site):
