@@ -6,6 +6,7 @@ from typing import TypedDict
 from checkerd.base.file_lock import safe_name
 from checkerd.base.status import Status
 from checkerd.health.facts import JobFacts, StartedRun, Tick, Work
+from checkerd.health.failures import latest_task
 from checkerd.health.states import Finding
 from checkerd.metrics.exposition import ProcedureFigures, procedures_text
 from checkerd.metrics.files import replace_files
@@ -65,13 +66,20 @@ def facts_of(state: WrappedState) -> JobFacts:
     )
 
 
-def apply_acknowledgement(state: WrappedState, at: float) -> None:
-    """Closes the failures and excuses the skipped runs from before that time."""
-    close_failures(state.get("series", {}), at)
+def apply_acknowledgement(state: WrappedState, at: float, task: str | None) -> None:
+    """Excuses the skipped runs from before that time, and closes the failures if that task is still the latest."""
+    if task and task == last_failed_task(state):
+        close_failures(state["series"], float("inf"))
     if (skipped := state.get("skipped")) and skipped[0] <= at:
         state["skipped"] = None
     if since := state.get("expected_since"):
         state["expected_since"] = max(since, at)
+
+
+def last_failed_task(state: WrappedState, until: float = float("inf")) -> str | None:
+    """Returns the task of the job's latest open failure, unless that came after `until`."""
+    failures = state.get("series", {}).get("open_failures")
+    return latest_task(failures[-1]) if failures and failures[-1]["last_at"] <= until else None
 
 
 def figures_of(user: str, name: str, state: WrappedState, findings: Sequence[Finding], now: float) -> ProcedureFigures:

@@ -13,6 +13,7 @@ class ActiveFaults:
     def __init__(self) -> None:
         self.current: dict[str, str] = {}
         self.reported = Topic[str, str | None]()  # the part, and its fault
+        self.dismissed = Topic[str]()
 
     def reporter(self, part: str) -> Callable[[str | None], None]:
         return partial(self.report, part)
@@ -25,3 +26,9 @@ class ActiveFaults:
             del self.current[part]
             log.info("fault cleared", part=part)
         self.reported.publish(part, fault)
+
+    def dismiss(self, part: str) -> None:
+        """Stops showing the part's fault, though nothing has shown that it is over."""
+        if self.current.pop(part, None):
+            log.info("fault dismissed", part=part)
+            self.dismissed.publish(part)

@@ -130,7 +130,7 @@ class Daemon:
         self._resources, self._faults, self._folder, self._notifications = resources, faults, folder, notifications
         self._runner, self._scheduler, self._timers, self._textfiles = runner, scheduler, timers, textfiles
         self._member, self._waiting, self._fault_alerts = member, waiting, FaultAlerts(resources, faults, notifications)
-        self._monitor = HealthMonitor(resources, folder, wrapped, waiting, health, states)
+        self._monitor = HealthMonitor(resources, folder, wrapped, waiting, health, states, faults)
         self._notifier, self._reload_lock, self._watcher = SdNotifier(), anyio.Lock(), Watcher(folder)
         self._internal_scheduler = InternalScheduler(scheduler, timers.stopped_among if timers else None)
         self._pruner = HistoryPruner(runner, folder, totals, health, faults.reporter("pruning"))
@@ -221,6 +221,7 @@ class Daemon:
         if self._member:
             self._member.start()
         self._scheduler.run_boot_schedules()
+        await self._monitor.catch_up()
         with suppress(StoreError):  # it shows as a fault
             await self._resources.store.commit(patient=False)
         for listener in self._listeners:

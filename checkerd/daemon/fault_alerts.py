@@ -27,6 +27,7 @@ _LONGEST_WAIT = 600.0
 _CALM_AFTER = 3600.0
 _REPEAT_AFTER = 3600.0
 _TOLD_FACT = "told-faults"
+_LOSS = "notifier loss "
 # Jobs stop for these. Each has a headline and an effect, for its start and for its end.
 _GRAVE = {
     "database": (
@@ -88,6 +89,7 @@ class FaultAlerts:
     def start(self) -> None:
         """Begins to watch. Call it once the parts have met the faults that outlast a restart."""
         self._faults.reported.subscribe(self._note)
+        self._faults.dismissed.subscribe(self._note_dismissed)
         for part in {*self._told, *self._faults.current}:
             self._note(part, self._faults.current.get(part))
         for part in self._told:
@@ -100,6 +102,11 @@ class FaultAlerts:
         if part in self._lasting:
             self._lasting[part].note(fault)
 
+    def _note_dismissed(self, part: str) -> None:
+        """Lets a fault that has been told stand until the part works again. A loss has no such end."""
+        if part not in self._told or part.startswith(_LOSS):
+            self._note(part, None)
+
     def _notifiers(self) -> dict[str, Notifier]:
         return self._notifications.resolve(self._resources.settings.defaults.config.notify)
 
@@ -111,7 +118,7 @@ class FaultAlerts:
 
     def _tell(self, part: str, fault: str | None, name: str, notifier: Notifier) -> None:
         # A notifier's own fault would reach it only once that was over, and a loss has no end to tell of.
-        is_own, is_loss = part in (f"notifier {name}", f"notifier loss {name}"), part.startswith("notifier loss ")
+        is_own, is_loss = part in (f"notifier {name}", _LOSS + name), part.startswith(_LOSS)
         notice = _notice(self._resources.node.name, part, fault, notifier)
         if notice and not is_own and (fault or not is_loss):
             from_memory = part == "database" or self._resources.store.fault is not None

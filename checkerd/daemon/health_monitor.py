@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import anyio
 
+from checkerd.daemon.active_faults import ActiveFaults
 from checkerd.daemon.state_notifications import StateNotifications
 from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.health.states import Finding, Lateness, State, holding, next_change
@@ -36,6 +37,7 @@ class HealthMonitor:
     _waiting: WaitingRuns
     _health: JobHealth
     _notifications: StateNotifications
+    _faults: ActiveFaults
     _stale: set[str] = field(default_factory=set)
     # These are on the monotonic clock.
     _look_at: dict[str, float] = field(default_factory=dict)
@@ -46,6 +48,11 @@ class HealthMonitor:
     def __post_init__(self) -> None:
         self._resources.events.figures_changed.subscribe(self._stale.add)
         self._resources.events.wrapped_job_changed.subscribe(self._stale.add)
+
+    async def catch_up(self) -> None:
+        """Checks the wrapped jobs' states against their own files, so that the first answers raise no false alarm."""
+        for key in filter(self._states_of, self._wrapped.keys()):
+            await self._health.catch_up(key)
 
     async def run(self) -> NoReturn:
         self._stale.update(self._wrapped.keys(), self._notifications.keys, self._health.keys_remembered())
@@ -59,7 +66,7 @@ class HealthMonitor:
             for key in due + self._pop_due(began):
                 self._health.touch(key)
             async for key in drain(self._stale):
-                await self._look(key)
+                await self._look_or_report(key)
             # So that thousands of runs at once spend little of their time on states that are about to change.
             pause = min(max(_INTERVAL, 10 * (time.monotonic() - began)), _LONGEST_INTERVAL)
 
@@ -80,6 +87,16 @@ class HealthMonitor:
         if (at := time.monotonic() + seconds) < self._look_at.get(key, math.inf):
             self._look_at[key] = at
             heapq.heappush(self._heap, (at, key))
+
+    async def _look_or_report(self, key: str) -> None:
+        """Looks at the job. One that cannot be judged is a fault of the daemon's, and the others still are judged."""
+        try:
+            await self._look(key)
+        except Exception as error:
+            self._faults.report(f"health {key}", f"cannot judge the job '{key}': {error!r}")
+            self._look_again(key, GRACE)
+        else:
+            self._faults.report(f"health {key}", None)
 
     async def _look(self, key: str) -> None:
         if "/" in key and self._wrapped.has(key):

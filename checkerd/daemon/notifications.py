@@ -97,7 +97,7 @@ class Notifications:
     def forget_faults(self) -> None:
         """Clears the notifiers' faults, since a reload may have mended or removed those notifiers."""
         for part in [part for part in self._faults.current if part.startswith("notifier ")]:
-            self._faults.report(part, None)
+            self._faults.dismiss(part)
 
     def destination_of(self, notifier: str) -> Mapping[str, object] | None:
         found = self._resources.settings.notifiers.get(notifier)
@@ -114,7 +114,7 @@ class Notifications:
         log.warning("notification dropped", notifier=name, subject=notice.subject, why=why)
         if not is_loss:
             return
-        self._faults.report(f"notifier {name}", None)
+        self._faults.dismiss(f"notifier {name}")
         subject = " ".join((notice.subject_without_output or notice.subject).split())[:200]
         self._show_loss(name, f"cannot notify '{name}', so \"{subject}\" was dropped: {why}")
         # Or `remind` would keep the notifier quiet about a failure that it never heard of.

@@ -70,9 +70,15 @@ class StateNotifications:
     def tell(self, key: str, decisions: dict[str, Decision], held: Sequence[Finding]) -> float:
         """Posts the news, and returns the seconds until a reminder is due."""
         notifiers = self._notifiers(key) if decisions else {}
+        by_instance: dict[str | None, list[Finding]] = {}
+        for each in held if decisions else ():
+            by_instance.setdefault(each.instance, []).append(each)
         for name, decision in decisions.items():
             for news in decision.news:
-                notice = write_notice(_event_of(news), self._task_event(key, news, held), notifiers[name])
+                own = [
+                    each for instance in dict.fromkeys((news.instance, None)) for each in by_instance.get(instance, ())
+                ]
+                notice = write_notice(_event_of(news), self._task_event(key, news, own), notifiers[name])
                 self._notifications.post(name, notifiers[name], notice)
                 log.info("state told", job=key, state=news.state, news=news.kind, notifier=name)
         self._keep(key, {name: decision.told for name, decision in decisions.items()})
@@ -154,8 +160,8 @@ class StateNotifications:
         if finding := news.finding:
             task.status, task.error, task.uuid = _STATUSES[news.state], finding.reason, finding.task or task.uuid
         others = [each for each in held if each.state in NEEDS_ATTENTION and each.state != news.state]
-        was_cancelled = news.state == State.STUCK and self._health.last_status(key, task.instance) == Status.CANCELLED
-        change = StateChange(news, [each for each in others if each.instance in (None, news.instance)], was_cancelled)
+        has_succeeded = self._health.last_success(key, task.instance) >= self._resources.clock.as_wall(news.told_at)
+        change = StateChange(news, others, has_succeeded or news.state == State.BROKEN)
         description = None if task.user else config.description
         is_trusted = task.user in (None, "root", user_name(os.geteuid()))
         return TaskEvent(

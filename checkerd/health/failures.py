@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypedDict
 from checkerd.base.ids import TASK_ID
 
 MOST_KEPT = 100
+LONGEST_VALUE = 200
 # How far a run can get in a step.
 STAGES = ("start", "when", "assert", "approve", "conditions", "action")
 _LONGEST_ERROR = 1000
@@ -34,12 +35,16 @@ class Success(NamedTuple):
 
     key: str
     cut_short: Mapping[str, str]
+    carried_over: Mapping[str, float] = {}  # by each step that a retry did not repeat: when the run that did it ended
 
     def has_values_of(self, failure: OpenFailure) -> bool:
         return failure["key"] in (None, self.key)
 
     def mends(self, failure: OpenFailure) -> bool:
-        reached = self.cut_short.get(failure["step"] or "")
+        step = failure["step"] or ""
+        if failure["last_at"] > self.carried_over.get(step, failure["last_at"]):
+            return False
+        reached = self.cut_short.get(step)
         got_as_far = reached is None or failure["stage"] in STAGES[: STAGES.index(reached) + 1]
         return got_as_far and (self.has_values_of(failure) or not failure["was_due"])
 
@@ -108,6 +113,7 @@ def are_plausible(failures: list[OpenFailure]) -> bool:
         len(each["tasks"]) <= MOST_KEPT
         and all(re.fullmatch(TASK_ID, task) for task in (each["first_task"], *each["tasks"]))
         and all(0 <= number < 1e11 for number in (each["first_at"], each["last_at"], each["count"] - 1))
+        and all(sum(map(repr(value).count, "[{")) <= LONGEST_VALUE for value in each["values"].values())  # its depth
         and len(f"{each['key']}{each['step']}{each['stage']}{each['error']}{each['values']}") < 1 << 16
         for each in failures
     )

@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from checkerd.base.status import DUE, FAILED, TICKS, Status
-from checkerd.health.failures import OpenFailure, Success, new_failure
+from checkerd.health.failures import LONGEST_VALUE, OpenFailure, Success, new_failure
 from checkerd.language.values import Json, shorten, to_json
 from checkerd.metrics.series import (
     LastRun,
@@ -25,7 +25,6 @@ from checkerd.store.store import Store
 from checkerd.store.task import RunResult, Task
 
 _MOST_VALUES = 20
-_LONGEST_VALUE = 200
 
 
 class Totals:
@@ -77,7 +76,7 @@ class Totals:
         if task.status in FAILED:
             open_failure(series, _failure_of(task, *result.failed_at))
         elif task.status == Status.SUCCESS:
-            has_mended = mend_failures(series, Success(task.values_key, result.cut_short))
+            has_mended = mend_failures(series, Success(task.values_key, result.cut_short, task.carried_over))
             if not task.is_off_schedule and "gauges" in series:
                 series["gauges"] = dict(result.gauges)
         # A run with other values says nothing about what made the scheduled one fail, so it does not hide that.
@@ -129,7 +128,7 @@ def _failure_of(task: Task, step: str | None, stage: str) -> OpenFailure:
 
 
 def _shown(value: Json) -> Json:
-    return value if len(text := to_json(value)) <= _LONGEST_VALUE else shorten(text, _LONGEST_VALUE)
+    return value if len(text := to_json(value)) <= LONGEST_VALUE else shorten(text, LONGEST_VALUE)
 
 
 def _failure_in_history(series: Series, history: History) -> OpenFailure | None:

@@ -45,7 +45,7 @@ _LARGEST_STEP = 7 * 86400
 class StateChange(NamedTuple):
     news: News
     others: list[Finding]  # what else is wrong with the job
-    was_cancelled: bool = False  # its last run
+    is_mended: bool = False  # the file loads, or a run has succeeded since the state was told
 
 
 class TaskEvent(msgspec.Struct, kw_only=True):
@@ -165,7 +165,7 @@ def write_notice(event: str, task_event: TaskEvent, notifier: Notifier) -> Notic
 
 def _verb(event: str, task_event: TaskEvent) -> str:
     if change := task_event.change:
-        is_well = not (change.others or change.was_cancelled)
+        is_well = change.is_mended and not change.others
         end = "has recovered from being {}" if is_well else "is no longer {}"
         forms = {"start": "is {}", "reminder": "is still {}", "end": end}
         return forms[change.news.kind].format(change.news.state)

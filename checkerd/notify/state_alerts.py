@@ -30,6 +30,7 @@ class News(NamedTuple):
     state: State
     instance: str | None
     finding: Finding | None  # None at the end
+    told_at: float = 0  # at the end: when it was last told, on the steady clock
 
 
 class Moment(NamedTuple):
@@ -54,6 +55,8 @@ def decide(
     held = holding(findings, moment.now)
     first = {(each.state, each.instance): each for each in reversed(held) if each.state in TOLD_STATES}
     is_paused = any(each.state == State.PAUSED for each in held)
+    owed_since = {each.instance: each.tick or 0 for each in findings if each.lateness == Lateness.OWED_TICK}
+    heard_held_up = {each.instance for each in held if _RUN_EVENTS.get(each.state) in notifier.events}
     news, kept, remind_in = [], [], math.inf
     for each in told:
         if finding := first.get((each.state, each.instance)):
@@ -64,14 +67,14 @@ def decide(
             kept.append(msgspec.structs.replace(each, at=at, has_held=True, holds_in_pause=is_paused))
             remind_in = min(remind_in, at + (remind or math.inf) - moment.steady)
         elif not each.has_held:
-            kept += [each] if any(_is_missed_tick(finding, each) for finding in findings) else []
+            kept += [each] if owed_since.get(each.instance, math.inf) <= (each.missed_at or 0) else []
         elif notifier.is_for_people and not (is_paused and each.state == State.OVERDUE and not each.holds_in_pause):
-            news += [News("end", each.state, each.instance, None)] if "recovery" in notifier.events else []
+            news += [News("end", each.state, each.instance, None, each.at)] if "recovery" in notifier.events else []
     known = {(each.state, each.instance) for each in kept}
     for finding in held:
         is_wanted = finding.state in TOLD_STATES and finding.state in notifier.events and not notifier.pushgateway
         is_new = is_wanted and (finding.state, finding.instance) not in known
-        if is_new and not _has_known_cause(finding, held, notifier, heard_failing):
+        if is_new and not _has_known_cause(finding, heard_held_up, heard_failing):
             news.append(News("start", finding.state, finding.instance, finding))
             kept.append(Told(finding.state, finding.instance, moment.steady, holds_in_pause=is_paused))
             known.add((finding.state, finding.instance))
@@ -79,19 +82,8 @@ def decide(
     return Decision(news, kept, remind_in)
 
 
-def _is_missed_tick(finding: Finding, told: Told) -> bool:
-    is_owed = finding.lateness == Lateness.OWED_TICK and finding.instance == told.instance
-    return is_owed and (finding.tick or 0) <= (told.missed_at or 0)
-
-
-def _has_known_cause(
-    finding: Finding, held: Sequence[Finding], notifier: Notifier, heard_failing: Collection[str]
-) -> bool:
+def _has_known_cause(finding: Finding, heard_held_up: Collection[str | None], heard_failing: Collection[str]) -> bool:
     """Returns whether the job is overdue only because of something else that the notifier hears of."""
-    if finding.state != State.OVERDUE:
-        return False
     if finding.lateness == Lateness.NO_SUCCESS and finding.instance in heard_failing:
         return True
-    heard = {state for state, event in _RUN_EVENTS.items() if event in notifier.events}
-    holds_it_up = finding.lateness in (Lateness.NO_SUCCESS, Lateness.QUEUE)
-    return holds_it_up and any(each.state in heard and each.instance == finding.instance for each in held)
+    return finding.lateness in (Lateness.NO_SUCCESS, Lateness.QUEUE) and finding.instance in heard_held_up

@@ -41,8 +41,12 @@ def instance_of(
     for given in filter(None, scheduled):
         with suppress(Refused):  # a stored schedule may no longer fit the file
             if NO_SECRETS.mask_variables(procedure.variables, public_values(procedure.variables, given)) == values:
-                return ",".join(f"{name}={to_text(values[name])}" for name in sorted(given))
+                return schedule_instance({name: values[name] for name in given})
     return ""
+
+
+def schedule_instance(masked: Mapping[str, Json]) -> str:
+    return ",".join(f"{name}={to_text(masked[name])}" for name in sorted(masked))
 
 
 def values_key(procedure: Procedure, values: Mapping[str, Json], masked: Mapping[str, Json]) -> str:

@@ -71,6 +71,8 @@ async def _prepare_one(
         run.task.sealed = runner.resources.seal(run.task.name, runner.resources.start_of(run.task))
     index = _index_of(step, run.procedure, from_step, may_be_final=bool(verdict and not verdict.error))
     run.state.position = Position(index)
+    passed = map(run.procedure.step_key, range(index))
+    run.task.carried_over = {key: failed.carried_over.get(key, failed.updated) for key in passed}
     if index >= run.procedure.main_count:
         run.state.note_verdict(Verdict(Status.SUCCESS, position=Position(run.procedure.main_count - 1)))
     if failed.step in run.procedure.step_names[:index]:

@@ -70,8 +70,7 @@ async def _take_lock(runner: Runner, run: Run, lock: str) -> str | None:
                 return await cluster.reason_not_to_wait(run) or reason
             return reason
         if run.overlap == "replace":
-            for other in locks.contenders(lock):
-                runner.live[other].cancel(cancelled(f"replaced by task {task.uuid}"))
+            _replace(run, [runner.live[other] for other in locks.contenders(lock)])
         task.steady_queued = run.resources.clock.now()
         run.checkpoints.task_changed()
         run.queue_for_lock()
@@ -85,6 +84,15 @@ async def _take_lock(runner: Runner, run: Run, lock: str) -> str | None:
     if run.resources.settings.cluster.database and run.procedure.config.lock_scope == "cluster":
         return "only the daemon can take a lock across the cluster; use 'checker procedure execute'"
     return await _objection(runner, run)
+
+
+def _replace(run: Run, others: list[Run]) -> None:
+    """Cancels the others. Their work counts as this run's, or a job that always hangs would never be stuck."""
+    task, now = run.task, run.resources.clock.now()
+    own = (other.task for other in others if identity_of(other.task) == identity_of(task))
+    task.replaced_after = max((each.worked(now) for each in own), default=0)
+    for other in others:
+        other.cancel(cancelled(f"replaced by task {task.uuid}"))
 
 
 async def _objection(runner: Runner, run: Run) -> str | None:

@@ -21,8 +21,8 @@ class WaitingRuns:
         self._queued: dict[str, list[Run]] = {}
 
     def queued(self, name: str) -> list[Run]:
-        """Returns the procedure's runs that wait for their lock to start."""
-        return [run for run in self._queued.get(name, ()) if run.task.status == Status.PENDING]
+        """Returns the procedure's runs that wait for their lock, to start or to go on after a restart."""
+        return [run for run in self._queued.get(name, ()) if run.task.status == Status.PENDING or run.is_queued]
 
     def look(self) -> None:
         waiting: dict[str, str] = {}
@@ -34,6 +34,8 @@ class WaitingRuns:
                 run.note_waiting(self._is_held_up(run, known))
                 if task.steady_waiting_since:
                     waiting[task_id] = task.name
+                if run.is_queued:
+                    self._queued.setdefault(task.name, []).append(run)
             elif task.status == Status.PENDING and task.steady_queued:
                 self._queued.setdefault(task.name, []).append(run)
                 waiting[task_id] = task.name

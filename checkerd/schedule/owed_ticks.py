@@ -84,6 +84,25 @@ class OwedTicks:
             if not self._by_procedure[name]:
                 del self._by_procedure[name]
 
+    def has_others(self, name: str, schedule_ids: set[str]) -> bool:
+        return not self._by_procedure.get(name, {}).keys() <= schedule_ids
+
+    def pass_on(self, name: str, kept: set[str], works: Mapping[str, Work]) -> None:
+        """Gives the ticks of the schedules that are not kept to those of `works` that do the same work."""
+        owed = self._by_procedure[name]
+        left = {each.work: each for key, each in owed.items() if key not in kept and each.seen_at}
+        for schedule_id, work in works.items():
+            if work in left and not (schedule_id in owed and owed[schedule_id].seen_at):
+                self._put(schedule_id, left.pop(work))
+
+    def lower_to(self, name: str, now: float) -> None:
+        """Corrects when ticks were seen to be due, if the clock was ahead then."""
+        for schedule_id, owed in self._by_procedure.get(name, {}).items():
+            if owed.seen_at and owed.seen_at > now:
+                is_to_come = not owed.is_one_off and (owed.tick or 0) > now
+                fields = {"seen_at": None, "cause": None} if is_to_come else {"seen_at": now}
+                self._put(schedule_id, msgspec.structs.replace(owed, **fields))
+
     def keep_only(self, name: str, schedule_ids: set[str]) -> None:
         for schedule_id in self._by_procedure.get(name, {}).keys() - schedule_ids:
             self.remove(name, schedule_id)

@@ -20,7 +20,7 @@ from checkerd.language.model import Procedure
 from checkerd.language.variables import public_values
 from checkerd.language.zones import host_timezone, host_timezone_stamp
 from checkerd.runner.event_topics import Topic
-from checkerd.runner.lock_and_instance_names import instance_of, values_key
+from checkerd.runner.lock_and_instance_names import instance_of, schedule_instance, values_key
 from checkerd.runner.runner import Runner
 from checkerd.schedule.owed_ticks import OwedTicks
 from checkerd.schedule.pauses import Pause, Pauses
@@ -95,7 +95,10 @@ class Scheduler:
             return _PLAIN_WORK
         known, given = self._works.setdefault(procedure.name, {}), msgspec.json.encode(schedule.values)
         if given not in known:
-            instance = key = ""
+            # For values that no longer fit the file, so that the schedule's next success mends the refused tick.
+            has_own = schedule.calendar and not procedure.config.instance
+            masked = NO_SECRETS.mask_variables(procedure.variables, schedule.values)
+            instance, key = schedule_instance(masked) if has_own else "", ""
             with suppress(Refused):
                 values = public_values(procedure.variables, schedule.values)
                 key = values_key(procedure, values, NO_SECRETS.mask_variables(procedure.variables, values))
@@ -114,10 +117,15 @@ class Scheduler:
             if not work or work.is_same_as(owed.work):
                 self.owed.remove(name, schedule_id)
 
-    def drop_ticks_not_owed(self, name: str, *, is_all: bool) -> None:
-        """Forgets the owed ticks of the procedure's schedules that have gone, or all that it has."""
-        schedules = self.registry.of(name)
-        self.owed.keep_only(name, set() if is_all else {*schedules, *self.owed.one_offs(name, schedules)})
+    def renew_owed(self, name: str) -> None:
+        """Brings the procedure's owed ticks into line with its schedules and the clock, as they are now."""
+        schedules, procedure = self.registry.of(name), self.in_force(name)
+        kept = {*schedules, *self.owed.one_offs(name, schedules)}
+        if procedure and self.owed.has_others(name, kept):
+            works = {key: self.work_of(each, procedure) for key, each in schedules.items() if each.calendar}
+            self.owed.pass_on(name, kept, works)
+        self.owed.keep_only(name, kept)
+        self.owed.lower_to(name, self.clock.undisturbed())
 
     def note_stopped(self, schedule_id: str) -> None:
         """Notes that the schedule is due, and that its timer is stopped."""

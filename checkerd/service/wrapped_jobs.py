@@ -7,7 +7,15 @@ from contextlib import suppress
 import anyio
 import msgspec
 
-from checkerd.api.report import Report, WrappedState, apply_acknowledgement, figures_of, metrics_file, write_metrics
+from checkerd.api.report import (
+    Report,
+    WrappedState,
+    apply_acknowledgement,
+    figures_of,
+    last_failed_task,
+    metrics_file,
+    write_metrics,
+)
 from checkerd.health.states import Finding, State, holding
 from checkerd.language.calendar import Calendar, read_calendar_text
 from checkerd.metrics.exposition import ProcedureFigures
@@ -25,6 +33,7 @@ class _Known(msgspec.Struct, omit_defaults=True):
     notify: list[str] | None = []  # None for the config's default
     state_file: tuple[str, int] | None = None  # and its owner
     steady_starts: dict[str, float] = {}  # of the runs under way
+    acknowledged_task: str | None = None  # by its id, since the clock may step back before the next failure
     figures: ProcedureFigures | None = None  # 0.2.0 stored these in place of `state`
 
     def __post_init__(self) -> None:
@@ -71,10 +80,18 @@ class WrappedJobs:
         known.notify, known.state_file = report["notify"], (path, uid) if (path := report["state_file"]) else None
         self._use(key, report["state"])
 
-    def acknowledge(self, key: str, at: float) -> None:
+    def acknowledge(self, key: str, until: float) -> None:
+        """Takes the job's failures as acknowledged, unless the latest came after that time."""
+        known = self._known[key]
+        known.acknowledged_task = last_failed_task(known.state, until) or known.acknowledged_task
+
+    def acknowledged_task(self, key: str) -> str | None:
+        return self._known[key].acknowledged_task if key in self._known else None
+
+    def apply_acknowledgement(self, key: str, at: float) -> None:
         """Applies it to the daemon's copy. The wrapper hears of it in the answer to its next report."""
         state = self._known[key].state
-        apply_acknowledgement(state, at)
+        apply_acknowledgement(state, at, self.acknowledged_task(key))
         if (next_run := state.get("next_run")) and next_run <= at:
             state["next_run"] = None
             if schedule := state.get("schedule"):

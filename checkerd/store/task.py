@@ -86,6 +86,7 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     retry_of: str | None = None
     retried_as: str | None = None
     from_step: str | None = None
+    carried_over: dict[str, float] = {}  # by each step that this retry does not repeat: when the run that did it ended
     queue_entry: QueueEntry | None = msgspec.field(default=None, name="posting")  # until a node has taken it up
     was_queued: bool = False  # it came through the cluster's queue
     has_sent: bool = False  # it, or a task that it retries, may have a child on another node
@@ -96,6 +97,7 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     steady_started: float | None = msgspec.field(default=None, name="began_at")
     steady_waiting_since: float | None = None  # for a lock, a slot or an approval, after its start
     waited: float = 0  # in such waits that are over, and for a daemon
+    replaced_after: float = 0  # how long the runs that it replaces had worked, which counts toward `stuck`
     duration: float | None = None
 
     @classmethod
@@ -113,6 +115,12 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     @property
     def work(self) -> Work:
         return Work(self.instance, self.values_key)
+
+    def worked(self, steady_now: float) -> float:
+        """Returns the seconds that count toward `stuck` so far."""
+        if not self.steady_started:
+            return self.replaced_after
+        return (self.steady_waiting_since or steady_now) - self.steady_started - self.waited + self.replaced_after
 
     @property
     def is_placed(self) -> bool:

@@ -30,6 +30,7 @@ class DaemonAnswer(TypedDict, total=False):
     withheld: list[str]  # the notifiers that take a success only from root
     has_metrics: bool
     acknowledged_at: float
+    acknowledged_task: str | None
     has_our_notifiers: bool
 
 

@@ -133,7 +133,7 @@ class Reporter:
         if has_ended:
             self._journal.note(answer=answer)
         if at := answer.get("acknowledged_at"):
-            apply_acknowledgement(file.content, at)
+            apply_acknowledgement(file.content, at, answer.get("acknowledged_task"))
             file.save()
         return answer
 

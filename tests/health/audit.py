@@ -8,7 +8,7 @@ _SHOWN_TOLERANCE = 11
 _STATES = ("stuck", "failing", "overdue", "broken", "needs-approval", "paused")
 _TOLD_STATES = ("stuck", "overdue", "broken")
 _WORDS = {"failed", "recovered", "is waiting for approval", "did not run"}
-_WORDS |= {form + state for form in ("is ", "has recovered from being ") for state in _TOLD_STATES}
+_WORDS |= {form + state for form in ("is ", "is no longer ", "has recovered from being ") for state in _TOLD_STATES}
 
 
 def faults_in(oracles, site):
@@ -148,7 +148,7 @@ class _JobAudit:
                 held_at, is_only_missed = at, held_at is None or is_only_missed or not causes
             elif words == "miss" and at - TOLERANCE in missed and not self._may(state, instance, at - TOLERANCE):
                 yield at, "is not told as missed"
-            elif words == f"has recovered from being {state}":
+            elif words in (f"has recovered from being {state}", f"is no longer {state}"):
                 self._reached.add(f"told: the end of {state}")
                 if held_at is None or causes:
                     yield at, "is told as over, though it still holds" if causes else "is told as over, but never began"

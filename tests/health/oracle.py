@@ -133,10 +133,22 @@ class JobOracle:
             changes = sorted(each.ended for each in successes if run.started < each.ended < run.ended)
             for start, end in pairwise([run.started, *changes, run.ended]):
                 least, most = self._stuck_after([each for each in successes if each.ended <= start])
-                first, surely = self._has_worked(run, least), self._has_worked(run, most + self._doubt(run))
+                before, doubt = self._replaced_work(run)
+                first = self._has_worked(run, max(least - before - doubt, 0))
+                surely = self._has_worked(run, max(most - before + doubt + self._doubt(run), 0))
                 if first < end:
                     why = "stuck-after" if "stuck-after" in self.job.config else "default"
                     yield Spell("stuck", run.instance, max(first, start), max(surely, start), end, why)
+
+    def _replaced_work(self, run):
+        """Returns how long the runs that this one replaced had worked, and by how much the daemon may be wrong."""
+        found = [(0, 0)]
+        for other in self.runs if self.job.config.get("overlap") == "replace" and run.queued < inf else ():
+            if other.v == run.v and min(other.queued, other.started) < run.queued <= other.ended:
+                before, doubt = self._replaced_work(other)
+                worked = sum(end - start for start, end in self._working(other, run.queued))
+                found.append((before + worked, doubt + self._doubt(other)))
+        return max(found)
 
     def _stuck_after(self, successes):
         """Returns the least and the most that it can be. A success with unscheduled values need not count."""

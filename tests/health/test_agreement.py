@@ -7,7 +7,7 @@ import pytest
 
 from tests.cluster.nodes import doing
 from tests.harness import until
-from tests.health.test_states import Mailbox, await_states, tick
+from tests.health.helpers import Mailbox, await_states, tick
 from tests.metrics.monitoring import Monitoring, needs_servers
 from tests.web.dashboard import Dashboard
 

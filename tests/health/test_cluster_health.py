@@ -7,7 +7,7 @@ import pytest
 from tests.cluster import conftest
 from tests.cluster.nodes import doing
 from tests.harness import until
-from tests.health.test_states import DAY, Mailbox, await_states, states, statuses, tick
+from tests.health.helpers import DAY, Mailbox, await_states, states, statuses, tick
 
 make_cluster = conftest.make_cluster
 

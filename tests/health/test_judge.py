@@ -88,6 +88,8 @@ def test_a_reason_is_one_line_that_leads_with_the_cause():
         ({"step": "a", "stage": "when"}, Success("", {"a": "when"}), True),
         ({"step": "a", "stage": "when"}, Success("", {"a": "start"}), False),
         ({"step": "a", "stage": "conditions"}, Success("", {"a": "assert"}), False),
+        ({"step": "a", "last_at": 5}, Success("", {}, {"a": 5}), True),
+        ({"step": "a", "last_at": 6}, Success("", {}, {"a": 5}), False),
         ({"key": "monday"}, Success("tuesday", {}), False),
         ({"key": "monday", "was_due": False}, Success("tuesday", {}), True),
         ({"key": None}, Success("tuesday", {}), True),

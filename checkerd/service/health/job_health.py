@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import msgspec
+
 from checkerd.api.report import facts_of
 from checkerd.base.status import Status
 from checkerd.folder.procedure_folder import ProcedureFolder
@@ -11,6 +13,7 @@ from checkerd.health.judge import judge
 from checkerd.health.states import Finding, holding
 from checkerd.log import log
 from checkerd.metrics.exposition import ProcedureFigures
+from checkerd.metrics.series import Series
 from checkerd.metrics.totals import Totals
 from checkerd.runner.event_topics import Topic
 from checkerd.runner.shared_resources import Resources
@@ -72,12 +75,13 @@ class JobHealth:
 
     def series_failures(self, key: str) -> dict[str, list[OpenFailure]]:
         """Returns the open failures of each instance that the job has had."""
-        series = {"": self._wrapped.state_at(key, 0).get("series", {})} if "/" in key else self._totals.series_of(key)
-        return {instance: each.get("open_failures", []) for instance, each in series.items()}
+        return {instance: each.get("open_failures", []) for instance, each in self._series(key).items()}
 
-    def last_status(self, name: str, instance: str) -> Status | None:
-        run = self._totals.series_of(name).get(instance, {}).get("last_run")
-        return run["status"] if run else None
+    def last_success(self, key: str, instance: str) -> float:
+        return self._series(key).get(instance, {}).get("last_success", 0)
+
+    def _series(self, key: str) -> dict[str, Series]:
+        return {"": self._wrapped.state_at(key, 0).get("series", {})} if "/" in key else self._totals.series_of(key)
 
     def keys_remembered(self) -> list[str]:
         return [*self.memories.keys, *self._scheduler.owed.procedures]
@@ -91,7 +95,7 @@ class JobHealth:
     def apply_acknowledgement(self, key: str) -> None:
         """Closes the failures that were acknowledged before they came here, from the wrapper or another node."""
         if at := min(self.memories.of(key).acknowledged_at, self.now()):
-            (self._wrapped.acknowledge if "/" in key else self._totals.close_failures)(key, at)
+            (self._wrapped.apply_acknowledgement if "/" in key else self._totals.close_failures)(key, at)
 
     def is_elsewhere(self, key: str) -> bool:
         return bool((procedure := self._folder.in_force(key)) and self.placement.is_elsewhere(procedure.config))
@@ -124,7 +128,8 @@ class JobHealth:
         if self.has(key) and (is_own or until > self.memories.of(key).acknowledged_at):
             self.memories.change(key, acknowledgement=acknowledgement)
             if "/" in key:
-                self._wrapped.acknowledge(key, acknowledgement.at)
+                self._wrapped.acknowledge(key, until)
+                self.apply_acknowledgement(key)
             else:
                 self._totals.close_failures(key, until)
                 if all(tick.at <= until for tick in self.facts(key, self.now()).ticks if tick.is_owed):
@@ -140,30 +145,37 @@ class JobHealth:
         events = self._resources.events
         (events.wrapped_job_changed if "/" in key else events.figures_changed).publish(key)
 
-    def remember(self, name: str) -> None:
-        """Notes since when the file is broken and a success is awaited, and drops the ticks that are no longer owed."""
-        if not (entry := self._folder.entries.get(name)):
+    def remember(self, key: str) -> None:
+        """Notes since when the file is broken and a success is awaited, and brings the owed ticks up to date.
+
+        Times from a clock that was ahead are lowered to now, or they would hide every lapse until they came round.
+        """
+        memory, now = self.memories.of(key), self.now()
+        if memory.acknowledgement and memory.acknowledgement.at > now:
+            self.memories.change(key, acknowledgement=msgspec.structs.replace(memory.acknowledgement, at=now))
+        if not (entry := self._folder.entries.get(key)):
             return
-        memory, now, procedure = self.memories.of(name), self.now(), entry.procedure
-        expected = self.procedure_facts.expected_instances(procedure) if procedure else ()
+        expected = self.procedure_facts.expected_instances(entry.procedure) if entry.procedure else ()
         self.memories.change(
-            name,
+            key,
             broken_since=(memory.broken_since or now) if entry.error else None,
-            # The lower, or a time from a clock that was years ahead would hide every lapse.
             expected_since={instance: min(memory.expected_since.get(instance, now), now) for instance in expected},
         )
-        self._scheduler.drop_ticks_not_owed(name, is_all=self.is_elsewhere(name))
+        if self.is_elsewhere(key):
+            self._scheduler.owed.keep_only(key, set())
+        else:
+            self._scheduler.renew_owed(key)
 
     def forget(self, key: str) -> None:
         """Drops what is stored of a job that has gone."""
         self.memories.change(key, acknowledgement=None, broken_since=None, expected_since={})
-        self._scheduler.drop_ticks_not_owed(key, is_all=True)
+        self._scheduler.owed.keep_only(key, set())
 
     def note_success(self, task: Task) -> None:
         """Starts the wait for the next success, if the task that has ended is one."""
         if task.status == Status.SUCCESS and (expected := self.memories.of(task.name).expected_since):
             procedure = self._folder.in_force(task.name)
+            own = {task.instance} | (self.procedure_facts.instances_of(procedure, task.work) if procedure else set())
             # The plain instance stands for all where the others cannot be known beforehand.
-            stands_for_all = procedure and procedure.config.instance and expected.keys() == {""}
-            if (instance := "" if stands_for_all else task.instance) in expected:
-                self.memories.change(task.name, expected_since=expected | {instance: self.now()})
+            own |= {""} if procedure and procedure.config.instance and len(expected) == 1 else set()
+            self.memories.change(task.name, expected_since=expected | dict.fromkeys(own & expected.keys(), self.now()))

@@ -55,6 +55,11 @@ class ProcedureFacts:
         schedules = self._scheduler.registry.of(procedure.name).values()
         return {self._scheduler.work_of(each, procedure).instance for each in schedules if each.calendar} or {""}
 
+    def instances_of(self, procedure: Procedure, work: Work) -> set[str]:
+        """Returns the instances of the schedules for this work. A template may give each of their runs another."""
+        schedules = self._scheduler.registry.of(procedure.name).values() if procedure.config.instance else ()
+        return {own.instance for each in schedules if (own := self._scheduler.work_of(each, procedure)).key == work.key}
+
     def of(self, name: str, now: float) -> JobFacts:
         entry, memory, pause = self._folder.entries[name], self._memories.of(name), self._scheduler.pauses.stored(name)
         procedure, series = entry.procedure, self.series_in_use(name)
@@ -105,7 +110,7 @@ class ProcedureFacts:
                 yield StartedRun(
                     task.uuid,
                     task.instance,
-                    task.steady_started + task.waited + shift,
+                    task.steady_started + task.waited - task.replaced_after + shift,
                     procedure.config.stuck_after or stuck_after(series.get(task.instance, {})),
                     run.lifecycle.step_name,
                     task.steady_waiting_since and task.steady_waiting_since + shift,
@@ -127,7 +132,7 @@ class ProcedureFacts:
             task = run.task
             ticks = self._ticks_after(procedure, task.work, min(task.scheduled_at or task.created, now) - 1)
             period = ticks[1] - ticks[0] if len(ticks) > 1 else None
-            since = (task.steady_queued or 0) + shift
+            since = (task.steady_waiting_since or task.steady_queued or 0) + shift
             yield QueuedRun(task.uuid, task.work, since, run.waiting_for or "its lock", period)
 
     def _ticks_after(self, procedure: Procedure, work: Work, moment: float) -> list[float]:
