@@ -24,6 +24,7 @@ COMMANDS = [
     "doctor",
     "node list",
     "procedure list",
+    "job list",
     "procedure show job7",
     "procedure next job7",
     "procedure execute job7 --wait",
