@@ -30,7 +30,7 @@ def each_example(*languages):
 
 def test_no_example_is_of_an_untested_kind():
     kinds = {language for page in PAGES for language, _ in BLOCK.findall(page.read_text())}
-    assert kinds == {"yaml", "sh", "bash", "crontab", "nginx"}
+    assert kinds == {"yaml", "sh", "console", "bash", "crontab", "nginx"}
 
 
 def test_the_tutorial_works_word_for_word(site):
@@ -66,9 +66,10 @@ def test_a_yaml_example_loads(site, text):
     assert (done.returncode, done.stderr) == (0, "")
 
 
-@each_example("sh")
+@each_example("sh", "console")
 def test_a_shell_example_parses_and_so_does_each_use_of_checker(site, text):
     """Most would change the host, or need a procedure of the reader's."""
+    text = "\n".join(re.findall(r"(?m)^\$ (.*)", text)) or text
     assert subprocess.run(["bash", "-n"], input=text, text=True).returncode == 0
     for words in re.findall(r"(?m)(?:^|sudo |\| )checker ((?:'[^']*'|[^'\n#|;>])+)", text):
         done = site.checker(*shlex.split(words), "--help")
