@@ -1,5 +1,6 @@
 """Defines the operations that show and acknowledge a job's health."""
 
+import shlex
 from collections.abc import Sequence
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -7,6 +8,7 @@ from checkerd.api.operation import Attributed, Operation
 
 StateName = Literal["stuck", "failing", "overdue", "broken", "needs-approval", "paused"]
 JobKind = Literal["procedure", "wrapped"]
+LONGEST_NOTE = 1000
 
 
 class StateRecord(TypedDict):
@@ -84,3 +86,9 @@ class Acknowledge(Attributed[HealthDetails]):
     name: str
     user: str | None = None
     note: str | None = None
+
+
+def job_arguments(name: str, user: str | None = None) -> str:
+    """Returns the words that name the job at the end of a `checker` command, quoted for a shell."""
+    whose = f"--user {shlex.quote(user)} " if user else ""
+    return f"{whose}{'-- ' * name.startswith('-')}{shlex.quote(name)}"

@@ -5,7 +5,7 @@ from typing import TypedDict
 
 from checkerd.base.file_lock import safe_name
 from checkerd.base.status import Status
-from checkerd.health.facts import JobFacts, StartedRun, Tick, Work
+from checkerd.health.facts import PLAIN_WORK, JobFacts, StartedRun, Tick
 from checkerd.health.failures import latest_task
 from checkerd.health.states import Finding
 from checkerd.metrics.exposition import ProcedureFigures, procedures_text
@@ -13,7 +13,6 @@ from checkerd.metrics.files import replace_files
 from checkerd.metrics.series import Series, close_failures, stuck_after
 
 MAX_REPORT_BYTES = 16 << 20
-_WORK = Work("", "")
 
 
 class WrappedState(TypedDict, total=False):
@@ -54,9 +53,9 @@ def facts_of(state: WrappedState) -> JobFacts:
     series, running, ticks = state.get("series", {}), state.get("running", {}), []
     limit = state.get("stuck_after") or stuck_after(series)
     if (next_run := state.get("next_run")) and not running:  # not every scheduler starts a job beside its own run
-        ticks.append(Tick(_WORK, next_run - (schedule[2] if (schedule := state.get("schedule")) else 0), next_run))
+        ticks.append(Tick(PLAIN_WORK, next_run - (schedule[2] if (schedule := state.get("schedule")) else 0), next_run))
     if skipped := state.get("skipped"):
-        ticks.append(Tick(_WORK, skipped[0], skipped[0], True, skipped[1]))
+        ticks.append(Tick(PLAIN_WORK, skipped[0], skipped[0], True, skipped[1]))
     return JobFacts(
         failures={"": series.get("open_failures", [])},
         started=[StartedRun(None, "", since, limit) for since in running.values()],  # its task is stored when it ends
@@ -66,14 +65,20 @@ def facts_of(state: WrappedState) -> JobFacts:
     )
 
 
-def apply_acknowledgement(state: WrappedState, at: float, task: str | None) -> None:
-    """Excuses the skipped runs from before that time, and closes the failures if that task is still the latest."""
+def apply_acknowledgement(state: WrappedState, at: float, task: str | None) -> bool:
+    """Excuses the skipped runs from before that time, and closes the failures if that task is still the latest.
+
+    Returns whether that has changed the state.
+    """
+    has_changed = False
     if task and task == last_failed_task(state):
         close_failures(state["series"], float("inf"))
+        has_changed = True
     if (skipped := state.get("skipped")) and skipped[0] <= at:
-        state["skipped"] = None
-    if since := state.get("expected_since"):
-        state["expected_since"] = max(since, at)
+        state["skipped"], has_changed = None, True
+    if (since := state.get("expected_since")) and since < at:
+        state["expected_since"], has_changed = at, True
+    return has_changed
 
 
 def last_failed_task(state: WrappedState, until: float = float("inf")) -> str | None:

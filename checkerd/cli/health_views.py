@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from checkerd.api.health import FailureRecord, HealthDetails, HealthRecord, StateRecord
 from checkerd.cli.terminal import compact, harmless, local_time, print_fields, print_table
 
-_FOR_ANOTHER_NODE = "for another node"
+FOR_ANOTHER_NODE = "for another node"
 _MOST_STATES_SHOWN = 20
 
 
@@ -23,7 +23,7 @@ def _rows(job: HealthRecord) -> Iterator[tuple[str, ...]]:
         more = f" [and {len(others)} more]" if others else ""
         yield job["name"], kind, state, local_time(first["since"]), placed_reason(first) + more
     if not alike:
-        yield job["name"], kind, "ok", "", _FOR_ANOTHER_NODE * job["for_another_node"]
+        yield job["name"], kind, "ok", "", FOR_ANOTHER_NODE * job["for_another_node"]
 
 
 def placed_reason(record: StateRecord) -> str:
@@ -53,7 +53,7 @@ def show_job(job: HealthDetails) -> None:
             ),
             "last run": job["last_status"] and f"{job['last_status']} at {local_time(job['last_run_at'])}",
             "last missed": job["last_missed"] and job["last_missed"].removeprefix("Missed: "),
-            "next run": _FOR_ANOTHER_NODE if job["for_another_node"] else local_time(job["next_run_at"]),
+            "next run": FOR_ANOTHER_NODE if job["for_another_node"] else local_time(job["next_run_at"]),
             "what to run": "\n".join(job["next_commands"]),
         }
     )

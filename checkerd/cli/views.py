@@ -98,7 +98,7 @@ def _state(row: ProcedureRecord) -> str:
 
 def _next_run(row: ProcedureRecord) -> str:
     if row["for_another_node"] and not row["paused"]:
-        return "for another node"
+        return health_views.FOR_ANOTHER_NODE
     return "PAUSED" if row["paused"] else local_time(row["next_run_at"])
 
 

@@ -25,7 +25,7 @@ from checkerd.store.task import QueueEntry, Task
 
 _NAMED_NODE_PATIENCE = 1.0
 _PAUSE_AFTER_NO_ANSWER = 10.0
-_HOLDERS_HEAD_START = 3.0
+_WAIT_FOR_VIP_HOLDER = 3.0
 _SPEND = """
     INSERT INTO ticks VALUES (%(schedule)s, %(spent)s, %(spender)s)
     ON CONFLICT (schedule) DO UPDATE SET spent = excluded.spent, spender = excluded.spender
@@ -108,7 +108,7 @@ class TicksAcrossNodes:
         """Spends the ticks in the statement that queues their task, unless another node was first."""
         due, _ = _trial(scheduler, schedule, procedure, scheduler.clock.now())
         if due and not (due.on_time or procedure.config.catchup or self._node.holds_vip):
-            await anyio.sleep(_HOLDERS_HEAD_START)  # only there does a missed tick make the job overdue
+            await anyio.sleep(_WAIT_FOR_VIP_HOLDER)  # only there does a missed tick make the job overdue
         while (before := (await self._spent(schedule_id))[0]) == b"" or schedule.calendar:
             schedule.spend_stretches(stretches_in(before))
             due, trial = _trial(scheduler, schedule, procedure, scheduler.clock.now())

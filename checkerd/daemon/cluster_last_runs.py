@@ -7,11 +7,11 @@ import msgspec
 from checkerd.base.status import FAILED, Status, Trigger
 from checkerd.cluster.placement import config_of
 from checkerd.cluster.shared_entries import SharedEntries
-from checkerd.daemon.notifications import Notifications, job_of
+from checkerd.daemon.notifications import Notifications
 from checkerd.health.failures import are_plausible
 from checkerd.metrics.series import Series, open_last_failure
 from checkerd.metrics.totals import Totals
-from checkerd.notify.events import AlertState
+from checkerd.notify.events import AlertState, job_of
 from checkerd.runner.shared_resources import Resources
 from checkerd.schedule.schedule import GRACE
 from checkerd.service.health.job_health import JobHealth

@@ -12,7 +12,7 @@ import msgspec
 from checkerd.base.status import Status, Trigger
 from checkerd.config.settings import Settings
 from checkerd.daemon.active_faults import ActiveFaults
-from checkerd.daemon.notifications import Notifications, known_notifiers
+from checkerd.daemon.notifications import LOSS_PART, Notifications, known_notifiers
 from checkerd.health.judge import one_line
 from checkerd.language.notifiers import Notifier
 from checkerd.notify.notice import DigestLine, Notice
@@ -27,9 +27,8 @@ _LONGEST_WAIT = 600.0
 _CALM_AFTER = 3600.0
 _REPEAT_AFTER = 3600.0
 _TOLD_FACT = "told-faults"
-_LOSS = "notifier loss "
 # Jobs stop for these. Each has a headline and an effect, for its start and for its end.
-_GRAVE = {
+_STOPS_JOBS = {
     "database": (
         (
             "cannot write its database",
@@ -104,7 +103,7 @@ class FaultAlerts:
 
     def _note_dismissed(self, part: str) -> None:
         """Lets a fault that has been told stand until the part works again. A loss has no such end."""
-        if part not in self._told or part.startswith(_LOSS):
+        if part not in self._told or part.startswith(LOSS_PART):
             self._note(part, None)
 
     def _notifiers(self) -> dict[str, Notifier]:
@@ -118,7 +117,7 @@ class FaultAlerts:
 
     def _tell(self, part: str, fault: str | None, name: str, notifier: Notifier) -> None:
         # A notifier's own fault would reach it only once that was over, and a loss has no end to tell of.
-        is_own, is_loss = part in (f"notifier {name}", _LOSS + name), part.startswith(_LOSS)
+        is_own, is_loss = part in (f"notifier {name}", LOSS_PART + name), part.startswith(LOSS_PART)
         notice = _notice(self._resources.node.name, part, fault, notifier)
         if notice and not is_own and (fault or not is_loss):
             from_memory = part == "database" or self._resources.store.fault is not None
@@ -158,13 +157,13 @@ def tell_of_failed_start(settings: Settings, fault: str) -> None:
 def _notice(node: str, part: str, fault: str | None, notifier: Notifier) -> Notice | None:
     """Returns what the notifier is to hear of the fault or of its end, if anything."""
     events = notifier.reported_events
-    event = "fault" if "fault" in events else "failure" if part in _GRAVE and "failure" in events else None
+    event = "fault" if "fault" in events else "failure" if part in _STOPS_JOBS and "failure" in events else None
     # To a dead-man's switch, a recovery would say that a job has run.
     if not event or not (fault or ("recovery" in events and notifier.is_for_people)):
         return None
     kind = part.split()[0]
     usual = (f"has a fault ({kind})", ""), (f"has recovered from a fault ({kind})", "")
-    headline, effect = _GRAVE.get(part, usual)[not fault]
+    headline, effect = _STOPS_JOBS.get(part, usual)[not fault]
     lines = [f"Host: {node}", fault and f"Error: {fault}", effect and f"\n{effect}", "\nTo see more: checker status"]
     status = Status.ERROR if fault else Status.SUCCESS
     task = Task.stand_in("checkerd", status, Trigger.DAEMON, node, error=fault)

@@ -60,8 +60,10 @@ class HealthMonitor:
         while True:
             await anyio.sleep(pause)
             began, offset_before, offset = time.monotonic(), offset, self._clock_offset()
-            retired_at = began if began - retired_at > _RETIREMENT_INTERVAL else retired_at
-            self._health.look(with_retirements=retired_at == began)
+            if began - retired_at > _RETIREMENT_INTERVAL:
+                retired_at = began
+                self._wrapped.forget_retired()
+            self._health.look()
             due = [*self._folder.entries, *self._wrapped.keys()] if abs(offset - offset_before) > _SMALLEST_STEP else []
             for key in due + self._pop_due(began):
                 self._health.touch(key)
@@ -99,7 +101,7 @@ class HealthMonitor:
             self._faults.report(f"health {key}", None)
 
     async def _look(self, key: str) -> None:
-        if "/" in key and self._wrapped.has(key):
+        if self._wrapped.has(key):
             await self._renew_wrapped(key)
         if not self._health.has(key):
             self._forget_later(key)

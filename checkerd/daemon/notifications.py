@@ -13,7 +13,7 @@ from checkerd.daemon.active_faults import ActiveFaults
 from checkerd.language.notifiers import Notifier
 from checkerd.log import log
 from checkerd.notify.delivery_queue import Notification
-from checkerd.notify.events import AlertState, TaskEvent, notices_for
+from checkerd.notify.events import AlertState, TaskEvent, job_of, notices_for
 from checkerd.notify.notice import Notice
 from checkerd.notify.outbox import Outbox
 from checkerd.notify.sender import TryResult
@@ -22,6 +22,7 @@ from checkerd.runner.event_topics import Topic
 from checkerd.runner.shared_resources import Resources
 from checkerd.store.task import Task
 
+LOSS_PART = "notifier loss "  # and the notifier's name
 _LOSS_SHOWN_FOR = 86400.0
 
 
@@ -127,7 +128,7 @@ class Notifications:
 
     def _show_loss(self, name: str, problem: str) -> None:
         """Shows a lost notification as a fault of its own, since the next delivery does not make up for it."""
-        part = f"notifier loss {name}"
+        part = LOSS_PART + name
         self._faults.report(part, f"{problem}; `checker reload` clears this fault")
         if timer := self._loss_timers.get(name):
             timer.cancel()
@@ -137,7 +138,3 @@ class Notifications:
 
 def known_notifiers(settings: Settings, wanted: Iterable[Notifier | str]) -> Iterator[Notifier]:
     return filter(None, (settings.notifiers.get(each) if isinstance(each, str) else each for each in wanted))
-
-
-def job_of(task: Task) -> str:
-    return "/".join(task.labels().values())

@@ -121,7 +121,7 @@ class ReportSocket:
         self._health.touch(key)
         events = {event for each in self._notifications.resolve(wanted).values() for event in each.reported_events}
         answer = {"events": sorted(events), "has_metrics": has_metrics, "withheld": withheld}
-        at = min(self._health.memories.of(key).acknowledged_at, self._health.now())
+        at = self._health.memories.acknowledged_at(key, self._health.now())
         return answer | {"acknowledged_at": at, "acknowledged_task": self._wrapped.acknowledged_task(key)}
 
     def _check(self, report: Report, uid: int) -> None:

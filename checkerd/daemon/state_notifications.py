@@ -8,13 +8,13 @@ import msgspec
 
 from checkerd.base.status import Status, Trigger
 from checkerd.base.users import user_name
-from checkerd.daemon.notifications import Notifications, job_of
+from checkerd.daemon.notifications import Notifications
 from checkerd.folder.procedure_folder import ProcedureFolder
 from checkerd.health.states import NEEDS_ATTENTION, Finding, Lateness, State, holding
 from checkerd.language.config import Config
 from checkerd.language.notifiers import Notifier
 from checkerd.log import log
-from checkerd.notify.events import StateChange, TaskEvent, write_notice
+from checkerd.notify.events import StateChange, TaskEvent, job_of, write_notice
 from checkerd.notify.state_alerts import TOLD_STATES, Decision, Moment, News, Told, decide
 from checkerd.runner.shared_resources import Resources
 from checkerd.service.health.job_health import JobHealth
@@ -62,8 +62,7 @@ class StateNotifications:
             heard = {instance for instance, state in alerts.items() if state and name in state.alerted_at}
             own = told.get(name, [])
             if self._health.is_elsewhere(key):  # it has moved, and not recovered
-                late = {each.instance for each in held if each.state == State.OVERDUE}
-                own = [each for each in own if each.state != State.OVERDUE or each.instance in late]
+                own = _without_ended_overdue(own, held)
             decisions[name] = decide(notifier, findings, own, moment, heard)
         return decisions
 
@@ -126,12 +125,8 @@ class StateNotifications:
         for instance, failures in self._health.series_failures(key).items():
             if not failures:
                 self._notifications.forget_failures_told(job_of(self._stand_in(key, instance)))
-        late = {each.instance for each in self._health.holding(key) if each.state == State.OVERDUE}
-        kept = {
-            name: [each for each in told if each.state != State.OVERDUE or each.instance in late]
-            for name, told in self._told.get(key, {}).items()
-        }
-        self._keep(key, kept)
+        held, told = self._health.holding(key), self._told.get(key, {})
+        self._keep(key, {name: _without_ended_overdue(own, held) for name, own in told.items()})
 
     def _keep(self, key: str, told: dict[str, list[Told]]) -> None:
         if (told := {name: each for name, each in told.items() if each}) == self._told.get(key, {}):
@@ -167,6 +162,12 @@ class StateNotifications:
         return TaskEvent(
             task=task, description=description, timezone=config.timezone, change=change, is_trusted=is_trusted
         )
+
+
+def _without_ended_overdue(told: list[Told], held: Sequence[Finding]) -> list[Told]:
+    """Returns what was told, less each `overdue` that no longer holds, so that its end is not announced."""
+    late = {each.instance for each in held if each.state == State.OVERDUE}
+    return [each for each in told if each.state != State.OVERDUE or each.instance in late]
 
 
 def _event_of(news: News) -> str:

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from checkerd.base.run_folder import has_output
 from checkerd.base.status import DUE, FAILED, Status, Trigger
-from checkerd.daemon.notifications import Notifications, job_of
+from checkerd.daemon.notifications import Notifications
 from checkerd.daemon.state_notifications import StateNotifications
 from checkerd.language.config import Config
 from checkerd.log import log
 from checkerd.metrics.totals import Totals
-from checkerd.notify.events import TaskEvent
+from checkerd.notify.events import TaskEvent, job_of
 from checkerd.notify.notice import Figures
 from checkerd.runner.shared_resources import Resources
 from checkerd.schedule.scheduler import Scheduler

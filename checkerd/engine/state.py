@@ -15,6 +15,7 @@ from checkerd.base.ids import TASK_ID
 from checkerd.base.status import Status
 from checkerd.engine.runtime import Ticket
 from checkerd.engine.secrets import NO_SECRETS, Secrets
+from checkerd.health.failures import STAGES
 from checkerd.language.failures import ErrorType, Failure
 from checkerd.language.model import ControlFlow
 from checkerd.language.values import Json, shorten, to_json
@@ -182,7 +183,7 @@ class RunState:
 
     def note_reached(self, step: str, stage: Stage) -> None:
         """Notes how far the step has got, which says what the run's success would prove."""
-        if stage in ("start", "when", "assert", "approve", "conditions"):
+        if stage in STAGES[:-1]:
             self.cut_short[step] = stage
         elif not self.cut_short.pop(step, None):
             return

@@ -16,6 +16,9 @@ class Work(NamedTuple):
         return self.key == other.key or bool(self.instance and self.instance == other.instance)
 
 
+PLAIN_WORK = Work("", "")  # of a run with the default values and no instance
+
+
 class Tick(NamedTuple):
     """Describes a schedule's first tick that has had no run and no excuse. It may be still to come."""
 

@@ -1,7 +1,6 @@
 """Decides which notifiers hear of a task, and words what they are told."""
 
 import re
-import shlex
 import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -11,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
+from checkerd.api.health import job_arguments
 from checkerd.base.status import FAILED, Status
 from checkerd.base.syscalls import boot_id
 from checkerd.base.times import show_duration
@@ -87,6 +87,11 @@ class AlertState(msgspec.Struct, omit_defaults=True):
         return time.monotonic() + self.clock[1]
 
 
+def job_of(task: Task) -> str:
+    """Returns the key that the alerts of the task's job and instance are kept under."""
+    return "/".join(task.labels().values())
+
+
 def notices_for(task_event: TaskEvent, notifiers: Mapping[str, Notifier], state: AlertState) -> dict[str, Notice]:
     """Returns at most one notice for each notifier, by its name, and updates `state`."""
     is_new_miss = task_event.missed_because not in (None, state.missed_because)
@@ -119,7 +124,7 @@ def _events(task_event: TaskEvent, notifier: Notifier, *, is_too_soon: bool) -> 
         return ["start" if task_event.question is None else "approval"]
     if task.status == Status.SUCCESS:
         if task_event.failures >= notifier.after_failures and (notifier.healthchecks or notifier.zabbix):
-            return []  # it would show the job as well
+            return []  # these would take a success to mean that the job is healthy
         was_told = task_event.failures_before >= notifier.after_failures
         return ["recovery"] * (was_told and task_event.has_mended and not task_event.failures) + output + ["success"]
     if task.status not in FAILED:
@@ -177,9 +182,7 @@ def _digest_line(event: str, task_event: TaskEvent, subject: str, message: str |
     text = one_line(subject) + (f": {one_line(detail)}" if (detail := message or task.error) else "")
     verb = re.sub("^has ", "have ", re.sub("^is ", "are ", _verb(event, task_event)))
     mixed = "have left a bad state" if event == "recovery" else "need attention"
-    return DigestLine(
-        "/".join(task.labels().values()), text, f"jobs {verb} on {task.node}", f"jobs {mixed} on {task.node}"
-    )
+    return DigestLine(job_of(task), text, f"jobs {verb} on {task.node}", f"jobs {mixed} on {task.node}")
 
 
 def _pushes_starts(notifier: Notifier) -> bool:
@@ -225,13 +228,12 @@ def _default_message(task_event: TaskEvent) -> str:
 
 def _state_details(task_event: TaskEvent, change: StateChange) -> dict[str, str | None]:
     task, finding = task_event.task, change.news.finding
-    whose = f" --user {shlex.quote(task.user)}" if task.user else ""
     return {
         "State": change.news.state if finding else f"no longer {change.news.state}",
         "Since": _local(finding.since, task_event.timezone) if finding else None,
         "Reason": finding.reason if finding else None,
         **{f"Also {each.state}": each.reason for each in change.others},
-        "To see more": f"checker job show{whose} {'-- ' * task.name.startswith('-')}{shlex.quote(task.name)}",
+        "To see more": f"checker job show {job_arguments(task.name, task.user)}",
     }
 
 

@@ -27,8 +27,8 @@ _SHORTEST_EFFORT = 3600.0
 _WAIT_FOR_THE_REST = 900.0
 _FAILURES_BEFORE_OVERTAKING = 4
 _WAIT_AT_CLOSE = 3.0
-# A digest goes once nothing has come for it in the first time, or it has waited for the second.
-_DIGEST_QUIET, _DIGEST_PATIENCE = 2.0, 20.0
+_DIGEST_QUIET = 2.0  # a digest is sent once nothing has been added to it for this long
+_DIGEST_PATIENCE = 20.0  # or once it has waited this long in all
 # A dead-man's switch takes a ping to mean "alive now".
 SWITCHES = ("healthchecks", "zabbix")
 _SUCCESS_IS_STALE_AFTER = 60.0

@@ -50,7 +50,7 @@ def schedule_instance(masked: Mapping[str, Json]) -> str:
 
 
 def values_key(procedure: Procedure, values: Mapping[str, Json], masked: Mapping[str, Json]) -> str:
-    """Returns a digest of the masked values. It is empty for the defaults, so a tick's outlasts an edit."""
+    """Returns a digest of the masked values. It is empty for the defaults, so editing those changes no key."""
     has_own = any(value != procedure.variables[name].default for name, value in values.items())
     return _digest(masked) if has_own else ""
 

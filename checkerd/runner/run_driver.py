@@ -90,7 +90,7 @@ def _replace(run: Run, others: list[Run]) -> None:
     """Cancels the others. Their work counts as this run's, or a job that always hangs would never be stuck."""
     task, now = run.task, run.resources.clock.now()
     own = (other.task for other in others if identity_of(other.task) == identity_of(task))
-    task.replaced_after = max((each.worked(now) for each in own), default=0)
+    task.replaced_seconds = max((each.worked(now) for each in own), default=0)
     for other in others:
         other.cancel(cancelled(f"replaced by task {task.uuid}"))
 

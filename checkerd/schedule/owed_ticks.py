@@ -13,7 +13,10 @@ _FACTS = "owed/"
 
 
 class Owed(msgspec.Struct, omit_defaults=True):
-    """Holds the tick. It is still to come, or None, if the ticks before it were settled while they were unspent."""
+    """Holds a schedule's first tick that is not settled. It is owed once it has `seen_at`.
+
+    If ticks were settled before the scheduler had spent them, `tick` is the one after those, or None if there is none.
+    """
 
     procedure: str
     work: Work
@@ -85,6 +88,7 @@ class OwedTicks:
                 del self._by_procedure[name]
 
     def has_others(self, name: str, schedule_ids: set[str]) -> bool:
+        """Returns whether the procedure has a tick of any schedule but these."""
         return not self._by_procedure.get(name, {}).keys() <= schedule_ids
 
     def pass_on(self, name: str, kept: set[str], works: Mapping[str, Work]) -> None:

@@ -14,7 +14,7 @@ from checkerd.base.stop import Stop, StopReason
 from checkerd.base.syscalls import boot_id
 from checkerd.base.times import iso_time
 from checkerd.engine.secrets import NO_SECRETS
-from checkerd.health.facts import Work
+from checkerd.health.facts import PLAIN_WORK, Work
 from checkerd.language.config import Config
 from checkerd.language.model import Procedure
 from checkerd.language.variables import public_values
@@ -29,7 +29,6 @@ from checkerd.schedule.schedule import GRACE, MOST_COUNTED, Due, Schedule
 from checkerd.store.task import Task
 
 _CLOCK_CHECK_INTERVAL = 1.0
-_PLAIN_WORK = Work("", "")
 
 
 class ClusterTicks(Protocol):
@@ -92,7 +91,7 @@ class Scheduler:
 
     def work_of(self, schedule: Schedule, procedure: Procedure) -> Work:
         if not (schedule.values or procedure.config.instance):
-            return _PLAIN_WORK
+            return PLAIN_WORK
         known, given = self._works.setdefault(procedure.name, {}), msgspec.json.encode(schedule.values)
         if given not in known:
             # For values that no longer fit the file, so that the schedule's next success mends the refused tick.
@@ -110,7 +109,7 @@ class Scheduler:
         """Takes the procedure's ticks so far as run or excused: those of this work, or with None all."""
         schedules, procedure = self.registry.of(name), self.in_force(name)
         for schedule_id, schedule in schedules.items():
-            own = self.work_of(schedule, procedure) if procedure else _PLAIN_WORK
+            own = self.work_of(schedule, procedure) if procedure else PLAIN_WORK
             if not work or work.is_same_as(own):
                 self.owed.settle(schedule_id, schedule, own, max(until, self.clock.undisturbed()))
         for schedule_id, owed in self.owed.one_offs(name, schedules).items():

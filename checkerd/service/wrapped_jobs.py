@@ -19,7 +19,7 @@ from checkerd.api.report import (
 from checkerd.health.states import Finding, State, holding
 from checkerd.language.calendar import Calendar, read_calendar_text
 from checkerd.metrics.exposition import ProcedureFigures
-from checkerd.metrics.series import open_last_failure
+from checkerd.metrics.series import Series, open_last_failure
 from checkerd.runner.shared_resources import Resources
 from checkerd.service.wrapped_states import read_state
 
@@ -64,6 +64,9 @@ class WrappedJobs:
     def notifiers_of(self, key: str) -> list[str] | None:
         """Returns the names of the job's notifiers, or None for the config's default."""
         return self._known[key].notify
+
+    def series_of(self, key: str) -> dict[str, Series]:
+        return {"": self._known[key].state.get("series", {})}
 
     def state_at(self, key: str, now: float) -> WrappedState:
         """Returns the job's state, with its runs as old as they really are, whatever the clock has done since."""

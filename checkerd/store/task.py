@@ -97,7 +97,7 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     steady_started: float | None = msgspec.field(default=None, name="began_at")
     steady_waiting_since: float | None = None  # for a lock, a slot or an approval, after its start
     waited: float = 0  # in such waits that are over, and for a daemon
-    replaced_after: float = 0  # how long the runs that it replaces had worked, which counts toward `stuck`
+    replaced_seconds: float = 0  # how long the runs that it replaces had worked, which counts toward `stuck`
     duration: float | None = None
 
     @classmethod
@@ -119,8 +119,8 @@ class Task(msgspec.Struct, kw_only=True, omit_defaults=True):
     def worked(self, steady_now: float) -> float:
         """Returns the seconds that count toward `stuck` so far."""
         if not self.steady_started:
-            return self.replaced_after
-        return (self.steady_waiting_since or steady_now) - self.steady_started - self.waited + self.replaced_after
+            return self.replaced_seconds
+        return (self.steady_waiting_since or steady_now) - self.steady_started - self.waited + self.replaced_seconds
 
     @property
     def is_placed(self) -> bool:

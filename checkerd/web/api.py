@@ -78,7 +78,7 @@ class Api:
         return self._ask(health.ShowHealth(name=name, user=self._whose(user)))
 
     def acknowledge(
-        self, name: str, user: WhoseJob = None, note: Annotated[str, Meta(max_length=1000)] = ""
+        self, name: str, user: WhoseJob = None, note: Annotated[str, Meta(max_length=health.LONGEST_NOTE)] = ""
     ) -> health.HealthDetails:
         """Close a job's open failures, and end overdue until its next tick."""
         self._permit_acting()

@@ -132,8 +132,8 @@ class Reporter:
         answer = (self._journal.facts.get("answer") if has_ended else None) or self._hand_to_daemon(report)
         if has_ended:
             self._journal.note(answer=answer)
-        if at := answer.get("acknowledged_at"):
-            apply_acknowledgement(file.content, at, answer.get("acknowledged_task"))
+        at = answer.get("acknowledged_at")
+        if at and apply_acknowledgement(file.content, at, answer.get("acknowledged_task")):
             file.save()
         return answer
 

@@ -65,7 +65,7 @@ class JobHealth:
         if "/" not in key:
             return self.procedure_facts.of(key, now)
         facts = facts_of(self._wrapped.state_at(key, now))
-        return facts._replace(acknowledged_at=min(self.memories.of(key).acknowledged_at, now))
+        return facts._replace(acknowledged_at=self.memories.acknowledged_at(key, now))
 
     def findings(self, key: str) -> list[Finding]:
         return judge(self.facts(key, self.now()))
@@ -81,7 +81,7 @@ class JobHealth:
         return self._series(key).get(instance, {}).get("last_success", 0)
 
     def _series(self, key: str) -> dict[str, Series]:
-        return {"": self._wrapped.state_at(key, 0).get("series", {})} if "/" in key else self._totals.series_of(key)
+        return (self._wrapped if "/" in key else self._totals).series_of(key)
 
     def keys_remembered(self) -> list[str]:
         return [*self.memories.keys, *self._scheduler.owed.procedures]
@@ -94,7 +94,7 @@ class JobHealth:
 
     def apply_acknowledgement(self, key: str) -> None:
         """Closes the failures that were acknowledged before they came here, from the wrapper or another node."""
-        if at := min(self.memories.of(key).acknowledged_at, self.now()):
+        if at := self.memories.acknowledged_at(key, self.now()):
             (self._wrapped.apply_acknowledgement if "/" in key else self._totals.close_failures)(key, at)
 
     def is_elsewhere(self, key: str) -> bool:

@@ -40,6 +40,10 @@ class JobMemories:
     def of(self, key: str) -> JobMemory:
         return self._memories.get(key, _BLANK)
 
+    def acknowledged_at(self, key: str, now: float) -> float:
+        """Returns when the job was acknowledged, or 0. It is never after now, though the clock may have been ahead."""
+        return min(self.of(key).acknowledged_at, now)
+
     def change(self, key: str, **fields: object) -> None:
         before = self.of(key)
         if (memory := msgspec.structs.replace(before, **fields)) == before:

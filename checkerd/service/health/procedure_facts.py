@@ -65,7 +65,7 @@ class ProcedureFacts:
         procedure, series = entry.procedure, self.series_in_use(name)
         facts = JobFacts(
             failures={instance: each["open_failures"] for instance, each in series.items() if "open_failures" in each},
-            acknowledged_at=min(memory.acknowledged_at, now),
+            acknowledged_at=self._memories.acknowledged_at(name, now),
             file_error=FileError(entry.error, memory.broken_since or now) if entry.error else None,
             pause=PauseFacts(pause.since, pause.until, pause.reason, pause.by) if pause else None,
         )
@@ -110,7 +110,7 @@ class ProcedureFacts:
                 yield StartedRun(
                     task.uuid,
                     task.instance,
-                    task.steady_started + task.waited - task.replaced_after + shift,
+                    task.steady_started + task.waited - task.replaced_seconds + shift,
                     procedure.config.stuck_after or stuck_after(series.get(task.instance, {})),
                     run.lifecycle.step_name,
                     task.steady_waiting_since and task.steady_waiting_since + shift,

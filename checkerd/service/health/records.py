@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterable, Sequence
 
-from checkerd.api.health import StateRecord
+from checkerd.api.health import StateRecord, job_arguments
 from checkerd.base.times import iso_time
 from checkerd.health.states import Finding, Lateness, State
 
@@ -27,7 +27,7 @@ def state_records(held: Iterable[Finding]) -> list[StateRecord]:
 
 def next_commands(name: str, user: str | None, held: Sequence[Finding]) -> list[str]:
     """Returns shell lines for looking into the first finding of each state, and for ending it."""
-    job = f"{'-- ' * name.startswith('-')}{shlex.quote(name)}"
+    job = job_arguments(name, user)
     first = {each.state: each for each in reversed(held)}
     commands = [
         command
@@ -36,7 +36,7 @@ def next_commands(name: str, user: str | None, held: Sequence[Finding]) -> list[
         for command in (_for_wrapped_job(first[state], user) if user else _for_procedure(first[state], job))
     ]
     if State.FAILING in first or State.OVERDUE in first:
-        commands.append(f"checker job acknowledge {f'--user {shlex.quote(user)} ' if user else ''}{job}")
+        commands.append(f"checker job acknowledge {job}")
     return list(dict.fromkeys(commands))
 
 

@@ -4,7 +4,15 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass
 
-from checkerd.api.health import Acknowledge, FailureRecord, HealthDetails, HealthRecord, ListHealth, ShowHealth
+from checkerd.api.health import (
+    LONGEST_NOTE,
+    Acknowledge,
+    FailureRecord,
+    HealthDetails,
+    HealthRecord,
+    ListHealth,
+    ShowHealth,
+)
 from checkerd.base.errors import NotFound, Refused, suggestion
 from checkerd.base.status import Status
 from checkerd.base.times import iso_time
@@ -19,7 +27,6 @@ from checkerd.service.jobs.job_statuses import JobStatuses
 from checkerd.service.jobs.status import JobStatus
 from checkerd.store.history import TaskFilter, TaskSearch
 
-_LONGEST_NOTE = 1000
 _MISS_SHOWN_FOR = 86400
 
 
@@ -45,8 +52,8 @@ class HealthOperations:
         return await self._details(await self._find(operation.name, operation.user))
 
     async def acknowledge(self, operation: Acknowledge) -> HealthDetails:
-        if len(operation.note or "") > _LONGEST_NOTE:
-            raise Refused(f"a note may have {_LONGEST_NOTE} characters; shorten it")
+        if len(operation.note or "") > LONGEST_NOTE:
+            raise Refused(f"a note may have {LONGEST_NOTE} characters; shorten it")
         key = await self._find(operation.name, operation.user)
         made = Acknowledgement(self._health.now(), operation.who or "request", operation.note or None)
         self._health.acknowledge(key, made, is_own=True)

@@ -12,13 +12,18 @@ def merged(by_node: dict[str, JobStatus]) -> JobStatus:
     placed = [each for each in everywhere if each.is_placed]
     # Any node can make a placed job's tick, so the furthest on is right.
     next_runs = [max(each.next_run for each in _present(placed))] if placed else []
+    findings = _of_the_cluster(placed)
+    is_paused = any(each.state == State.PAUSED for each in findings)
+    is_tick_excused = is_paused or any(not (each.is_away or each.is_elsewhere) for each in placed)
+    for node, each in by_node.items():
+        findings += _of_node(node, each, is_tick_excused=is_tick_excused)
     return msgspec.structs.replace(
         everywhere[0],
         tags=tuple(dict.fromkeys(tag for each in everywhere for tag in each.tags)),
         searchable=" ".join({each.searchable for each in everywhere}),
         next_run=min(next_runs + [each.next_run for each in everywhere if not each.is_placed]),
         last_run=max(everywhere, key=_last_end).last_run,
-        findings=_of_the_cluster(placed) + [found for node in by_node for found in _of_node(node, by_node, placed)],
+        findings=findings,
         is_running=any(each.is_running for each in everywhere),
         error=next((each.error for each in everywhere if each.error), None),
         is_elsewhere=all(each.is_elsewhere for each in everywhere),
@@ -34,12 +39,12 @@ def _of_the_cluster(placed: list[JobStatus]) -> list[Finding]:
     return failing + [each for each in _present(placed)[0].findings if each.state == State.PAUSED]
 
 
-def _of_node(node: str, by_node: dict[str, JobStatus], placed: list[JobStatus]) -> list[Finding]:
-    own, left_out = by_node[node], set[State]()
+def _of_node(node: str, own: JobStatus, *, is_tick_excused: bool) -> list[Finding]:
+    """Returns the node's own findings. If it is away, a placed job's tick is excused by a pause or another node."""
+    left_out = set[State]()
     if own.is_placed:
         left_out = {State.FAILING, State.PAUSED}
-        is_paused = any(each.state == State.PAUSED for each in _of_the_cluster(placed))
-        if own.is_away and (is_paused or any(not (each.is_away or each.is_elsewhere) for each in placed)):
+        if own.is_away and is_tick_excused:
             left_out.add(State.OVERDUE)
     return [each._replace(node=node) for each in own.findings if each.state not in left_out]
 

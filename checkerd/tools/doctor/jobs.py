@@ -1,9 +1,8 @@
 """Shows the states of this node's jobs, as the daemon judges them."""
 
 from collections.abc import Iterator
-from shlex import quote
 
-from checkerd.api.health import ListHealth
+from checkerd.api.health import ListHealth, job_arguments
 from checkerd.tools.doctor.findings import Finding, Level
 from checkerd.tools.doctor.host import Host
 
@@ -14,8 +13,7 @@ def check_jobs(host: Host) -> Iterator[Finding]:
         return
     jobs = host.ask(ListHealth(only_this_node=True))
     for job in jobs:
-        name = f"{'-- ' * job['name'].startswith('-')}{quote(job['name'])}"
-        show = f"checker job show {f'--user {quote(user)} ' if (user := job['user']) else ''}{name}"
+        name, show = job_arguments(job["name"]), f"checker job show {job_arguments(job['name'], job['user'])}"
         # A broken file is shown in full by the check of the procedures.
         first = {each["state"]: each for each in reversed(job["states"]) if each["state"] != "broken"}
         for state, each in reversed(first.items()):
