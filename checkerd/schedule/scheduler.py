@@ -17,6 +17,7 @@ from checkerd.engine.secrets import NO_SECRETS
 from checkerd.health.facts import PLAIN_WORK, Work
 from checkerd.language.config import Config
 from checkerd.language.model import Procedure
+from checkerd.language.values import Json
 from checkerd.language.variables import public_values
 from checkerd.language.zones import host_timezone, host_timezone_stamp
 from checkerd.runner.event_topics import Topic
@@ -94,15 +95,7 @@ class Scheduler:
             return PLAIN_WORK
         known, given = self._works.setdefault(procedure.name, {}), msgspec.json.encode(schedule.values)
         if given not in known:
-            # For values that no longer fit the file, so that the schedule's next success mends the refused tick.
-            has_own = schedule.calendar and not procedure.config.instance
-            masked = NO_SECRETS.mask_variables(procedure.variables, schedule.values)
-            instance, key = schedule_instance(masked) if has_own else "", ""
-            with suppress(Refused):
-                values = public_values(procedure.variables, schedule.values)
-                key = values_key(procedure, values, NO_SECRETS.mask_variables(procedure.variables, values))
-                instance = instance_of(procedure, values, self.registry.values_of(procedure))
-            known[given] = Work(instance, key)
+            known[given] = _work_of(procedure, schedule.values, self.registry.values_of(procedure))
         return known[given]
 
     def settle(self, name: str, work: Work | None = None, until: float = 0) -> None:
@@ -282,6 +275,18 @@ class Scheduler:
         task = self._runner.new_task(procedure, trigger)
         task.values, (task.instance, task.values_key) = schedule.values, self.work_of(schedule, procedure)
         return task
+
+
+def _work_of(procedure: Procedure, given: dict[str, Json], recurring: list[dict[str, Json]]) -> Work:
+    """Returns the work of a schedule with these values. `recurring` has the values of each schedule that recurs."""
+    # Values that no longer fit the file keep their instance, so that the next success mends the refused tick.
+    has_own = given in recurring and not procedure.config.instance
+    instance, key = schedule_instance(NO_SECRETS.mask_variables(procedure.variables, given)) if has_own else "", ""
+    with suppress(Refused):
+        values = public_values(procedure.variables, given)
+        key = values_key(procedure, values, NO_SECRETS.mask_variables(procedure.variables, values))
+        instance = instance_of(procedure, values, recurring)
+    return Work(instance, key)
 
 
 def verdict_on(due: Due, *, catchup: bool) -> tuple[str | None, Trigger | None]:
